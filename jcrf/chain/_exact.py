@@ -1,0 +1,114 @@
+"""Forward-backward in the log domain: exact for any scores, and differentiable to any order.
+
+The forward pass gives alpha_t(j), the log of the total weight of the prefixes that end in label j. Given that, the
+posterior is a Markov chain that runs backwards, p(y_t-1 = i | y_t = j) = softmax_i(alpha_t-1(i) + moves_t(i, j)).
+Marginals, samples and entropies all follow that chain.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float
+
+from jcrf.chain._lattice import Lattice, Position, center, peak
+
+
+class LogZ(NamedTuple):
+    """log Z = shifts.sum() + rest. The shifts are emissions, kept apart so that they cancel exactly in a ratio."""
+
+    shifts: Float[Array, " time"]
+    rest: Float[Array, ""]
+
+
+class Counts(NamedTuple):
+    """How often a path is expected to use each score of a lattice, which is the gradient of log Z."""
+
+    emissions: Float[Array, "time label"]
+    transitions: Float[Array, "label label"]
+    start: Float[Array, " label"]
+    end: Float[Array, " label"]
+    steps: Float[Array, "time label label"] | None
+
+
+class Forward(NamedTuple):
+    """The forward pass: alpha before each position, up to a constant; log p(last label); and log Z."""
+
+    alphas: Float[Array, "time label"]
+    last: Float[Array, " label"]
+    log_z: LogZ
+
+
+def logsumexp(scores: Array, axis: int = 0) -> Array:
+    """As `jax.nn.logsumexp`, but with gradient 0, not NaN, where all is forbidden."""
+    top = peak(scores, axis)
+    total = jnp.exp(scores - top).sum(axis)
+    return jnp.where(total == 0, -jnp.inf, jnp.log(jnp.where(total == 0, 1, total)) + top.squeeze(axis))
+
+
+def log_softmax(scores: Array) -> Array:
+    """Normalise along the first axis. Where all is forbidden, it stays so."""
+    scores = scores - peak(scores, 0)
+    total = jnp.exp(scores).sum(0)
+    return scores - jnp.log(jnp.where(total == 0, 1, total))
+
+
+def normalize(weights: Array) -> Array:
+    """Scale the last axis to sum to 1, unless it is all 0."""
+    total = weights.sum(-1, keepdims=True)
+    return weights / jnp.where(total == 0, 1, total)
+
+
+def advance(lattice: Lattice, alpha: Array, at: Position) -> tuple[Array, Array]:
+    """The next alpha, with its maximum taken out, and that maximum."""
+    alpha = logsumexp(alpha[:, None] + lattice.moves(at)) + at.emissions
+    top = peak(alpha)
+    return alpha - top, top[0]
+
+
+def log_previous(lattice: Lattice, alpha: Array, at: Position) -> Float[Array, "label label"]:
+    """log p(previous label = i | this position's label = j), from the alpha before the position."""
+    return log_softmax(alpha[:, None] + lattice.moves(at))
+
+
+def forward(lattice: Lattice) -> Forward:
+    lattice, shifts = center(lattice)
+
+    @jax.checkpoint  # a derivative then keeps [T, K] numbers, not [T, K, K]
+    def step(alpha: Array, at: Position) -> tuple[Array, tuple[Array, Array]]:
+        following, top = advance(lattice, alpha, at)
+        return following, (alpha, top)
+
+    alpha, (alphas, tops) = lax.scan(step, lattice.origin, lattice.positions)
+    last = alpha + lattice.end
+    return Forward(alphas, log_softmax(last), LogZ(shifts, tops.sum() + logsumexp(last)))
+
+
+def backward(lattice: Lattice, passed: Forward, keep_pairs: bool) -> Counts:
+    @jax.checkpoint
+    def step(carry: tuple[Array, Array], inputs: tuple[Array, Position]) -> tuple[tuple, tuple]:
+        (marginal, transitions), (alpha, at) = carry, inputs
+        pairs = jnp.exp(log_previous(lattice, alpha, at)) * marginal
+        counted = jnp.where(at.linked, pairs, 0)
+        return (normalize(pairs.sum(1)), transitions + counted), (marginal, counted if keep_pairs else None)
+
+    last = jnp.exp(passed.last)
+    carry = last, jnp.zeros_like(lattice.transitions)
+    (_, transitions), (marginals, pairs) = lax.scan(step, carry, (passed.alphas, lattice.positions), reverse=True)
+    return collect(lattice, marginals, transitions, last, pairs)
+
+
+def collect(lattice: Lattice, marginals: Array, transitions: Array, last: Array, pairs: Array | None) -> Counts:
+    """The counts, from marginals that may hold anything at the deleted positions."""
+    first = jnp.where((lattice.kept & ~lattice.linked)[:, None], marginals, 0).sum(0)
+    return Counts(jnp.where(lattice.kept[:, None], marginals, 0), transitions, first, last, pairs)
+
+
+def log_partition(lattice: Lattice) -> LogZ:
+    return forward(lattice).log_z
+
+
+def expectations(lattice: Lattice) -> tuple[LogZ, Counts]:
+    passed = forward(lattice)
+    return passed.log_z, backward(lattice, passed, keep_pairs=lattice.steps is not None)

@@ -1,0 +1,143 @@
+"""One sequence in the form that the recursions read, and the map from a batched `Chain` onto it."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+from jcrf.chain._chain import Argument, Chain, arguments, batch_shape
+
+Result = TypeVar("Result")
+
+
+class Position(NamedTuple):
+    """What a recursion reads at one position, or, with a leading axis, at all of them."""
+
+    emissions: Float[Array, "*time label"]
+    step: Float[Array, "*time label label"] | None
+    kept: Bool[Array, " *time"]
+    linked: Bool[Array, " *time"]
+
+
+class Lattice(NamedTuple):
+    """One sequence, in one precision. What the mask deletes is 0, and so are `start` and `end` if it deletes all.
+
+    A position is `linked` if it is kept and follows a kept one. Entry t of `steps` is the step into position t.
+    """
+
+    emissions: Float[Array, "time label"]
+    transitions: Float[Array, "label label"]
+    start: Float[Array, " label"]
+    end: Float[Array, " label"]
+    steps: Float[Array, "time label label"] | None
+    kept: Bool[Array, " time"]
+    linked: Bool[Array, " time"]
+
+    @property
+    def positions(self) -> Position:
+        return Position(self.emissions, self.steps, self.kept, self.linked)
+
+    @property
+    def origin(self) -> Float[Array, " label"]:
+        """The scores before the first position: every path sets out from label 0, with score 0."""
+        return jnp.full_like(self.start, -jnp.inf).at[0].set(0)
+
+    def moves(self, at: Position) -> Float[Array, "label label"]:
+        """Scores `[previous, next]` of the step into a position.
+
+        They are `start` into the first, and the identity into a deleted one, so a recursion needs no special cases.
+        """
+        transitions = self.transitions if at.step is None else self.transitions + at.step
+        identity = jnp.where(jnp.eye(len(self.start), dtype=bool), 0, -jnp.inf)
+        return jnp.where(at.linked, transitions, jnp.where(at.kept, self.start, identity))
+
+
+def to_lattice(fields: dict[str, Array]) -> Lattice:
+    """The lattice of one sequence, from the fields of its `Chain`."""
+    length, num_labels = fields["emissions"].shape
+    dtype = jnp.result_type(jnp.float32, *(x for name, x in fields.items() if name != "mask"))
+    scores = {name: x.astype(dtype) for name, x in fields.items() if name != "mask"}
+    kept = fields["mask"] != 0 if "mask" in fields else jnp.ones(length, bool)
+    time = jnp.arange(length)
+    first = jnp.min(time, where=kept, initial=length)
+    linked = kept & (time > first)
+    start, end = (jnp.where(first < length, scores.get(x, jnp.zeros(num_labels, dtype)), 0) for x in ("start", "end"))
+    steps = scores.get("step_transitions")
+    if steps is not None:
+        steps = jnp.where(linked[:, None, None], jnp.pad(steps, ((min(length, 1), 0), (0, 0), (0, 0))), 0)
+    emissions = jnp.where(kept[:, None], scores["emissions"], 0)
+    return Lattice(emissions, scores["transitions"], start, end, steps, kept, linked)
+
+
+def broadcast_map(function: Callable[[dict[str, Array]], Result], named: dict[str, Argument]) -> Result:
+    """Apply a function of one sequence over all batch axes. What the batch shares is not copied."""
+    batch = batch_shape(named)
+
+    def over(axis: int, arrays: dict[str, Array]) -> Any:
+        if axis == len(batch):
+            return function(arrays)
+        has_axis = {name for name, x in arrays.items() if x.ndim - len(named[name][1]) == len(batch) - axis}
+        mapped = {name: x for name, x in arrays.items() if name in has_axis and len(x) != 1}
+        shared = {name: x[0] if name in has_axis else x for name, x in arrays.items() if name not in mapped}
+        if not mapped:
+            return jax.tree.map(lambda x: x[None], over(axis + 1, shared))
+        return jax.vmap(lambda each: over(axis + 1, shared | each))(mapped)
+
+    return over(0, {name: array for name, (array, _) in named.items()})
+
+
+def each_sequence(function: Callable[..., Result], chain: Chain, **others: Argument) -> Result:
+    """Check the shapes, and call `function(lattice, *others)` for each sequence of the batch."""
+    fields = arguments(chain)
+    return broadcast_map(
+        lambda one: function(to_lattice({name: one[name] for name in fields}), *(one[name] for name in others)),
+        fields | others,
+    )
+
+
+@jax.custom_batching.custom_vmap
+def anywhere(flag: Bool[Array, ""]) -> Bool[Array, ""]:
+    """Whether the flag is set for any sequence of the batch.
+
+    Under `vmap`, a `cond` on a batched flag runs both of its branches. On this one it runs only one.
+    """
+    return flag
+
+
+@anywhere.def_vmap
+def _anywhere_in_batch(size: int, batched: list[bool], flags: Array) -> tuple[Array, bool]:
+    return anywhere(flags.any()), False
+
+
+def peak(scores: Array, axis: int | tuple[int, ...] | None = -1) -> Array:
+    """The maximum, as a constant that is safe to subtract: 0 where all is forbidden. It keeps its axis."""
+    top = lax.stop_gradient(scores).max(axis, keepdims=True)
+    return jnp.where(top == -jnp.inf, 0, top)
+
+
+def prune(lattice: Lattice) -> Lattice:
+    """Forbid every label that lies on no valid path, which leaves the distribution as it is."""
+
+    def arrive(reached: Array, at: Position) -> tuple[Array, Array]:
+        reached = (reached[:, None] & (lattice.moves(at) != -jnp.inf)).any(0) & (at.emissions != -jnp.inf)
+        return reached, reached
+
+    def leave(continued: Array, at: Position) -> tuple[Array, Array]:
+        return ((lattice.moves(at) != -jnp.inf) & continued & (at.emissions != -jnp.inf)).any(1), continued
+
+    _, reached = lax.scan(arrive, lattice.origin == 0, lattice.positions)
+    _, continued = lax.scan(leave, lattice.end != -jnp.inf, lattice.positions, reverse=True)
+    return lattice._replace(emissions=jnp.where(reached & continued, lattice.emissions, -jnp.inf))
+
+
+def center(lattice: Lattice) -> tuple[Lattice, Float[Array, " time"]]:
+    """Subtract each position's best emission, so that large scores do not cancel; return those shifts too.
+
+    Pruning comes first: a huge emission on a label that no path can use would round the usable ones away.
+    """
+    lattice = prune(lattice)
+    shifts = peak(lattice.emissions)
+    return lattice._replace(emissions=lattice.emissions - shifts), shifts[:, 0]
