@@ -1,0 +1,142 @@
+"""Sequences of tokens, stored column by column."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain, pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+
+from jcrf._errors import InputError
+
+MAX_LENGTH = 1_000_000
+"""The most tokens in one sequence."""
+
+T = TypeVar("T")
+Token = str | Sequence[str] | Mapping[str, Any] | np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Corpus:
+    """Sequences laid end to end. A classification example is a sequence of one token.
+
+    A token has any of three kinds of input: text columns, which templates read; named attributes with values; and a
+    dense vector.
+    """
+
+    lengths: np.ndarray
+    """Tokens in each sequence."""
+    columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For each input column, a string a token."""
+    token_labels: Sequence[str] | None = None
+    attributes: Sequence[Mapping[str, float]] | None = None
+    """For each token, ready-made attributes and their values."""
+    vectors: np.ndarray | None = None
+    """[tokens, dimensions]."""
+    weights: np.ndarray | None = None
+    """How much each sequence counts in training."""
+    documents: np.ndarray | None = None
+    """The number of each sequence's document."""
+    texts: Sequence[str] | None = None
+    """The raw text of each sequence, where the tokens were cut from one."""
+    offsets: np.ndarray | None = None
+    """[tokens, 2]: where each token begins and ends in its sequence's text."""
+    source: str = "the sentences"
+    lines: np.ndarray | None = None
+    """The line of the source that each token came from."""
+
+    def __post_init__(self) -> None:
+        if len(self) and self.lengths.max() > MAX_LENGTH:
+            longest = int(self.lengths.argmax())
+            raise InputError(
+                f"{self.where(self.starts[longest])}: a sequence of {self.lengths[longest]:,} tokens is past the limit "
+                f"of {MAX_LENGTH:,}; separate the sentences"
+            )
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __repr__(self) -> str:
+        return f"<Corpus from {self.source}: {len(self):,} sequences, {self.num_tokens:,} tokens>"
+
+    @property
+    def num_tokens(self) -> int:
+        return int(self.lengths.sum())
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        """The index of each sequence's first token."""
+        return self.lengths.cumsum() - self.lengths
+
+    @property
+    def sentences(self) -> list[list[Any]]:
+        """The tokens, as `Tagger` takes them: strings for one column, tuples for several, otherwise mappings."""
+        if self.attributes is None and self.vectors is None:
+            columns = list(self.columns.values())
+            return self.split(columns[0] if len(columns) == 1 else list(zip(*columns, strict=True)))
+        inputs: dict[str, Any] = {**self.columns, "attributes": self.attributes, "vector": self.vectors}
+        inputs = {name: values for name, values in inputs.items() if values is not None}
+        return self.split([dict(zip(inputs, token, strict=True)) for token in zip(*inputs.values(), strict=True)])
+
+    @property
+    def labels(self) -> list[list[str]]:
+        """The labels of each sequence."""
+        if self.token_labels is None:
+            raise InputError(f"{self.source}: has no labels")
+        return self.split(self.token_labels)
+
+    def split(self, values: Sequence[T]) -> list[list[T]]:
+        """Cut one value a token into one list a sequence."""
+        return [list(values[begin:end]) for begin, end in pairwise([0, *self.lengths.cumsum().tolist()])]
+
+    def where(self, token: int) -> str:
+        """The place of a token, for a message."""
+        if self.lines is not None:
+            return f"{self.source}:{self.lines[token]}"
+        sequence = int(np.searchsorted(self.starts, token, side="right")) - 1
+        return f"{self.source}, sequence {sequence}, token {token - self.starts[sequence]}"
+
+    def take(self, sequences: np.ndarray) -> "Corpus":
+        """The sequences with these indices, in this order."""
+        lengths = self.lengths[sequences]
+        tokens = np.repeat(self.starts[sequences], lengths) + positions(lengths)
+        return replace(
+            self,
+            columns={name: _pick(values, tokens) for name, values in self.columns.items()},
+            **{name: _pick(getattr(self, name), tokens) for name in _OF_TOKENS},
+            **{name: _pick(getattr(self, name), sequences) for name in _OF_SEQUENCES},
+        )
+
+
+_OF_TOKENS = ("token_labels", "attributes", "vectors", "offsets", "lines")
+_OF_SEQUENCES = ("lengths", "weights", "documents", "texts")
+
+
+def _pick(values: Any, indices: np.ndarray) -> Any:
+    if values is None:
+        return None
+    return values[indices] if isinstance(values, np.ndarray) else [values[i] for i in indices.tolist()]
+
+
+def positions(lengths: np.ndarray) -> np.ndarray:
+    """Count from 0 inside each run.
+
+    >>> positions(np.array([2, 0, 3])).tolist()
+    [0, 1, 0, 1, 2]
+    """
+    return np.arange(lengths.sum()) - np.repeat(lengths.cumsum() - lengths, lengths)
+
+
+def flatten(sequences: Iterable[Iterable[T]]) -> list[T]:
+    return list(chain.from_iterable(sequences))
+
+
+def number(strings: Sequence[str]) -> tuple[list[str], np.ndarray]:
+    """The distinct strings, in the order in which they appear, and the index of each string among them."""
+    index = {string: i for i, string in enumerate(dict.fromkeys(strings))}
+    return list(index), np.fromiter(map(index.__getitem__, strings), np.int32, len(strings))
+
+
+def default_columns(count: int) -> list[str]:
+    return ["word", *(f"col{i}" for i in range(1, count))][:count]

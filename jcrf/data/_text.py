@@ -1,0 +1,70 @@
+"""Bytes to text, with errors that name the line."""
+
+import codecs
+import sys
+from collections.abc import Iterator
+from contextlib import nullcontext
+from pathlib import Path
+from typing import NamedTuple
+
+from jcrf._errors import InputError
+
+DEFAULT_ENCODING = "utf-8-sig"
+_READ_SIZE = 1 << 19
+
+
+class Block(NamedTuple):
+    """Consecutive whole lines of a file. Lines end in a bare line feed."""
+
+    text: str
+    source: str
+    first_line: int = 1
+
+
+def source_name(path: Path | None) -> str:
+    return "standard input" if path is None else str(path)
+
+
+def read_pieces(path: Path | None, encoding: str = DEFAULT_ENCODING) -> Iterator[Block]:
+    """Whole lines, as they arrive. No path means standard input."""
+    source, line, pending = source_name(path), 1, [""]
+    try:
+        "".encode(encoding)  # unlike `codecs`, this refuses codecs that are not for text, such as zlib
+        decoder = codecs.getincrementaldecoder(encoding)()
+        with nullcontext(sys.stdin.buffer) if path is None else Path(path).open("rb") as stream:
+            while True:
+                data = stream.read1(_READ_SIZE)  # type: ignore[attr-defined]
+                head, newline, tail = decoder.decode(data, final=not data).rpartition("\n")
+                if newline or not data:
+                    text = "".join([*pending, head, newline, "" if data else tail])
+                    yield _checked(Block(text.replace("\r\n", "\n"), source, line))
+                    line, pending = line + text.count("\n"), []
+                if not data:
+                    return
+                pending.append(tail)
+    except LookupError:
+        raise InputError(f"{source}: unknown encoding {encoding!r}") from None
+    except OSError as error:
+        raise InputError(f"{source}: cannot be read: {error.strerror}") from None
+    except UnicodeError as error:
+        if isinstance(error, UnicodeDecodeError):
+            line += error.object[: error.start].count(b"\n")
+        raise InputError(
+            f"{source}:{line}: these bytes are not {encoding} text; "
+            "name the file's encoding (data.encoding, or --encoding), such as cp1252 or utf-16"
+        ) from None
+
+
+def _checked(block: Block) -> Block:
+    text, source, first_line = block
+    if (at := text.find("\0")) >= 0:
+        line = first_line + text.count("\n", 0, at)
+        raise InputError(f"{source}:{line}: holds a NUL character, so it is not text, or its encoding is UTF-16")
+    if first_line == 1 and "\r" in text.strip() and "\n" not in text.strip():
+        raise InputError(f"{source}:1: lines end in a bare carriage return; save the file with LF or CRLF line ends")
+    return block
+
+
+def read_text(path: Path | None, encoding: str = DEFAULT_ENCODING) -> str:
+    """The whole file, with line feeds for line ends."""
+    return "".join(piece.text for piece in read_pieces(path, encoding))

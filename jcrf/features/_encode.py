@@ -1,0 +1,167 @@
+"""From tokens to attribute ids: flat and sparse for whole data sets, or padded for the pure functions."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from jcrf._errors import InputError
+from jcrf.data._corpus import Corpus, positions
+from jcrf.data._sentences import Sentences, from_sentences
+from jcrf.features._gazetteer import Gazetteer
+from jcrf.features._presets import preset
+from jcrf.features._symbols import GIVEN, Values, bags, term_rows
+from jcrf.features._templates import parse
+from jcrf.features._vocabulary import Vocabulary, build
+
+_KEYS_AT_ONCE = 1 << 16
+
+
+class Attributes(NamedTuple):
+    """Sparse inputs, padded. A slot with no attribute has the value 0."""
+
+    ids: Any
+    """[..., time, slots], integers."""
+    values: Any
+    """[..., time, slots]."""
+    mask: Any
+    """[..., time], true at real tokens."""
+
+
+class Encoded(NamedTuple):
+    """A data set's inputs with no padding: the sequences lie end to end."""
+
+    lengths: np.ndarray
+    matrix: csr_array
+    """[tokens, attributes]. An entry may be repeated, and then counts twice."""
+    vectors: np.ndarray | None = None
+    """[tokens, dimensions]: the values of the first attributes, which have no entries in the matrix."""
+    steps: csr_array | None = None
+    """[tokens, transition attributes], for the step into each token. A sequence's first row is not read."""
+
+    def take(self, sequences: np.ndarray) -> "Encoded":
+        lengths = self.lengths[sequences]
+        tokens = self.tokens_of(sequences)
+        return Encoded(lengths, *(None if part is None else part[tokens] for part in self[1:]))
+
+    def tokens_of(self, sequences: np.ndarray) -> np.ndarray:
+        lengths = self.lengths[sequences]
+        return np.repeat((self.lengths.cumsum() - self.lengths)[sequences], lengths) + positions(lengths)
+
+    def times(self, weights: np.ndarray) -> np.ndarray:
+        """[tokens, attributes] @ [attributes, labels], on the host."""
+        scores = self.matrix @ weights
+        return scores if self.vectors is None else scores + self.vectors @ weights[: self.vectors.shape[1]]
+
+
+def fit(
+    sentences: Sentences,
+    templates: Sequence[str] | None = None,
+    *,
+    columns: Sequence[str] | None = None,
+    min_count: int = 1,
+    gazetteers: Mapping[str, Iterable[str]] | None = None,
+) -> Vocabulary:
+    """Collect the attributes that the templates (default: the `words` preset) give `min_count` times or more.
+
+    >>> fit([["New", "York"]], ["lower(word[0])", "word[-1] word[0]"]).names()
+    ['lower(word[0])=new', 'lower(word[0])=york', 'word[-1] word[0]=_B-1|New', 'word[-1] word[0]=New|York']
+    """
+    if isinstance(templates, str):
+        raise InputError(f"templates must be a list of strings, such as [{templates!r}]")
+    corpus = from_sentences(sentences, columns=columns)
+    lists = {name: Gazetteer(entries) for name, entries in (gazetteers or {}).items()}
+    templates = preset("words", list(corpus.columns), lists) if templates is None else templates
+    return build(corpus, [parse(text, corpus.columns, lists) for text in templates], lists, min_count)
+
+
+def encode(vocabulary: Vocabulary, sentences: Sentences) -> Attributes:
+    """The sentences' attributes, padded to the longest. Those that the vocabulary lacks are left out."""
+    encoded = encode_flat(vocabulary, from_sentences(sentences, columns=vocabulary.columns))
+    return pad(encoded.matrix, encoded.lengths, encoded.vectors)
+
+
+def encode_labels(label_names: Sequence[str], labels: Iterable[Sequence[str]]) -> np.ndarray:
+    """Each label's index in `label_names`, padded with -1 to [sequences, time].
+
+    >>> encode_labels(["O", "B"], [["B", "O"], ["O"]]).tolist()
+    [[1, 0], [0, -1]]
+    """
+    index, rows = {name: i for i, name in enumerate(label_names)}, list(labels)
+    ids = np.full((len(rows), max(map(len, rows), default=0)), -1, np.int32)
+    for i, row in enumerate(rows):
+        if unknown := [label for label in row if label not in index]:
+            raise InputError(f"labels[{i}]: {unknown[0]!r} is not among the label names")
+        ids[i, : len(row)] = [index[label] for label in row]
+    return ids
+
+
+def pad(matrix: csr_array, lengths: np.ndarray, vectors: np.ndarray | None = None) -> Attributes:
+    dense, counts = 0 if vectors is None else vectors.shape[1], np.diff(matrix.indptr)
+    mask = np.arange(lengths.max(initial=0)) < lengths[:, None]
+    ids = np.zeros((*mask.shape, dense + counts.max(initial=0)), np.int32)
+    values = np.zeros(ids.shape, matrix.dtype)
+    filled = np.zeros(ids[..., dense:].shape, bool)
+    filled[mask] = np.arange(filled.shape[-1]) < counts[:, None]
+    ids[..., dense:][filled], values[..., dense:][filled] = matrix.indices, matrix.data
+    if vectors is not None:
+        ids[..., :dense], values[mask, :dense] = np.arange(dense), vectors
+    return Attributes(ids, values, mask)
+
+
+def encode_flat(vocabulary: Vocabulary, corpus: Corpus, dtype: Any = np.float32) -> Encoded:
+    _check_inputs(vocabulary, corpus)
+    values, vectors = Values(corpus, vocabulary._gazetteers), None
+    if vocabulary._dimensions:
+        vectors = np.zeros((0, vocabulary._dimensions)) if corpus.vectors is None else corpus.vectors
+        vectors = _within_range(np.hstack([vectors, vectors**2.0]) if vocabulary._squares else vectors, dtype, corpus)
+    steps = None if vocabulary.transitions is None else _matrix(vocabulary.transitions, values, dtype)
+    return Encoded(corpus.lengths, _matrix(vocabulary, values, dtype), vectors, steps)
+
+
+def _check_inputs(vocabulary: Vocabulary, corpus: Corpus) -> None:
+    if missing := [name for name in vocabulary.columns if name not in corpus.columns]:
+        raise InputError(f"{corpus.source}: lacks the column {missing[0]!r}, which the model reads")
+    dimensions = 0 if corpus.vectors is None else corpus.vectors.shape[1]
+    if corpus.num_tokens and vocabulary._dimensions not in (0, dimensions):
+        raise InputError(f"{corpus.source}: has {dimensions} numbers a token; the model reads {vocabulary._dimensions}")
+    if corpus.num_tokens and corpus.attributes is None and GIVEN in vocabulary._bags:
+        raise InputError(f"{corpus.source}: lacks the ready-made attributes that the model reads")
+
+
+def _within_range(numbers: np.ndarray, dtype: Any, corpus: Corpus) -> np.ndarray:
+    if np.abs(numbers).max(initial=0) > np.finfo(dtype).max:
+        raise InputError(f"{corpus.source}: holds a value too large for {np.dtype(dtype)}; scale the values down")
+    return numbers.astype(dtype, copy=False)
+
+
+def _matrix(vocabulary: Vocabulary, values: Values, dtype: Any) -> csr_array:
+    shape, ids = (values.corpus.num_tokens, len(vocabulary)), _single_ids(vocabulary, values)
+    known, offsets = ids >= 0, np.zeros(shape[0] + 1, np.int32 if ids.size < 2**31 else np.int64)
+    np.cumsum(known.sum(1), out=offsets[1:])
+    matrix = csr_array((np.ones(offsets[-1], dtype), ids[known] + vocabulary._num_dense, offsets), shape)
+    for template, tokens, symbols, amounts in bags(values, vocabulary._bags, vocabulary._numbering):
+        keys = symbols.astype(np.uint64) * vocabulary._place_values[1] + np.uint64(vocabulary._groups[template.pieces])
+        known = (ids := vocabulary._table.find(keys)) >= 0
+        entries = _within_range(amounts[known], dtype, values.corpus)
+        matrix = matrix + csr_array((entries, (tokens[known], ids[known] + vocabulary._num_dense)), shape)
+    return matrix
+
+
+def _single_ids(vocabulary: Vocabulary, values: Values) -> np.ndarray:
+    """[tokens, templates]: the row of the vocabulary that each template gives, or -1."""
+    terms, columns, groups = vocabulary._recipe
+    rows, places = term_rows(values, terms, vocabulary._numbering)
+    ids = np.empty((len(places), len(groups)), np.int32)
+    step = _KEYS_AT_ONCE // max(len(groups), 1)  # few enough that the temporaries stay in the cache
+    for begin in range(0, len(places), step):
+        chosen = places[begin : begin + step]
+        low, high = chosen[0], chosen[-1] + 1
+        symbols = np.array([*(row[low:high] for row in rows), np.zeros(high - low, np.int32)])
+        symbols = symbols.take(chosen - low, axis=1).astype(np.uint64)
+        keys = np.repeat(groups[:, None], len(chosen), axis=1)
+        for column, place_value in zip(columns, vocabulary._place_values[1:], strict=False):
+            keys += (symbols * place_value)[column]
+        ids[begin : begin + step] = vocabulary._table.find(keys.ravel()).reshape(keys.shape).T
+    return ids

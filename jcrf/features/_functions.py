@@ -1,0 +1,83 @@
+"""The functions that a template may apply to a column."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from itertools import groupby
+
+
+class _Shapes(dict[int, str]):
+    """A table for `str.translate` that fills itself in."""
+
+    def __missing__(self, code: int) -> str:
+        category = unicodedata.category(character := chr(code))
+        if category in ("Lo", "Lm"):  # a script without case: its initial tells kanji from kana, or Arabic from Thai
+            self[code] = unicodedata.name(character, "L")[0]
+        elif category[0] == "M":
+            self[code] = ""
+        else:
+            self[code] = {"Lu": "X", "Lt": "X", "Ll": "x", "Nd": "d"}.get(category, character)
+        return self[code]
+
+
+_SHAPES = _Shapes()
+
+
+def shape(text: str) -> str:
+    """
+    >>> shape("McDonald's-24")
+    "XxXxxxxx'x-dd"
+    """
+    return text.translate(_SHAPES)
+
+
+@lru_cache(maxsize=1 << 14)
+def _collapse(text: str) -> str:
+    return "".join(character for character, _ in groupby(text))
+
+
+OF_A_TOKEN: dict[str, Callable[[str], str]] = {
+    "lower": str.lower,
+    "shape": shape,
+    "short_shape": lambda text: _collapse(shape(text)),
+    "category": lambda text: "".join(dict.fromkeys(map(unicodedata.category, text))),
+    "normalize": lambda text: unicodedata.normalize("NFKC", text),
+    "length": lambda text: str(len(text)),
+    "is_title": lambda text: str(text.istitle()),
+    "is_upper": lambda text: str(text.isupper()),
+    "is_digit": lambda text: str(text.isdigit()),
+}
+_NUMBERED = re.compile(r"(prefix|suffix|repeats|ngrams|char_ngrams)([1-9][0-9]?)")
+NAMES = [*OF_A_TOKEN, "prefix3", "suffix3", "repeats1", "ngrams2", "char_ngrams3"]
+
+
+@lru_cache(maxsize=1 << 10)
+def numbered(name: str) -> tuple[str, int]:
+    """`suffix3` is ("suffix", 3), and a name that takes no number has 0."""
+    match = _NUMBERED.fullmatch(name)
+    return (match[1], int(match[2])) if match else (name, 0)
+
+
+def is_bag(name: str) -> bool:
+    """Whether the function gives any number of attributes, where the others give one."""
+    return numbered(name)[0] in ("ngrams", "char_ngrams")
+
+
+def map_tokens(name: str, texts: Sequence[str]) -> list[str]:
+    family, n = numbered(name)
+    if family == "prefix":
+        return [text[:n] for text in texts]
+    if family == "suffix":
+        return [text[-n:] for text in texts]
+    return list(map(OF_A_TOKEN[name], texts))
+
+
+def bag(name: str, text: str) -> list[str]:
+    """
+    >>> bag("ngrams2", "to be  or"), bag("char_ngrams2", "abc")
+    (['to be', 'be or'], ['ab', 'bc'])
+    """
+    family, n = numbered(name)
+    units, joint = (text.split(), " ") if family == "ngrams" else (list(text), "")
+    return [joint.join(units[i : i + n]) for i in range(len(units) - n + 1)]

@@ -1,0 +1,46 @@
+"""Lists of names, matched against runs of tokens."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+MARKS = ["O", "B", "I", "E", "S"]
+
+
+class Gazetteer:
+    """Matching ignores case and where the spaces fall, so an entry suits any tokeniser, and characters too."""
+
+    def __init__(self, entries: Iterable[str]) -> None:
+        self.entries = frozenset(filter(None, map(_plain, entries)))
+        self._longest: dict[str, int] = defaultdict(int)
+        for entry in self.entries:
+            for start in {entry[:1], entry[:2], entry[:3]}:
+                self._longest[start] = max(self._longest[start], len(entry))
+
+    def marks(self, tokens: Sequence[str], lengths: np.ndarray) -> np.ndarray:
+        """Each token's place in a leftmost longest match, as an index into `MARKS`."""
+        plain, marks, begin = [_plain(token) for token in tokens], np.zeros(len(tokens), np.int32), 0
+        for stop in lengths.cumsum().tolist():
+            while begin < stop:
+                end = self._match(plain, begin, stop)
+                if end == begin + 1:
+                    marks[begin] = 4
+                elif end > begin:
+                    marks[begin], marks[begin + 1 : end], marks[end - 1] = 1, 2, 3
+                begin = max(end, begin + 1)
+        return marks
+
+    def _match(self, tokens: list[str], begin: int, stop: int) -> int:
+        text, end = "", begin
+        for i in range(begin, stop):
+            text += tokens[i]
+            if len(text) > self._longest.get(text[:3], -1):
+                break
+            if text in self.entries:
+                end = i + 1
+        return end
+
+
+def _plain(text: str) -> str:
+    return "".join(text.casefold().split())

@@ -1,0 +1,88 @@
+"""The values that templates read, as integers.
+
+A function runs once for each distinct string, and a term is a shifted slice of an integer array, so no string is built
+for each token and template.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from jcrf.data._corpus import Corpus, flatten, number, positions
+from jcrf.features import _functions
+from jcrf.features._gazetteer import MARKS, Gazetteer
+from jcrf.features._templates import Template, Term
+
+Numbering = Callable[[Sequence[str]], np.ndarray]
+"""Gives each string its symbol: a positive integer, or 0 where it is unknown."""
+View = tuple[str, tuple[str, ...]]
+"""A column, and the functions applied to it."""
+
+
+class Values:
+    """The views of a corpus, each worked out once, as (strings, an index into them for each token)."""
+
+    def __init__(self, corpus: Corpus, gazetteers: Mapping[str, Gazetteer]) -> None:
+        self.corpus, self._gazetteers = corpus, gazetteers
+        self._known: dict[View, tuple[list[str], np.ndarray]] = {}
+
+    def __getitem__(self, view: View) -> tuple[list[str], np.ndarray]:
+        if view not in self._known:
+            column, functions = view
+            if functions:
+                self._known[view] = self._apply(functions[-1], *self[column, functions[:-1]])
+            else:
+                self._known[view] = number(self.corpus.columns[column])
+        return self._known[view]
+
+    def _apply(self, name: str, strings: list[str], codes: np.ndarray) -> tuple[list[str], np.ndarray]:
+        if name in self._gazetteers:
+            return MARKS, self._gazetteers[name].marks([strings[code] for code in codes.tolist()], self.corpus.lengths)
+        family, distance = _functions.numbered(name)
+        if family == "repeats":
+            codes = number(strings)[1][codes]
+            repeats = (codes == np.roll(codes, distance)) & (positions(self.corpus.lengths) >= distance)
+            return ["False", "True"], repeats.astype(np.int32)
+        return _functions.map_tokens(name, strings), codes
+
+
+def term_rows(values: Values, terms: Sequence[Term], numbering: Numbering) -> tuple[list[np.ndarray], np.ndarray]:
+    """A row of symbols for each term, and each token's place in those rows.
+
+    The rows have gaps between sequences, which hold what CRF++ reads past the ends: `_B-1`, `_B+1` and so on.
+    """
+    lengths, reach = values.corpus.lengths, max((abs(term.offset) for term in terms), default=0)
+    edges = numbering([*(f"_B+{i + 1}" for i in range(reach)), *(f"_B-{reach - i}" for i in range(reach))])
+    places = np.arange(values.corpus.num_tokens) + np.repeat(np.arange(len(lengths)) * 2 * reach, lengths)
+    size = len(places) + 2 * reach * len(lengths)
+    blank = np.ones(size + 2 * reach, np.int32)
+    blank[places + 2 * reach] = 0
+    blank[blank == 1] = np.tile(edges, len(lengths) + 1)
+    padded: dict[View, np.ndarray] = {}
+    for view in dict.fromkeys((term.column, term.functions) for term in terms):
+        strings, codes = values[view]
+        padded[view] = blank.copy()
+        padded[view][reach:][places + reach] = numbering(strings)[codes]
+    return [padded[column, functions][reach + offset :][:size] for column, offset, functions in terms], places + reach
+
+
+def bags(
+    values: Values, templates: Sequence[Template], numbering: Numbering
+) -> Iterator[tuple[Template, np.ndarray, np.ndarray, np.ndarray]]:
+    """For each template with any number of attributes a token: their tokens, symbols and values."""
+    for template in templates:
+        if template == GIVEN:
+            each: Sequence[Mapping[str, float]] = values.corpus.attributes or []
+        else:
+            column, _, functions = template.terms[0]
+            strings, codes = values[column, functions[:-1]]
+            counts = [Counter(_functions.bag(functions[-1], string)) for string in strings]
+            each = [counts[code] for code in codes.tolist()]
+        tokens = np.repeat(np.arange(len(each), dtype=np.int32), [len(bag) for bag in each])
+        names, codes = number(flatten(each))
+        yield template, tokens, numbering(names)[codes], np.array(flatten(bag.values() for bag in each), float)
+
+
+GIVEN = Template(("", ""), ())
+"""Stands for the ready-made attributes of a corpus."""

@@ -1,0 +1,189 @@
+"""The attributes that a model knows, and how they are found in new text.
+
+An attribute is a row of integers: its group (the templates that share attributes), then a symbol for each term. It is
+looked up by a 64-bit key, the row read as one number. That is exact while groups x symbols^terms < 2^64; a wider row
+wraps round, and two of those share a key with a chance of about 1e-19.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import repeat
+
+import numpy as np
+
+from jcrf.data._corpus import Corpus, positions
+from jcrf.features._gazetteer import Gazetteer
+from jcrf.features._symbols import GIVEN, Numbering, Values, bags, term_rows
+from jcrf.features._table import Table
+from jcrf.features._templates import Template, Term
+
+
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    """Templates, and the attributes that they gave in training. `len` counts the attributes.
+
+    The dimensions of the tokens' vectors, where they have any, are the first attributes.
+    """
+
+    columns: tuple[str, ...]
+    """The input columns of a token."""
+    _templates: tuple[Template, ...]
+    _gazetteers: Mapping[str, Gazetteer] = field(default_factory=dict)
+    _symbols: Sequence[str] = ()
+    """Symbol i + 1."""
+    _rows: np.ndarray = field(default_factory=lambda: np.zeros((0, 1), np.int32))
+    _dimensions: int = 0
+    _squares: bool = False
+    """Whether each vector is followed by its squares, in which Gaussian models are linear."""
+    transitions: "Vocabulary | None" = None
+    """The attributes of the `transition:` templates, if there are any."""
+
+    def __len__(self) -> int:
+        return self._num_dense + len(self._rows)
+
+    def __repr__(self) -> str:
+        return f"<Vocabulary of {len(self):,} attributes>"
+
+    def names(self, ids: Sequence[int] | np.ndarray | None = None) -> list[str]:
+        """The attributes with these ids (default: all) as strings, such as `word[-1] word[0]=New|York`."""
+        names, dense, groups = [], self._num_dense, list(self._groups)
+        for i in range(len(self)) if ids is None else map(int, ids):
+            if i < dense:
+                names.append(f"vector[{i % self._dimensions}]" + "^2" * (i >= self._dimensions))
+                continue
+            group, *symbols = self._rows[i - dense].tolist()
+            first, *pieces = groups[group]
+            names.append(
+                first + "".join(self._symbols[s - 1] + piece for s, piece in zip(symbols, pieces, strict=False))
+            )
+        return names
+
+    @property
+    def _num_dense(self) -> int:
+        return self._dimensions * (1 + self._squares)
+
+    @cached_property
+    def _groups(self) -> dict[tuple[str, ...], int]:
+        return {pieces: i for i, pieces in enumerate(dict.fromkeys(template.pieces for template in self._templates))}
+
+    @cached_property
+    def _single(self) -> list[Template]:
+        """The templates that give one attribute a token."""
+        return [template for template in self._templates if template != GIVEN and not template.is_bag]
+
+    @cached_property
+    def _bags(self) -> list[Template]:
+        return [template for template in self._templates if template == GIVEN or template.is_bag]
+
+    @cached_property
+    def _recipe(self) -> tuple[list[Term], np.ndarray, np.ndarray]:
+        """For the single templates: their distinct terms; which is each one's n-th, or -1; and their groups."""
+        terms = list(dict.fromkeys(term for template in self._single for term in template.terms))
+        chosen = np.full((max((len(template.terms) for template in self._single), default=0), len(self._single)), -1)
+        for i, template in enumerate(self._single):
+            chosen[: len(template.terms), i] = [terms.index(term) for term in template.terms]
+        return terms, chosen, np.array([self._groups[template.pieces] for template in self._single], np.uint64)
+
+    @cached_property
+    def _symbol_of(self) -> dict[str, int]:
+        return dict(zip(self._symbols, range(1, len(self._symbols) + 1), strict=True))
+
+    @cached_property
+    def _table(self) -> Table:
+        return Table(self._rows.astype(np.uint64) @ self._place_values[: self._rows.shape[1]])
+
+    @cached_property
+    def _place_values(self) -> np.ndarray:
+        return _place_values(len(self._groups), len(self._symbols), max(map(len, self._groups), default=1))
+
+    def _numbering(self, strings: Sequence[str]) -> np.ndarray:
+        return np.fromiter(map(self._symbol_of.get, strings, repeat(0)), np.int32, len(strings))
+
+    def _keep(self, kept: np.ndarray) -> "Vocabulary":
+        """Without the other attributes, and the symbols that only they use. A vector's dimensions must be kept."""
+        rows = self._rows[kept[self._num_dense :]]
+        used = np.bincount(rows[:, 1:].ravel(), minlength=len(self._symbols) + 1)[1:] > 0
+        rows[:, 1:] = np.r_[0, used.cumsum()][rows[:, 1:]]
+        return replace(self, _rows=rows, _symbols=[self._symbols[i] for i in np.flatnonzero(used).tolist()])
+
+
+def _place_values(num_groups: int, num_symbols: int, width: int) -> np.ndarray:
+    groups, radix = num_groups | 1, (num_symbols + 1) | 1  # odd, so that wrapping round loses no digit
+    return np.array([1, *(groups * radix**i % 2**64 for i in range(width - 1))], np.uint64)
+
+
+def build(
+    corpus: Corpus,
+    templates: Sequence[Template],
+    gazetteers: Mapping[str, Gazetteer],
+    min_count: int = 1,
+    base: Vocabulary | None = None,
+) -> Vocabulary:
+    """The attributes that occur `min_count` times or more. Those of a `base` come first, and keep their ids."""
+    values = Values(corpus, gazetteers)
+    empty = Vocabulary(tuple(corpus.columns), (), gazetteers)
+    dimensions = 0 if corpus.vectors is None else corpus.vectors.shape[1]
+    base = replace(base, _gazetteers=gazetteers) if base is not None else replace(empty, _dimensions=dimensions)
+    of_labels = [template for template in templates if not template.on_transition]
+    of_labels += [GIVEN] if corpus.attributes is not None else []
+    vocabulary = _extend(base, of_labels, values, min_count, np.ones(corpus.num_tokens, bool))
+    if of_steps := [template for template in templates if template.on_transition]:
+        steps = empty if base.transitions is None else base.transitions
+        steps = _extend(steps, of_steps, values, min_count, positions(corpus.lengths) > 0)
+        vocabulary = replace(vocabulary, transitions=steps)
+    return vocabulary
+
+
+def _extend(
+    base: Vocabulary, templates: list[Template], values: Values, min_count: int, counted: np.ndarray
+) -> Vocabulary:
+    vocabulary = replace(base, _templates=tuple(dict.fromkeys([*base._templates, *templates])))
+    symbol_of = dict(base._symbol_of)
+
+    def numbering(strings: Sequence[str]) -> np.ndarray:
+        return np.array([symbol_of.setdefault(string, len(symbol_of) + 1) for string in strings], np.int32)
+
+    width = max(map(len, vocabulary._groups), default=1)
+    found = [np.pad(base._rows, ((0, 0), (0, width - base._rows.shape[1])))]
+    for group, symbols in _occurrences(vocabulary, values, numbering, counted):
+        place_values = _place_values(1, len(symbol_of), symbols.shape[0] + 1)[1:]
+        frequent = symbols[:, _frequent(_combine(symbols, place_values), min_count)].T
+        found.append(np.pad(frequent, ((0, 0), (1, width - 1 - frequent.shape[1]))))
+        found[-1][:, 0] = group
+    vocabulary = replace(vocabulary, _symbols=list(symbol_of), _rows=found[0])
+    rows = np.concatenate(found)
+    new = vocabulary._table.find(rows.astype(np.uint64) @ vocabulary._place_values) < 0
+    return replace(vocabulary, _rows=np.concatenate([found[0], rows[new]]))
+
+
+def _combine(symbols: np.ndarray, place_values: np.ndarray) -> np.ndarray:
+    keys = np.zeros(symbols.shape[1], np.uint64)
+    for row, place_value in zip(symbols, place_values, strict=True):
+        keys += row.astype(np.uint64) * place_value
+    return keys
+
+
+def _occurrences(
+    vocabulary: Vocabulary, values: Values, numbering: Numbering, counted: np.ndarray
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Each group, and the symbols [terms, occurrences] of its attributes at the counted tokens."""
+    terms = vocabulary._recipe[0]
+    rows, places = term_rows(values, terms, numbering)
+    row_of, places = dict(zip(terms, rows, strict=True)), places[counted]
+    for pieces, group in vocabulary._groups.items():
+        members = [template for template in vocabulary._single if template.pieces == pieces]
+        each = [np.array([row_of[term][places] for term in member.terms], np.int32) for member in members]
+        if each:
+            yield group, np.hstack([symbols.reshape(len(pieces) - 1, len(places)) for symbols in each])
+    for template, tokens, symbols, amounts in bags(values, vocabulary._bags, numbering):
+        times = counted[tokens] * (1 if template == GIVEN else amounts.astype(int))
+        yield vocabulary._groups[template.pieces], np.repeat(symbols, times)[None]
+
+
+def _frequent(keys: np.ndarray, min_count: int) -> np.ndarray:
+    """The index of one occurrence of each key that occurs often enough, in the order of the keys."""
+    order = np.argsort(keys)
+    keys = keys[order]
+    firsts = np.flatnonzero(np.r_[True, keys[1:] != keys[:-1]][: len(keys)])
+    return order[firsts[np.diff(firsts, append=len(keys)) >= min_count]]

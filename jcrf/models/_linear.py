@@ -1,0 +1,34 @@
+"""The log-linear score that all the models share."""
+
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float
+
+from jcrf.features import Attributes
+
+Inputs = Attributes | ArrayLike
+
+
+def scores(weights: Float[Array, "attributes *labels"], inputs: Inputs, mask: ArrayLike | None = None) -> Array:
+    """Sum of value x weight over each token's attributes: [..., *labels].
+
+    Inputs are `Attributes`, or dense [..., attributes]. An id out of range gives NaN. What lies under the mask has no
+    effect on the result or its gradient.
+    """
+    weights, mask = jnp.asarray(weights), mask_of(inputs, mask)
+    values = jnp.asarray(inputs.values if isinstance(inputs, Attributes) else inputs)
+    if mask is not None:
+        values = jnp.where(jnp.asarray(mask, bool)[..., None], values, 0)
+    if not isinstance(inputs, Attributes):
+        if values.shape[-1:] != weights.shape[:1]:
+            raise ValueError(f"inputs have shape {values.shape}, but weights have shape {weights.shape}")
+        return jnp.tensordot(values, weights, 1, precision="highest")
+    rows = weights.at[jnp.asarray(inputs.ids)].get(mode="fill", fill_value=jnp.nan, wrap_negative_indices=False)
+    values = values.reshape(values.shape + (1,) * (weights.ndim - 1))
+    return (jnp.where(values != 0, rows, jnp.nan_to_num(rows)) * values).sum(-weights.ndim)  # so that 0 x -inf is 0
+
+
+def mask_of(inputs: Inputs, mask: ArrayLike | None = None) -> ArrayLike | None:
+    """The tokens that both the inputs and the mask keep."""
+    if not isinstance(inputs, Attributes) or inputs.mask is None:
+        return mask
+    return inputs.mask if mask is None else jnp.logical_and(inputs.mask, mask)
