@@ -1,17 +1,29 @@
-"""Exact inference on linear chains, as pure functions of a `Chain` of log-potentials."""
+"""Exact inference on linear chains, as pure functions of a `Chain` of log-potentials.
+
+Every function takes any batch axes and any mask, treats `-inf` as forbidden, and works under `jit` and `vmap`; the
+real-valued ones work under `grad`. Results have the input's precision, and at least that of float32.
+"""
 
 from jcrf.chain._chain import Chain, constrain, restrict
-from jcrf.chain._decoding import viterbi
-from jcrf.chain._probability import log_partition, log_prob, marginals, pair_marginals, score
+from jcrf.chain._decoding import posterior_decode, top_k, viterbi
+from jcrf.chain._information import entropy, kl
+from jcrf.chain._probability import log_partition, log_prob, marginals, pair_marginals, score, span_log_prob
+from jcrf.chain._sampling import sample
 
 __all__ = [
     "Chain",
     "constrain",
+    "entropy",
+    "kl",
     "log_partition",
     "log_prob",
     "marginals",
     "pair_marginals",
+    "posterior_decode",
     "restrict",
+    "sample",
     "score",
+    "span_log_prob",
+    "top_k",
     "viterbi",
 ]

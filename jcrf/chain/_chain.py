@@ -89,6 +89,12 @@ def batch_shape(named: dict[str, Argument]) -> tuple[int, ...]:
     return np.broadcast_shapes(*batches.values())
 
 
+def check_count(name: str, value: object, least: int) -> int:
+    if not isinstance(value, int | np.integer) or value < least:
+        raise InputError(f"{name} is {value!r}, but must be an integer of at least {least}")
+    return int(value)
+
+
 def restrict(chain: Chain, allowed: Bool[ArrayLike, "*batch time label"]) -> Chain:
     """The chain conditioned on each label being in its position's allowed set.
 

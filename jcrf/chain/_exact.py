@@ -81,6 +81,11 @@ def forward(lattice: Lattice) -> Forward:
         return following, (alpha, top)
 
     alpha, (alphas, tops) = lax.scan(step, lattice.origin, lattice.positions)
+    return conclude(lattice, alphas, alpha, shifts, tops)
+
+
+def conclude(lattice: Lattice, alphas: Array, alpha: Array, shifts: Array, tops: Array) -> Forward:
+    """Add `end` to the final alpha, and add up what was taken out on the way."""
     last = alpha + lattice.end
     return Forward(alphas, log_softmax(last), LogZ(shifts, tops.sum() + logsumexp(last)))
 
@@ -103,10 +108,6 @@ def collect(lattice: Lattice, marginals: Array, transitions: Array, last: Array,
     """The counts, from marginals that may hold anything at the deleted positions."""
     first = jnp.where((lattice.kept & ~lattice.linked)[:, None], marginals, 0).sum(0)
     return Counts(jnp.where(lattice.kept[:, None], marginals, 0), transitions, first, last, pairs)
-
-
-def log_partition(lattice: Lattice) -> LogZ:
-    return forward(lattice).log_z
 
 
 def expectations(lattice: Lattice) -> tuple[LogZ, Counts]:

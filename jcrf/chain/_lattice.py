@@ -54,6 +54,12 @@ class Lattice(NamedTuple):
         identity = jnp.where(jnp.eye(len(self.start), dtype=bool), 0, -jnp.inf)
         return jnp.where(at.linked, transitions, jnp.where(at.kept, self.start, identity))
 
+    def moves_into(self, label: Array, at: Position) -> Float[Array, " label"]:
+        """One column of `moves`, without the cost of the others."""
+        transitions = self.transitions.T[label] if at.step is None else self.transitions.T[label] + at.step[:, label]
+        identity = jnp.where(jnp.arange(len(self.start)) == label, 0, -jnp.inf)
+        return jnp.where(at.linked, transitions, jnp.where(at.kept, self.start[label], identity))
+
 
 def to_lattice(fields: dict[str, Array]) -> Lattice:
     """The lattice of one sequence, from the fields of its `Chain`."""

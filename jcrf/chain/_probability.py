@@ -1,46 +1,137 @@
-"""Probabilities of paths and of labels."""
+"""log Z, and the probabilities of paths, of spans and of single labels."""
+
+from functools import partial
 
 import jax
 import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, ArrayLike, Float, Int
 
-from jcrf.chain import _exact
+from jcrf._errors import InputError
+from jcrf.chain import _exact, _sum_product
 from jcrf.chain._chain import Chain, sizes
-from jcrf.chain._lattice import each_sequence
+from jcrf.chain._lattice import Lattice, each_sequence
 from jcrf.chain._paths import path_score
+from jcrf.chain._sum_product import Method, check_method
+
+
+def _integers(name: str, values: ArrayLike) -> Array:
+    values = jnp.asarray(values)
+    if values.size and not jnp.issubdtype(values.dtype, jnp.integer) and values.dtype != bool:
+        raise InputError(f"{name} has type {values.dtype}, but must hold integers")
+    if jnp.issubdtype(values.dtype, jnp.unsignedinteger) and values.dtype.itemsize >= 4:
+        values = jnp.minimum(values, jnp.iinfo(jnp.int32).max)  # too large stays too large; it must not turn negative
+    return values.astype(int)
+
+
+def _spoil(value: Array, bad: Array) -> Array:
+    """NaN where the labels are bad. It is a product so that the gradient is NaN too, rather than quietly 0."""
+    return value * jnp.where(bad, jnp.nan, 1)
+
+
+@partial(jax.jit, static_argnames="method")
+def log_partition(chain: Chain, method: Method = "sequential") -> Float[Array, " *batch"]:
+    """log Z = log sum_y exp(score(y)). It is 0 for an empty sequence, and `-inf` where no path is valid.
+
+    `method="parallel"` gives the same answer in logarithmic depth, for K times the work.
+
+    >>> round(float(jnp.exp(log_partition(Chain(jnp.zeros((3, 2)), jnp.zeros((2, 2)))))), 3)
+    8.0
+    """
+    check_method(method)
+    log_z = each_sequence(partial(_sum_product.log_partition, method), chain)
+    return log_z.shifts.sum(-1) + log_z.rest
 
 
 @jax.jit
-def log_partition(chain: Chain) -> jax.Array:
-    z = each_sequence(_exact.log_partition, chain)
-    return z.shifts.sum(-1) + z.rest
+def score(chain: Chain, labels: Int[ArrayLike, "*batch time"]) -> Float[Array, " *batch"]:
+    """The sum of the log-potentials along a path. A label outside 0..K-1 at a kept position gives NaN.
+
+    >>> float(score(Chain(jnp.array([[1.0, 0.0], [0.0, 2.0]]), jnp.full((2, 2), 0.5)), jnp.array([0, 1])))
+    3.5
+    """
+
+    def one(lattice: Lattice, labels: Array) -> Array:
+        outside = (labels < 0) | (labels >= len(lattice.start))
+        return _spoil(path_score(lattice, labels), (lattice.kept & outside).any())
+
+    return each_sequence(one, chain, labels=(_integers("labels", labels), sizes(chain)[:1]))
+
+
+@partial(jax.jit, static_argnames="method")
+def log_prob(
+    chain: Chain, labels: Int[ArrayLike, "*batch time"], method: Method = "sequential"
+) -> Float[Array, " *batch"]:
+    """Log-probability of the labels: log p(y | x) = score(y) - log Z.
+
+    A negative label is unknown, and is summed out. One of K or more at a kept position gives NaN.
+
+    >>> uniform = Chain(jnp.zeros((3, 2)), jnp.zeros((2, 2)))
+    >>> [round(float(p), 3) for p in jnp.exp(log_prob(uniform, jnp.array([[0, 1, 0], [0, -1, -1]])))]
+    [0.125, 0.5]
+    """
+    check_method(method)
+    return each_sequence(partial(_log_prob, method), chain, labels=(_integers("labels", labels), sizes(chain)[:1]))
+
+
+def _log_prob(method: Method, lattice: Lattice, labels: Array) -> Array:
+    num_labels = len(lattice.start)
+    whole = _sum_product.log_partition(method, lattice)
+    incomplete = (lattice.kept & (labels < 0)).any()
+    allowed = ((labels < 0) | ~lattice.kept)[:, None] | (labels[:, None] == jnp.arange(num_labels))
+    restricted = lattice._replace(emissions=jnp.where(allowed, lattice.emissions, -jnp.inf))
+    part = _sum_product.log_partition(method, restricted, incomplete)
+    total = jnp.where(
+        incomplete, (part.shifts - whole.shifts).sum() + part.rest, path_score(lattice, labels, whole.shifts)
+    )
+    value = jnp.where(total == -jnp.inf, -jnp.inf, total - whole.rest)
+    value -= lax.stop_gradient(jnp.maximum(value, 0))  # rounding must not give a probability above 1
+    return _spoil(value, (lattice.kept & (labels >= num_labels)).any())
 
 
 @jax.jit
-def score(chain: Chain, labels: jax.Array) -> jax.Array:
-    def one(lattice, labels):
-        bad = (lattice.kept & ((labels < 0) | (labels >= len(lattice.start)))).any()
-        return jnp.where(bad, jnp.nan, path_score(lattice, labels))
+def span_log_prob(
+    chain: Chain, begin: Int[ArrayLike, " *batch"], labels: Int[ArrayLike, "*batch span"]
+) -> Float[Array, " *batch"]:
+    """log p(y_begin = labels[0], y_begin+1 = labels[1], ...), with all other positions summed out.
 
-    return each_sequence(one, chain, labels=(jnp.asarray(labels), sizes(chain)[:1]))
+    Positions count along the time axis, deleted ones too, where a label has no effect. A negative label is unknown, so
+    -1 pads spans of different lengths. A label that falls outside the time axis gives NaN.
+
+    >>> round(float(jnp.exp(span_log_prob(Chain(jnp.zeros((5, 2)), jnp.zeros((2, 2))), 3, jnp.array([1, 0])))), 3)
+    0.25
+    """
+    labels, (length, _) = _integers("labels", labels), sizes(chain)
+    if labels.ndim == 0:
+        raise InputError("labels has shape (), but needs (..., the length of the span)")
+
+    def one(lattice: Lattice, begin: Array, labels: Array) -> Array:
+        positions = begin + jnp.arange(len(labels))
+        spread = jnp.full(length, -1).at[positions].set(labels, mode="drop", wrap_negative_indices=False)
+        outside = (positions < 0) | (positions >= length)
+        return _spoil(_log_prob("sequential", lattice, spread), (outside & (labels >= 0)).any())
+
+    return each_sequence(one, chain, begin=(_integers("begin", begin), ()), labels=(labels, labels.shape[-1:]))
+
+
+@partial(jax.jit, static_argnames="method")
+def marginals(chain: Chain, method: Method = "sequential") -> Float[Array, "*batch time label"]:
+    """p(y_t = j), which is the gradient of log Z in the emissions. It is 0 at a deleted position.
+
+    >>> marginals(Chain(jnp.zeros((2, 2)), jnp.zeros((2, 2)), mask=jnp.array([1, 0]))).tolist()
+    [[0.5, 0.5], [0.0, 0.0]]
+    """
+    check_method(method)
+    return each_sequence(lambda lattice: _sum_product.expectations(method, lattice)[1].emissions, chain)
 
 
 @jax.jit
-def log_prob(chain: Chain, labels: jax.Array) -> jax.Array:
-    def one(lattice, labels):
-        allowed = ((labels < 0) | ~lattice.kept)[:, None] | (labels[:, None] == jnp.arange(len(lattice.start)))
-        part = _exact.log_partition(lattice._replace(emissions=jnp.where(allowed, lattice.emissions, -jnp.inf)))
-        whole = _exact.log_partition(lattice)
-        value = jnp.where(part.rest == -jnp.inf, -jnp.inf, (part.shifts - whole.shifts).sum() + part.rest - whole.rest)
-        return jnp.where((lattice.kept & (labels >= len(lattice.start))).any(), jnp.nan, value)
+def pair_marginals(chain: Chain) -> Float[Array, "*batch time-1 label label"]:
+    """Entry `[t, i, j]` is p(the previous kept label is i, y_t+1 = j), and 0 where there is no such pair.
 
-    return each_sequence(one, chain, labels=(jnp.asarray(labels), sizes(chain)[:1]))
-
-
-@jax.jit
-def marginals(chain: Chain) -> jax.Array:
-    return each_sequence(lambda lattice: _exact.expectations(lattice)[1].emissions, chain)
-
-
-@jax.jit
-def pair_marginals(chain: Chain) -> jax.Array:
-    return each_sequence(lambda lattice: _exact.backward(lattice, _exact.forward(lattice), True).steps[1:], chain)
+    >>> pair_marginals(Chain(jnp.zeros((2, 2)), jnp.zeros((2, 2)))).tolist()
+    [[[0.25, 0.25], [0.25, 0.25]]]
+    """
+    counts = each_sequence(lambda lattice: _exact.backward(lattice, _exact.forward(lattice), keep_pairs=True), chain)
+    assert counts.steps is not None
+    return counts.steps[..., 1:, :, :]
