@@ -6,7 +6,7 @@ import numpy as np
 
 from jcrf._errors import InputError
 from jcrf.data._corpus import Corpus, default_columns
-from jcrf.data._layout import Layout, with_columns
+from jcrf.data._layout import Layout, input_names, names_for, sequence_lengths, with_columns
 from jcrf.data._text import Block
 
 _DOCUMENT = re.compile(r"^[ \t]*-DOCSTART-(?![^ \t\n]).*", re.MULTILINE | re.IGNORECASE)
@@ -18,10 +18,11 @@ def parse(block: Block, layout: Layout, labelled: bool) -> tuple[Corpus, Layout]
     text, markers = _without_markers(block.text)
     widths = _fields_per_line(text)
     rows = np.flatnonzero(widths)
-    firsts = np.flatnonzero(np.diff(rows, prepend=-2) > 1)
+    lengths = sequence_lengths(rows)
     corpus = Corpus(
-        lengths=np.diff(firsts, append=len(rows)),
-        documents=np.unique(np.searchsorted(markers, rows[firsts]), return_inverse=True)[1],
+        lengths=lengths,
+        columns={name: [] for name in input_names(layout.columns or ["word"])},
+        documents=np.unique(np.searchsorted(markers, rows[lengths.cumsum() - lengths]), return_inverse=True)[1],
         source=block.source,
         lines=rows + block.first_line,
     )
@@ -62,18 +63,8 @@ def _fields_per_line(text: str) -> np.ndarray:
 
 
 def _names(width: int, layout: Layout, labelled: bool, where: str) -> tuple[str, ...]:
-    if layout.columns is None:
-        if labelled and width == 1:
-            raise InputError(
-                f"{where}: has one column; each line needs a token and a label, with spaces or a tab between"
-            )
-        return (*default_columns(width - 1), "label") if width > 1 else ("word",)
-    choices = [layout.columns]
-    if not labelled:
-        for left_out in ({"label"}, {"label", "weight"}, {"label", "weight", "_"}):
-            choices.append(tuple(name for name in layout.columns if name not in left_out))
-    for names in choices:
-        if len(names) == width:
-            return names
-    optional = "" if labelled else ", with or without the label"
-    raise InputError(f"{where}: has {width} columns, but expected {' '.join(layout.columns)}{optional}")
+    if layout.columns is not None:
+        return names_for(width, layout.columns, labelled, where)
+    if labelled and width == 1:
+        raise InputError(f"{where}: has one column; each line needs a token and a label, with spaces or a tab between")
+    return (*default_columns(width - 1), "label") if width > 1 else ("word",)

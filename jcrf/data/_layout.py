@@ -1,14 +1,31 @@
 """How a file is laid out, and the rules that all column formats share."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import PurePath
 from typing import NamedTuple
 
 import numpy as np
 
-from jcrf._errors import InputError
+from jcrf._errors import InputError, suggestion
 from jcrf.data._corpus import Corpus
 from jcrf.data._text import DEFAULT_ENCODING
+
+UNKNOWN = "?"
+"""The label of a token that has none."""
+
+_EXTENSIONS = {
+    "conll": (),
+    "conllu": (".conllu", ".conllup", ".cupt", ".iob2"),
+    "jsonl": (".jsonl", ".ndjson", ".json"),
+    "crfsuite": (".crfsuite",),
+    "segmented": (".seg", ".segmented"),
+    "csv": (".csv",),
+    "tsv": (".tsv",),
+    "npz": (".npz",),
+}
 
 
 class Layout(NamedTuple):
@@ -24,23 +41,70 @@ class Layout(NamedTuple):
     """In a table or JSON Lines, the column or key that holds the text."""
 
 
+def settled(layout: Layout, source: str) -> Layout:
+    """The layout, checked, and with the format that the file's extension implies if it names none."""
+    extension = PurePath(source).suffix.lower()
+    format = layout.format or next((name for name, known in _EXTENSIONS.items() if extension in known), "conll")
+    if format not in _EXTENSIONS:
+        raise InputError(f"{source}: unknown format {format!r}; {suggestion(format, _EXTENSIONS)}")
+    if layout.columns is None:
+        return layout._replace(format=format)
+    if isinstance(layout.columns, str) or not all(isinstance(name, str) and name for name in layout.columns):
+        raise InputError(f"{source}: columns must be a list of names, such as [word, label], not {layout.columns!r}")
+    for name, count in Counter(layout.columns).items():
+        if count > 1 and name != "_":
+            raise InputError(f"{source}: columns names {name!r} twice; use _ for a column to skip")
+    return layout._replace(format=format, columns=tuple(layout.columns))
+
+
+def input_names(columns: Iterable[str]) -> list[str]:
+    return [name for name in columns if name not in ("_", "label", "weight")]
+
+
+def names_for(width: int, columns: tuple[str, ...], labelled: bool, where: str) -> tuple[str, ...]:
+    """The names of a file's columns. Unless it must be `labelled`, it may leave out those that are not inputs."""
+    for left_out in [()] if labelled else [(), ("label",), ("label", "weight"), ("label", "weight", "_")]:
+        if len(names := tuple(name for name in columns if name not in left_out)) == width:
+            return names
+    optional = ", with or without the label" if "label" in columns and not labelled else ""
+    raise InputError(f"{where}: has {width} columns, but expected {' '.join(columns)}{optional}")
+
+
 def with_columns(corpus: Corpus, named: Mapping[str, Sequence[str]]) -> Corpus:
     """Give each named column its role."""
-    inputs = {name: values for name, values in named.items() if name not in ("_", "label", "weight")}
+    inputs = {name: named[name] for name in input_names(named)}
     weights = _weights(corpus, named["weight"]) if "weight" in named else None
     return replace(corpus, columns=inputs, token_labels=named.get("label"), weights=weights)
 
 
+def to_float(text: str) -> float:
+    """The number, or NaN."""
+    try:
+        return math.nan if "_" in text else float(text)
+    except ValueError:
+        return math.nan
+
+
+def to_weight(text: str, where: str) -> float:
+    if not 0 <= (weight := to_float(text)) < math.inf:
+        raise InputError(f"{where}: the weight {excerpt(text)} is not a number of 0 or more")
+    return weight
+
+
 def _weights(corpus: Corpus, fields: Sequence[str]) -> np.ndarray:
-    values = np.empty(len(fields))
-    for i, text in enumerate(fields):
-        try:
-            values[i] = float(text)
-        except ValueError:
-            values[i] = np.nan
-        if not 0 <= values[i] < np.inf:
-            raise InputError(f"{corpus.where(i)}: the weight {text!r} is not a number of 0 or more")
+    values = np.array([to_weight(text, corpus.where(i)) for i, text in enumerate(fields)])
     weights = values[corpus.starts]
     if (differs := values != np.repeat(weights, corpus.lengths)).any():
         raise InputError(f"{corpus.where(int(differs.argmax()))}: the weight must be the same all through a sequence")
     return weights
+
+
+def sequence_lengths(rows: np.ndarray) -> np.ndarray:
+    """The lengths of the runs of consecutive line numbers."""
+    return np.diff(np.flatnonzero(np.diff(rows, prepend=-2) > 1), append=len(rows))
+
+
+def excerpt(value: object) -> str:
+    """A value, quoted and cut short for a message."""
+    text = repr(value)
+    return text if len(text) <= 80 else f"{text[:77]}..."

@@ -1,6 +1,7 @@
 """Bytes to text, with errors that name the line."""
 
 import codecs
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -10,7 +11,11 @@ from typing import NamedTuple
 from jcrf._errors import InputError
 
 DEFAULT_ENCODING = "utf-8-sig"
+MAX_LINE = 100_000_000
+"""The most characters in one line, or in one sequence or row of a stream."""
+
 _READ_SIZE = 1 << 19
+_RETURNS = re.compile(r"(?<!\r)\r++$", re.MULTILINE)
 
 
 class Block(NamedTuple):
@@ -19,6 +24,14 @@ class Block(NamedTuple):
     text: str
     source: str
     first_line: int = 1
+    header: str = ""
+    """The line that names the file's columns, where the format has one."""
+    opens_file: bool = True
+    """Whether this is the first block that the file gave."""
+
+    def where(self, index: int) -> str:
+        """The place of a line, counted from 0 in this block, for a message."""
+        return f"{self.source}:{self.first_line + index}"
 
 
 def source_name(path: Path | None) -> str:
@@ -27,7 +40,7 @@ def source_name(path: Path | None) -> str:
 
 def read_pieces(path: Path | None, encoding: str = DEFAULT_ENCODING) -> Iterator[Block]:
     """Whole lines, as they arrive. No path means standard input."""
-    source, line, pending = source_name(path), 1, [""]
+    source, line, pending, waiting = source_name(path), 1, [""], 0
     try:
         "".encode(encoding)  # unlike `codecs`, this refuses codecs that are not for text, such as zlib
         decoder = codecs.getincrementaldecoder(encoding)()
@@ -37,11 +50,13 @@ def read_pieces(path: Path | None, encoding: str = DEFAULT_ENCODING) -> Iterator
                 head, newline, tail = decoder.decode(data, final=not data).rpartition("\n")
                 if newline or not data:
                     text = "".join([*pending, head, newline, "" if data else tail])
-                    yield _checked(Block(text.replace("\r\n", "\n"), source, line))
-                    line, pending = line + text.count("\n"), []
+                    yield _checked(Block(text, source, line))
+                    line, pending, waiting = line + text.count("\n"), [], 0
                 if not data:
                     return
                 pending.append(tail)
+                if (waiting := waiting + len(tail)) > MAX_LINE:
+                    raise InputError(f"{source}:{line}: the line is past the limit of {MAX_LINE:,} characters")
     except LookupError:
         raise InputError(f"{source}: unknown encoding {encoding!r}") from None
     except OSError as error:
@@ -56,13 +71,15 @@ def read_pieces(path: Path | None, encoding: str = DEFAULT_ENCODING) -> Iterator
 
 
 def _checked(block: Block) -> Block:
-    text, source, first_line = block
+    text, source, first_line = block.text.replace("\r\n", "\n"), block.source, block.first_line
+    if "\r" in text:
+        text = _RETURNS.sub("", text)
     if (at := text.find("\0")) >= 0:
         line = first_line + text.count("\n", 0, at)
         raise InputError(f"{source}:{line}: holds a NUL character, so it is not text, or its encoding is UTF-16")
     if first_line == 1 and "\r" in text.strip() and "\n" not in text.strip():
         raise InputError(f"{source}:1: lines end in a bare carriage return; save the file with LF or CRLF line ends")
-    return block
+    return block._replace(text=text.removeprefix("\ufeff") if first_line == 1 else text)
 
 
 def read_text(path: Path | None, encoding: str = DEFAULT_ENCODING) -> str:
