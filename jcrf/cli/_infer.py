@@ -1,0 +1,136 @@
+"""`jcrf infer`: a UAI problem in, the UAI result format out."""
+
+import math
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from jcrf import graph
+from jcrf._errors import InputError
+from jcrf.data._uai import read_uai, read_uai_evidence
+
+TASKS = ("PR", "MAR", "MAP")
+METHODS = ("exact", "bp", "trw", "mean_field", "gibbs")
+
+_QUICK_ENTRIES = 2**20  # exact inference of this size takes well under a second
+
+
+def infer(
+    model: Path,
+    evidence: Path | None,
+    task: str,
+    method: str = "exact",
+    *,
+    iterations: int = 1000,
+    damping: float = 0.5,
+    seed: int = 0,
+    max_entries: int = 2**27,
+) -> str:
+    """The answer, ending in a line feed: log10 Z for PR, each variable's marginals for MAR, or its state for MAP.
+
+    `iterations` is the most for bp, trw and mean_field, and the samples in each chain for gibbs. `max_entries` limits
+    exact inference. If a method does not converge, it says so on standard error. The arithmetic is in float64.
+    """
+    task, method = _choice("task", task, TASKS), _choice("method", method, METHODS)
+    if (task, method) == ("PR", "gibbs"):
+        raise InputError("Gibbs sampling gives no estimate of Z; for the task PR use exact, bp, trw or mean_field")
+    if not 1 <= iterations < 2**30:
+        raise InputError(f"iterations must be from 1 to {2**30 - 1:,}, not {iterations}")
+    if not 0 <= seed < 2**63:
+        raise InputError(f"seed must be from 0 to 2^63 - 1, not {seed}")
+    problem = read_uai(model)
+    sizes = problem.num_states
+    observed = np.full(len(sizes), -1) if evidence is None else read_uai_evidence(evidence, sizes)
+    try:
+        with jax.enable_x64():
+            whole = graph.from_tables(*problem)
+            if method == "exact":
+                answer = _exact(whole, graph.plan(whole, observed, max_entries=max_entries), task)
+            elif _ruled_out(whole, observed):
+                answer = None
+            else:
+                answer = _approximate(graph.condition(whole, observed), task, method, iterations, damping, seed)
+    except InputError as error:
+        raise InputError(f"{model}: {error}") from None
+    if answer is None and np.any(observed >= 0):
+        raise InputError(f"{evidence}: the evidence is impossible: {model} gives it the probability 0")
+    if answer is None:
+        raise InputError(f"{model}: the model is impossible: every labelling has a potential of 0")
+    return f"{task}\n{_format(task, answer, sizes)}\n"
+
+
+def _choice(name: str, value: str, choices: tuple[str, ...]) -> str:
+    for choice in choices:
+        if choice.lower() == value.lower():
+            return choice
+    raise InputError(f"the {name} must be one of {', '.join(choices)}, not {value!r}")
+
+
+def _exact(model: graph.FactorGraph, plan: graph.Plan, task: str) -> np.ndarray | None:
+    if task == "MAP":
+        labels, score = graph.decode(model, plan)
+        return None if score == -np.inf else np.asarray(labels)
+    result = graph.exact(model, plan)
+    return None if result.log_partition == -np.inf else _answer(result, task)
+
+
+def _ruled_out(model: graph.FactorGraph, observed: np.ndarray) -> bool:
+    """Whether the evidence is impossible: exactly where that is quick, and else as far as propagating zeros shows."""
+    if all(np.isfinite(group.log_potentials).all() for group in model.factors):
+        return False
+    try:
+        plan = graph.plan(model, observed, max_entries=_QUICK_ENTRIES)
+    except InputError:
+        return bool(graph.belief_propagation(graph.condition(model, observed)).log_partition == -np.inf)
+    return bool(graph.decode(model, plan)[1] == -np.inf)
+
+
+def _approximate(
+    model: graph.FactorGraph, task: str, method: str, iterations: int, damping: float, seed: int
+) -> np.ndarray | None:
+    if method == "gibbs":
+        result = graph.gibbs(jax.random.key(seed), model, num_samples=iterations, burn_in=iterations // 5)
+    elif method == "mean_field":
+        result = _mean_field(model, iterations)
+    else:
+        propagate = graph.belief_propagation if method == "bp" else graph.tree_reweighted
+        result = propagate(model, max_iterations=iterations, damping=damping, max_product=task == "MAP")
+        if result.log_partition == -np.inf:
+            return None
+    labels = graph.local_search(model, result.labels)[0] if task == "MAP" else result.labels
+    if np.any(labels < 0) or np.any(result.labels < 0):
+        raise InputError(
+            f"{method} found no labelling that avoids every potential of 0. The evidence may be impossible; "
+            "if it is not, another method may find one"
+        )
+    if not result.converged:
+        print(
+            f"warning: {method} did not converge in {result.iterations} iterations (residual {result.residual:.2g}); "
+            "try more iterations, or another method",
+            file=sys.stderr,
+        )
+    return np.asarray(labels) if task == "MAP" else _answer(result, task)
+
+
+def _mean_field(model: graph.FactorGraph, iterations: int) -> graph.Result:
+    """From the usual start; if hard constraints defeat that, from a labelling that max-product finds."""
+    result = graph.mean_field(model, max_iterations=iterations)
+    if result.log_partition > -np.inf:
+        return result
+    labels, _ = graph.local_search(model, graph.belief_propagation(model, max_product=True).labels)
+    return graph.mean_field(model, start=jax.nn.one_hot(labels, model.max_states), max_iterations=iterations)
+
+
+def _answer(result: graph.Result, task: str) -> np.ndarray:
+    return np.asarray(result.log_partition if task == "PR" else result.marginals)
+
+
+def _format(task: str, answer: np.ndarray, sizes: np.ndarray) -> str:
+    if task == "PR":
+        return f"{answer / math.log(10):.6f}"
+    if task == "MAP":
+        return " ".join(map(str, [len(sizes), *answer]))
+    rows = (" ".join([str(size), *(f"{p:.6g}" for p in row[:size])]) for size, row in zip(sizes, answer, strict=True))
+    return " ".join([str(len(sizes)), *rows])

@@ -1,0 +1,123 @@
+"""The model and evidence files of the UAI inference competitions."""
+
+import itertools
+import math
+import re
+from decimal import Decimal
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from jcrf._errors import InputError
+from jcrf.data._text import read_text
+
+_INTEGER = re.compile(r"[0-9]{1,18}")
+_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,9})?")
+_MAX_ARITY = 30
+_MAX_MARGINALS = 2**27  # variables times the most states: an array that every method makes
+
+
+class UaiModel(NamedTuple):
+    """A UAI model file. `jcrf.graph.from_tables(*model)` makes the graph."""
+
+    num_states: np.ndarray
+    """[variables]."""
+    scopes: list[list[int]]
+    """Each factor's variables."""
+    log_potentials: list[np.ndarray]
+    """Each factor's table as natural logs, with an axis for each of its variables. A zero has become `-inf`."""
+
+
+class _Words:
+    """A file as words, to be read in order. Line ends mean nothing in these formats, but errors name them."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.text, self.read = path, read_text(path), 0
+        self.words = self.text.split()
+
+    def error(self, message: str, back: int = 1) -> InputError:
+        """An error at the word read last, or that many words back."""
+        counts = itertools.accumulate(len(line.split()) for line in self.text.split("\n"))
+        line = next((number for number, count in enumerate(counts, 1) if count > self.read - back), 1)
+        return InputError(f"{self.path}:{line}: {message}")
+
+    def take(self, count: int, what: str) -> list[str]:
+        if self.read + count > len(self.words):
+            self.read = len(self.words)
+            raise self.error(
+                f"the file is cut off: it ends where {what} should be" if self.read else "the file is empty"
+            )
+        self.read += count
+        return self.words[self.read - count : self.read]
+
+    def integer(self, what: str, least: int = 0, most: int | None = None) -> int:
+        [word] = self.take(1, what)
+        if not _INTEGER.fullmatch(word) or int(word) < least or (most is not None and int(word) > most):
+            allowed = f"of {least} or more" if most is None else f"from {least} to {most}"
+            raise self.error(f"{what} must be a whole number {allowed}, not {word[:40]!r}")
+        return int(word)
+
+    def log_potentials(self, count: int, what: str) -> np.ndarray:
+        words = self.take(count, f"the {count:,} entries of {what}")
+        logs = np.empty(count)
+        for index, word in enumerate(words):
+            if not _NUMBER.fullmatch(word) or (word[0] == "-" and Decimal(word)):
+                message = f"{what} holds {word[:40]!r}; a potential is a number like 0.25, not negative and not a log"
+                raise self.error(message, count - index)
+            value = float(word)
+            # Beyond the range of a double, the logarithm is still an ordinary number.
+            logs[index] = math.log(value) if 1e-300 < value < math.inf else float(Decimal(word).ln())
+        return logs
+
+    def finish(self, after: str) -> None:
+        if self.read < len(self.words):
+            raise self.error(f"{self.words[self.read][:40]!r} follows {after}, where the file should end", 0)
+
+
+def read_uai(path: Path) -> UaiModel:
+    """Read a MARKOV or BAYES model. In a table, the last variable of the scope changes fastest."""
+    words = _Words(path)
+    [kind] = words.take(1, "MARKOV or BAYES")
+    if kind.upper() not in ("MARKOV", "BAYES"):
+        raise words.error(f"a UAI model starts with MARKOV or BAYES, not {kind[:40]!r}")
+    count = words.integer("the number of variables", 1)
+    sizes = [words.integer(f"the number of states of variable {variable}", 1) for variable in range(count)]
+    if count * max(sizes) > _MAX_MARGINALS:
+        raise words.error(f"{count:,} variables of up to {max(sizes):,} states exceed {_MAX_MARGINALS:,} marginals")
+    scopes = []
+    for factor in range(words.integer("the number of factors")):
+        arity = words.integer(f"the number of variables of factor {factor}", 0, min(count, _MAX_ARITY))
+        scopes.append([words.integer(f"a variable of factor {factor}", 0, count - 1) for _ in range(arity)])
+        if len(set(scopes[-1])) < arity:
+            raise words.error(f"factor {factor} names a variable twice: {scopes[-1]}")
+    tables = []
+    for factor, scope in enumerate(scopes):
+        shape, what = [sizes[variable] for variable in scope], f"the table of factor {factor}"
+        if (size := words.integer(f"the size of {what}")) != math.prod(shape):
+            raise words.error(f"{what} has size {size}, but its variables {scope} need {math.prod(shape)} entries")
+        tables.append(words.log_potentials(size, what).reshape(shape))
+    words.finish(f"the last of the {len(scopes)} tables")
+    return UaiModel(np.array(sizes, np.int32), scopes, tables)
+
+
+def read_uai_evidence(path: Path, num_states: np.ndarray) -> np.ndarray:
+    """Read a count and that many (variable, state) pairs, as each variable's state, or -1 where it is unobserved.
+
+    The older form, which starts with the number of cases, is read if that number is 1 and stands on its own line.
+    """
+    words = _Words(path)
+    lines = [line.split() for line in words.text.split("\n") if line.strip()]
+    # With one case the older form has an even number of words, and the newer an odd one.
+    if len(lines) > 1 and lines[0] == ["1"] and len(words.words) % 2 == 0:
+        words.take(1, "the number of cases")
+    evidence = np.full(len(num_states), -1, np.int32)
+    count = words.integer("the number of observed variables")
+    for number in range(1, count + 1):
+        variable = words.integer(f"observed variable {number} of {count}", 0, len(num_states) - 1)
+        state = words.integer(f"the state of variable {variable}", 0, num_states[variable] - 1)
+        if evidence[variable] not in (-1, state):
+            raise words.error(f"variable {variable} is observed as both {evidence[variable]} and {state}")
+        evidence[variable] = state
+    words.finish(f"the {count} observations of the one case that a file may hold")
+    return evidence

@@ -1,0 +1,45 @@
+"""Inference on any factor graph: log-potentials in, answers out.
+
+Every function but `plan`, `draw` and the edge lists works under `jit` and `vmap`. Wrong shapes raise `InputError`.
+So do wrong indices, unless they are traced: those, and log-potentials of NaN or `+inf`, give NaN.
+"""
+
+from jcrf.graph._builders import chain_edges, from_chain, from_edges, from_grid, from_tables, grid_edges
+from jcrf.graph._colouring import colouring
+from jcrf.graph._drawing import draw
+from jcrf.graph._exact import decode, exact, sample
+from jcrf.graph._factor_graph import FactorGraph, Factors, condition
+from jcrf.graph._gibbs import gibbs, gibbs_sample
+from jcrf.graph._local import local_search, log_conditionals
+from jcrf.graph._mean_field import mean_field
+from jcrf.graph._plan import Plan, plan
+from jcrf.graph._propagation import belief_propagation, tree_reweighted
+from jcrf.graph._terms import Result, score
+
+__all__ = [
+    "FactorGraph",
+    "Factors",
+    "Plan",
+    "Result",
+    "belief_propagation",
+    "chain_edges",
+    "colouring",
+    "condition",
+    "decode",
+    "draw",
+    "exact",
+    "from_chain",
+    "from_edges",
+    "from_grid",
+    "from_tables",
+    "gibbs",
+    "gibbs_sample",
+    "grid_edges",
+    "local_search",
+    "log_conditionals",
+    "mean_field",
+    "plan",
+    "sample",
+    "score",
+    "tree_reweighted",
+]

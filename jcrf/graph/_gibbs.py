@@ -1,0 +1,117 @@
+"""Gibbs sampling, in which all the variables of one colour move at once."""
+
+import functools
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
+
+from jcrf._errors import InputError
+from jcrf.graph._colouring import check_colours, coloured, sweep
+from jcrf.graph._factor_graph import FactorGraph, check
+from jcrf.graph._local import least_forbidden, local_scores
+from jcrf.graph._log_space import log
+from jcrf.graph._terms import Result, Terms, to_result, total_score
+
+
+def gibbs(
+    key: PRNGKeyArray,
+    graph: FactorGraph,
+    colours: Int[ArrayLike, " variables"] | None = None,
+    *,
+    num_samples: int = 1000,
+    num_chains: int = 8,
+    burn_in: int = 200,
+    tolerance: float = 0.02,
+) -> Result:
+    """Marginals as frequencies among the samples of independent chains. `log_partition` is `None`.
+
+    Each chain starts at random and sweeps over all variables `burn_in` times, then once more for each of its
+    `num_samples`. Samples from before a chain reaches an allowed labelling are not counted. The residual is the largest
+    standard error of a marginal, from the spread between the chains. It is large where they stick in different modes,
+    but it cannot show a mode that all of them miss.
+    """
+    _check_counts(num_samples=(num_samples, 1), num_chains=(num_chains, 2), burn_in=(burn_in, 0))
+    return _gibbs(key, graph, check_colours(check(graph), colours), tolerance, num_samples, num_chains, burn_in)
+
+
+def gibbs_sample(
+    key: PRNGKeyArray,
+    graph: FactorGraph,
+    colours: Int[ArrayLike, " variables"] | None = None,
+    *,
+    num_samples: int = 1000,
+    burn_in: int = 200,
+) -> Int[Array, "samples variables"]:
+    """One chain's samples, a sweep apart and so not independent; -1 until it has reached an allowed labelling."""
+    _check_counts(num_samples=(num_samples, 1), burn_in=(burn_in, 0))
+    return _gibbs_sample(key, graph, check_colours(check(graph), colours), num_samples, burn_in)
+
+
+def _check_counts(**counts: tuple[int, int]) -> None:
+    for name, (count, least) in counts.items():
+        if count < least:
+            raise InputError(f"{name} must be at least {least}, not {count}")
+
+
+def _chain(key: Array, terms: Terms, colours: Array) -> tuple[Array, Callable[[Array, Array], tuple[Array, Array]]]:
+    """A chain's first labels, and its sweep number n, which also says whether the new labels are allowed."""
+    start_key, key = jax.random.split(key)
+
+    def advance(labels: Array, number: Array) -> tuple[Array, Array]:
+        # A variable moves once in a sweep, so one draw of noise serves all the colours.
+        noise = jax.random.gumbel(jax.random.fold_in(key, number), terms.unary.shape, terms.unary.dtype)
+
+        def propose(labels: Array) -> Array:
+            return (least_forbidden(*local_scores(terms, labels)) + noise).argmax(1).astype(labels.dtype)
+
+        labels = sweep(propose, labels, colours)
+        return labels, terms.valid & (total_score(terms, labels) > -jnp.inf)
+
+    return jax.random.categorical(start_key, jnp.where(terms.unary == -jnp.inf, -jnp.inf, 0.0)), advance
+
+
+@functools.partial(jax.jit, static_argnames=("num_samples", "burn_in"))
+def _gibbs_sample(key: Array, graph: FactorGraph, colours: Array | None, num_samples: int, burn_in: int) -> Array:
+    start, advance = _chain(key, *coloured(graph, colours))
+
+    def record(number: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        labels, allowed = advance(carry[0], number)
+        return labels, carry[1].at[jnp.maximum(number - burn_in, 0)].set(jnp.where(allowed, labels, -1))
+
+    samples = jnp.zeros((num_samples, len(start)), start.dtype)
+    return jax.lax.fori_loop(0, burn_in + num_samples, record, (start, samples))[1]
+
+
+@functools.partial(jax.jit, static_argnames="num_chains")
+def _gibbs(
+    key: Array, graph: FactorGraph, colours: Array | None, tolerance: float, samples: int, num_chains: int, burn_in: int
+) -> Result:
+    terms, colours = coloured(graph, colours)
+    dtype = terms.unary.dtype
+    scopes = [jnp.arange(len(terms.unary))[:, None], *(group.variables for group in terms.cliques)]
+
+    def run(clique_counts: list[Array], key: Array) -> tuple[list[Array], Array]:
+        start, advance = _chain(key, terms, colours)
+
+        def count(number: Array, carry: tuple[Array, list[Array]]) -> tuple[Array, list[Array]]:
+            labels, allowed = advance(carry[0], number)
+            kept = (allowed & (number >= burn_in)).astype(jnp.int32)
+            return labels, [
+                c.at[jnp.arange(len(v)), *labels[v].T].add(kept) for c, v in zip(carry[1], scopes, strict=True)
+            ]
+
+        counts = [jnp.zeros(terms.unary.shape, jnp.int32), *clique_counts]
+        _, counts = jax.lax.fori_loop(0, burn_in + samples, count, (start, counts))
+        return counts[1:], counts[0].astype(dtype)
+
+    zeros = [jnp.zeros((len(variables), *tables.shape[1:]), jnp.int32) for variables, tables, _ in terms.cliques]
+    clique_counts, counts = jax.lax.scan(run, zeros, jax.random.split(key, num_chains))
+    kept = counts[:, 0].sum(1)
+    total = jnp.maximum(kept.sum(), 1)
+    spread = jnp.std(counts / kept[:, None, None], axis=0, ddof=1).max() / num_chains**0.5
+    residual = jnp.where(kept.all(), spread, jnp.inf)
+    cliques = [part / total for part in clique_counts]
+    report = residual <= tolerance, burn_in + samples, residual
+    return to_result(graph, terms, total, log(counts.sum(0) / total), cliques, report)._replace(log_partition=None)

@@ -1,0 +1,201 @@
+"""Variable elimination written out as arrays, so that one compiled loop runs it whatever the size of the graph.
+
+All tables lie end to end in one buffer: the variables' own, the factors', then the messages. An operation adds up a few
+tables and sums one variable out of them. It finds their entries by strides, and it runs in chunks of equal size.
+"""
+
+import heapq
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import ArrayLike, Int
+
+from jcrf._errors import InputError
+from jcrf.graph._factor_graph import FactorGraph, check, check_labels, is_concrete
+from jcrf.graph._ordering import find_ordering
+from jcrf.graph._terms import is_clique
+
+_MAX_INPUTS = 4
+_CHUNK_OVERHEAD = 100  # one turn of the loop takes as long as this many table entries
+_MAX_BUFFER = 2**31 - 2**20  # indices are 32-bit
+
+
+class Operations(NamedTuple):
+    """Operation n writes message n: out[y_scope] = log sum_{y_variable} exp sum_inputs table[y_scope, y_variable]."""
+
+    variable: Any  # [N]; V where the inputs are only added up
+    states: Any  # [N], of that variable
+    scope: Any  # [N, W]; V as padding
+    radices: Any  # [N, W], the states of the scope's variables; the first changes fastest
+    output: Any  # [N], where the message starts in the buffer
+    offsets: Any  # [N, M], where each input starts; padding reads the buffer's first entry, which is 0
+    strides: Any  # [N, W + 1, M]: how far each variable of the scope, and last the summed one, moves in each input
+    sources: Any  # [N, M], the operation that wrote each input, or N
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Plan:
+    """How to run exact inference on graphs of one structure. Make it with `plan`; pass it through `jit` as an argument.
+
+    Attributes:
+        width: the most variables in one table, less one.
+        entries: the size of all the tables together, to which time and memory are proportional.
+    """
+
+    width: Any
+    entries: Any
+    operations: Operations
+    chunks: Any  # [S, 2]: an operation, and the first entry of its message that this chunk writes
+    roots: Any  # where the messages with no variables lie
+    evidence: Any
+    num_states: Any
+    variables: tuple[Any, ...]  # of each group of cliques; -1 for a masked factor
+    shapes: tuple[tuple[int, ...], ...] = field(metadata={"static": True})
+    chunk_size: int = field(metadata={"static": True})
+    buffer_size: int = field(metadata={"static": True})
+
+
+class _Table(NamedTuple):
+    offset: int
+    strides: dict[int, int]  # by variable; one with a single state has none
+    source: int = -1
+
+
+def plan(graph: FactorGraph, evidence: Int[ArrayLike, " variables"] | None = None, *, max_entries: int = 2**27) -> Plan:
+    """Choose an order of elimination and work out its cost, on the host. The log-potentials play no part.
+
+    The plan fits any graph with the same variables and the same factors on two or more of them.
+
+    Args:
+        graph: its structure must not be traced.
+        evidence: states to fix, negative where unobserved. Inference with the plan is then conditioned on them, as by
+            `condition`, and the observed variables add nothing to the width.
+        max_entries: the most that `Plan.entries` may be. The default needs about 1 GB in float32.
+
+    Raises:
+        InputError: if the graph is too wide.
+
+    >>> from jcrf import graph
+    >>> int(plan(graph.from_grid(np.zeros((5, 5, 2)), np.eye(2))).width)
+    5
+    """
+    cliques = [group for group in check(graph).factors if is_clique(group)]
+    if not is_concrete(graph.num_states, evidence, [(group.variables, group.mask) for group in cliques]):
+        raise InputError("exact inference on a traced graph needs a plan: make it outside jit or vmap, and pass it in")
+    num_states = np.asarray(graph.num_states)
+    fixed = np.full(len(num_states), -1) if evidence is None else np.asarray(check_labels(graph, evidence, "evidence"))
+    sizes = np.where(fixed < 0, num_states, 1)
+    variables = [
+        np.where(True if mask is None else np.asarray(mask, bool)[:, None], np.asarray(scopes, np.int32), -1)
+        for scopes, _, mask in cliques
+    ]
+    pairs = [scopes[:, pair] for scopes in variables for pair in itertools.combinations(range(scopes.shape[1]), 2)]
+    edges = np.concatenate([np.zeros((0, 2), np.int32), *pairs])
+    edges = edges[((edges >= 0) & (sizes[edges] > 1)).all(1)]
+    ordering = find_ordering(sizes.tolist(), edges, min(max_entries, _MAX_BUFFER // 4))
+
+    shapes = table_shapes(graph)
+    tables = _given_tables([np.arange(len(sizes))[:, None], *variables], shapes, sizes.tolist(), fixed.tolist())
+    operations = _to_arrays(list(_eliminate(tables, ordering.variables, sizes.tolist(), given_size(shapes))), sizes)
+    lengths = operations.radices.prod(1)
+    chunk_size = min(
+        (2**power for power in range(13)),
+        key=lambda size: np.ceil(lengths / size).sum() * (_CHUNK_OVERHEAD + size * graph.max_states),
+    )
+    counts = -(-lengths // chunk_size)
+    owners = np.repeat(np.arange(len(counts)), counts)
+    starts = (np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]) * chunk_size
+    return Plan(
+        width=np.int32(ordering.width),
+        entries=np.int32(ordering.entries),
+        operations=operations,
+        chunks=np.stack([owners, starts], axis=1).astype(np.int32),
+        roots=operations.output[(lengths == 1) & (operations.variable < len(sizes))],
+        evidence=fixed.astype(np.int32),
+        num_states=num_states,
+        variables=tuple(variables),
+        shapes=shapes,
+        chunk_size=chunk_size,
+        buffer_size=given_size(shapes) + int(lengths.sum()) + chunk_size,
+    )
+
+
+def table_shapes(graph: FactorGraph) -> tuple[tuple[int, ...], ...]:
+    """The shapes at the start of the buffer, where each factor has a table of its own."""
+    cliques = [(len(group.variables), *group.log_potentials.shape[1:]) for group in graph.factors if is_clique(group)]
+    return (len(graph.num_states), graph.max_states), *cliques
+
+
+def given_size(shapes: tuple[tuple[int, ...], ...]) -> int:
+    """Where in the buffer the messages start."""
+    return 1 + sum(math.prod(shape) for shape in shapes)
+
+
+def _given_tables(groups: list[np.ndarray], shapes: tuple, sizes: list[int], fixed: list[int]) -> Iterator[tuple]:
+    """Each factor's first variable, and its table with the observed variables held at their states."""
+    for number, (scopes, (_, *shape)) in enumerate(zip(groups, shapes, strict=True)):
+        strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+        offsets = itertools.count(given_size(shapes[:number]), math.prod(shape))
+        for scope, offset in zip(scopes.tolist(), offsets, strict=False):
+            if scope[0] >= 0:
+                axes = list(zip(scope, strides, strict=True))
+                offset += sum(max(fixed[variable], 0) * stride for variable, stride in axes)
+                yield scope[0], _Table(offset, {variable: stride for variable, stride in axes if sizes[variable] > 1})
+
+
+def _eliminate(tables: Iterator[tuple], order: list[int], sizes: list[int], end: int) -> Iterator[tuple]:
+    """Bucket elimination, on scopes alone. Yields each operation's variable, message and inputs."""
+    position = {variable: index for index, variable in enumerate(order)}
+    buckets: dict[int, list[_Table]] = {variable: [] for variable in order}
+    for first, table in tables:
+        buckets[min(table.strides, key=position.__getitem__, default=first)].append(table)
+    numbers = itertools.count()
+
+    def allocate(inputs: list[_Table], summed: int) -> _Table:
+        nonlocal end
+        strides, length = {}, 1
+        for variable in sorted({variable for table in inputs for variable in table.strides} - {summed}):
+            strides[variable], length = length, length * sizes[variable]
+        end += length
+        if end > _MAX_BUFFER:
+            raise InputError(
+                f"the graph is too large for exact inference: its tables need over {_MAX_BUFFER:,} entries"
+            )
+        return _Table(end - length, strides, next(numbers))
+
+    for variable in order:
+        # Every operation reads as many tables as the widest, so a full bucket is first merged, smallest tables first.
+        heap = sorted((len(table.strides), table.offset, table) for table in buckets.pop(variable))
+        while len(heap) > _MAX_INPUTS:
+            inputs = [heapq.heappop(heap)[-1] for _ in range(min(_MAX_INPUTS, len(heap) - _MAX_INPUTS + 1))]
+            merged = allocate(inputs, len(sizes))
+            yield len(sizes), merged, inputs
+            heapq.heappush(heap, (len(merged.strides), merged.offset, merged))
+        inputs = [entry[-1] for entry in heap]
+        message = allocate(inputs, variable)
+        yield variable, message, inputs
+        if message.strides:
+            buckets[min(message.strides, key=position.__getitem__)].append(message)
+
+
+def _to_arrays(steps: list[tuple], sizes: np.ndarray) -> Operations:
+    width = max(1, *(len(message.strides) for _, message, _ in steps))
+    fan_in = max(len(inputs) for _, _, inputs in steps)
+    rows = []
+    for variable, message, inputs in steps:
+        scope = [*message.strides, *[len(sizes)] * (width - len(message.strides))]
+        inputs = [*inputs, *[_Table(0, {})] * (fan_in - len(inputs))]
+        offsets, strides, sources = zip(*inputs, strict=True)
+        moves = [[table.get(axis, 0) for table in strides] for axis in [*scope, variable]]
+        rows.append((variable, scope, message.offset, offsets, moves, sources))
+    variable, scope, output, offsets, moves, sources = (np.array(part, np.int32) for part in zip(*rows, strict=True))
+    radices = np.append(sizes, 1).astype(np.int32)
+    return Operations(
+        variable, radices[variable], scope, radices[scope], output, offsets, moves, sources % (len(rows) + 1)
+    )

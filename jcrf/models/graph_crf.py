@@ -1,0 +1,161 @@
+"""The general conditional random field: any factor graph, with weights tied within clique templates.
+
+score(x, y) = sum_t sum_{c in cliques of t} log_potential_t(weights_t, x_c, y_c)
+p(y | x) = exp(score(x, y)) / Z(x)
+
+In every loss a negative label is unknown. A label past its variable's last state is an error, or NaN if it is traced.
+"""
+
+import functools
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+
+from jcrf import graph
+from jcrf._errors import InputError
+from jcrf.graph._factor_graph import check_labels, is_concrete
+from jcrf.graph._log_space import peak
+from jcrf.graph._terms import table_axes
+from jcrf.models._graph_inputs import Cliques, Inputs, concatenate, pack, planned, structure
+from jcrf.models._graph_templates import FeatureFunction, Linear, Potential
+
+__all__ = [
+    "Cliques",
+    "FeatureFunction",
+    "Inputs",
+    "Linear",
+    "Params",
+    "Potential",
+    "bethe_loss",
+    "concatenate",
+    "init",
+    "log_prob",
+    "loss",
+    "marginal_loss",
+    "pack",
+    "planned",
+    "potentials",
+    "pseudolikelihood_loss",
+]
+
+Labels = Int[ArrayLike, " variables"]
+Method = Callable[[graph.FactorGraph], graph.Result]
+
+
+class Params(NamedTuple):
+    weights: dict[str, Any]
+    """Each template's, under the name of its cliques."""
+
+
+def init(inputs: Inputs, key: PRNGKeyArray | None = None) -> Params:
+    """Weights for the templates of these inputs: zeros, but for a `Potential`, which gets a key of its own."""
+    keys = jax.random.split(jax.random.key(0) if key is None else key, len(inputs.cliques))
+    named = zip(sorted(inputs.cliques.items()), keys, strict=True)
+    return Params({name: cliques.template.init(key) for (name, cliques), key in named})
+
+
+def potentials(params: Params, inputs: Inputs) -> graph.FactorGraph:
+    """The factor graph for these inputs. It has a group of factors for each name, in sorted order."""
+    skeleton, groups = structure(inputs), []
+    for (name, cliques), group in zip(sorted(inputs.cliques.items()), skeleton.factors, strict=True):
+        if name not in params.weights:
+            raise InputError(f"cliques[{name!r}]: params has weights only for {sorted(params.weights)}")
+        features = cliques.features
+        if group.mask is not None and len(group.mask):
+            # A NaN under the mask would reach the gradient, and zeros may be outside a user's function's domain.
+            rows = jnp.where(group.mask, jnp.arange(len(group.mask)), jnp.argmax(group.mask))
+            features = jax.tree.map(functools.partial(_rows, rows=rows), features)
+        try:
+            tables = cliques.template.log_potentials(params.weights[name], features)
+        except ValueError as error:
+            raise InputError(f"cliques[{name!r}]: {error}") from error
+        if tables.shape[1:] != cliques.template.states:
+            raise InputError(f"cliques[{name!r}]: a table has shape {tables.shape[1:]}, not {cliques.template.states}")
+        groups.append(group._replace(log_potentials=tables))
+    return replace(skeleton, factors=tuple(groups))
+
+
+def _rows(features: ArrayLike, rows: Array) -> Array:
+    return jnp.asarray(features)[rows]
+
+
+def log_prob(params: Params, inputs: Inputs, labels: Labels, *, method: Method | None = None) -> Float[Array, ""]:
+    """log p(labels | inputs) = log Z(inputs, labels) - log Z(inputs). Unknown labels are summed out.
+
+    It is exact, unless `method` is another of `jcrf.graph`'s, whose estimates of log Z it then uses. Forbidden labels
+    give `-inf`, with gradient 0.
+
+    >>> inputs = Inputs([2, 2, 2], {"pair": Cliques(Linear((2, 2)), [[0, 1], [1, 2], [2, 0]])})
+    >>> round(float(jnp.exp(log_prob(init(inputs), inputs, [0, 1, -1]))), 3)
+    0.25
+    """
+    model = _centred(potentials(params, inputs))
+    labels = check_labels(model, labels, "labels")
+    if method is None:
+        if inputs.plan is None and not is_concrete(model.num_states, [(v, mask) for v, _, mask in model.factors]):
+            raise InputError(
+                "the exact loss of traced inputs needs a plan: pass graph_crf.planned(inputs) to jit or vmap"
+            )
+        method = functools.partial(graph.exact, plan=inputs.plan or graph.plan(model))
+
+    def with_all_labels() -> Array:
+        return graph.score(model, jnp.maximum(labels, 0))
+
+    def with_some_labels() -> Array:
+        return method(graph.condition(model, labels)).log_partition
+
+    complete = ((labels >= 0) | (model.num_states == 1)).all()
+    if is_concrete(complete):
+        clamped = with_all_labels() if complete else with_some_labels()
+    else:
+        clamped = jax.lax.cond(complete, with_all_labels, with_some_labels)
+    return jnp.where(clamped == -jnp.inf, -jnp.inf, clamped - method(model).log_partition)
+
+
+def _centred(model: graph.FactorGraph) -> graph.FactorGraph:
+    """The same distribution with each table's peak at 0, so that large scores do not cancel in float32."""
+    groups = [graph.Factors(v, tables - peak(tables, table_axes(tables)), mask) for v, tables, mask in model.factors]
+    return replace(model, factors=tuple(groups))
+
+
+def loss(params: Params, inputs: Inputs, labels: Labels, *, method: Method | None = None) -> Float[Array, ""]:
+    """-log p(labels | inputs), with no penalty. A linear template's gradient is expected less observed counts."""
+    return -log_prob(params, inputs, labels, method=method)
+
+
+def bethe_loss(params: Params, inputs: Inputs, labels: Labels, **settings: Any) -> Float[Array, ""]:
+    """`loss` with the Bethe estimate of log Z. The settings are those of `graph.belief_propagation`.
+
+    The expected counts in its gradient are the beliefs. They are the value's true gradient only where belief
+    propagation converges, so where it may not, train with Adam or the like: a line search can fail.
+    """
+    return loss(params, inputs, labels, method=functools.partial(graph.belief_propagation, **settings))
+
+
+def marginal_loss(
+    params: Params, inputs: Inputs, labels: Labels, *, iterations: int = 10, damping: float = 0.5
+) -> Float[Array, ""]:
+    """-sum_v log belief_v(y_v) over the labelled variables, differentiated through this many iterations of propagation.
+
+    It trains the approximation itself, so predict with the same iterations and damping.
+    """
+    model = potentials(params, inputs)
+    result = graph.belief_propagation(model, max_iterations=iterations, damping=damping, unroll=True)
+    return _cross_entropy(model, result.log_marginals, labels)
+
+
+def pseudolikelihood_loss(params: Params, inputs: Inputs, labels: Labels) -> Float[Array, ""]:
+    """-sum_v log p(y_v | the other labels, inputs), with no inference. Cliques with an unknown label are left out."""
+    model = potentials(params, inputs)
+    return _cross_entropy(model, graph.log_conditionals(model, labels), labels)
+
+
+def _cross_entropy(model: graph.FactorGraph, log_probs: Array, labels: Labels) -> Array:
+    known = check_labels(model, labels, "labels")
+    terms = jnp.where(known >= 0, jnp.take_along_axis(log_probs, jnp.maximum(known, 0)[:, None], axis=1)[:, 0], 0)
+    total = jnp.where(known >= model.num_states, jnp.nan, terms).sum()
+    return jnp.where(total == -jnp.inf, jnp.inf, -total)
