@@ -1,0 +1,76 @@
+"""Estimation by counting, with probabilities that may be exactly 0."""
+
+from collections.abc import Callable
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, ArrayLike, Float
+
+from jcrf._errors import InputError
+from jcrf.features import Attributes
+from jcrf.models._labels import masked
+from jcrf.models._linear import Inputs, mask_of, scores
+
+Table = Float[Array, "attributes labels"]
+
+
+def values_of(inputs: Inputs, mask: ArrayLike | None) -> Array:
+    """The values of sparse or dense inputs, as floats, with 0 under the mask."""
+    values = jnp.asarray(inputs.values if isinstance(inputs, Attributes) else inputs)
+    return masked(values * 1.0, mask_of(inputs, mask))
+
+
+def with_values(inputs: Inputs, values: Array) -> Inputs:
+    return inputs._replace(values=values) if isinstance(inputs, Attributes) else values
+
+
+def safe_scores(log_probs: Table, inputs: Inputs) -> Float[Array, "*batch labels"]:
+    """As `scores`, for inputs that are not negative, where 0 x log 0 is 0."""
+    if isinstance(inputs, Attributes):
+        return scores(log_probs, inputs)
+    forbidden = log_probs == -jnp.inf
+    total = scores(jnp.where(forbidden, 0, log_probs), inputs)
+    return jnp.where(scores(forbidden.astype(total.dtype), inputs) > 0, -jnp.inf, total)
+
+
+def count(inputs: Inputs, posteriors: Float[Array, "*batch labels"], like: Table) -> Table:
+    """counts[i, y] = the sum over tokens of value_i x posteriors[y]. An id out of range makes them NaN."""
+    *positions, num_labels = posteriors.shape
+    rows = posteriors.reshape(-1, num_labels).astype(jnp.result_type(posteriors, like))
+
+    def by_slot(array: Array) -> Array:
+        return jnp.broadcast_to(array, (*positions, array.shape[-1])).reshape(len(rows), array.shape[-1]).T
+
+    if not isinstance(inputs, Attributes):
+        if (values := jnp.asarray(inputs)).shape[-1:] != like.shape[:1]:
+            raise InputError(f"inputs have shape {values.shape}, but the parameters have shape {like.shape}")
+        return jnp.dot(by_slot(values), rows, precision="highest")
+
+    def add(counts: Table, slot: tuple[Array, Array]) -> tuple[Table, None]:
+        return counts.at[slot[0]].add(slot[1][:, None].astype(rows.dtype) * rows), None
+
+    ids, values = by_slot(jnp.asarray(inputs.ids)), by_slot(jnp.asarray(inputs.values))
+    counts, _ = lax.scan(add, jnp.zeros(like.shape, rows.dtype), (ids, values))  # never [tokens, slots, labels]
+    return jnp.where((((ids < 0) | (ids >= len(like))) & (values != 0)).any(), jnp.nan, counts)
+
+
+def frequencies(counts: Array, old: Array, smoothing: ArrayLike, total: Callable[[Array], Array]) -> Array:
+    """log((counts + smoothing) / total). What `old` forbids stays forbidden; with nothing to count, `old` stays."""
+    counts = jnp.where(old == -jnp.inf, 0, counts + smoothing)
+    return jnp.where(total(counts) == 0, old, jnp.log(counts / total(counts)))
+
+
+def weighted(rows: Array, weights: ArrayLike | None, rank: int) -> Array:
+    """Scale rows that end in `rank` axes by their example's or sequence's weight."""
+    if weights is None:
+        return rows
+    weights, batch = jnp.asarray(weights), rows.shape[: rows.ndim - rank]
+    if weights.ndim != len(batch) or any(m not in (1, n) for m, n in zip(weights.shape, batch, strict=True)):
+        raise InputError(f"weights has shape {weights.shape}, but needs {batch}")
+    return rows * weights.reshape(weights.shape + (1,) * rank)
+
+
+def check_smoothing(smoothing: ArrayLike) -> None:
+    if isinstance(smoothing, int | float | np.number) and not 0 <= smoothing < np.inf:
+        raise InputError(f"smoothing must be a finite number, 0 or more, not {smoothing}")

@@ -1,0 +1,241 @@
+"""The distributions p(x | y) of one token given its label, which naive Bayes and the HMM share.
+
+Each is an exponential family: log p(x | y) = statistics(x) . weights[:, y] + bias[y]. So each has the same methods:
+
+- `log_prob(inputs, mask)`: log p(x | y) for every label, `[..., labels]`;
+- `statistics(inputs, mask)` and `linear()`: the two sides of that formula;
+- `fit(inputs, posteriors, mask, smoothing)`: the estimate where a token counts `posteriors[..., y]` times for label y;
+- `sample(key, labels)`.
+
+The arrays are `[attributes, labels]`. They are normalised when used, so a gradient step leaves a valid distribution.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, ArrayLike, Float
+
+from jcrf._errors import InputError, suggestion
+from jcrf.features import Attributes
+from jcrf.models._counting import count, frequencies, safe_scores, values_of, with_values
+from jcrf.models._labels import log_softmax, masked
+from jcrf.models._linear import Inputs, scores
+
+Mask = ArrayLike | None
+Table = Float[Array, "attributes labels"]
+Linear = tuple[Table, Float[Array, " labels"]]
+
+_VARIANCE_FLOOR = 1e-9
+
+
+class Multinomial(NamedTuple):
+    """Counts x, as draws from one urn, in a given order: p(x | y) = prod_i softmax(logits[:, y])_i ^ x_i."""
+
+    logits: Table
+
+    def statistics(self, inputs: Inputs, mask: Mask = None) -> Inputs:
+        values = values_of(inputs, mask)
+        return with_values(inputs, jnp.where(values < 0, jnp.nan, values))
+
+    def linear(self) -> Linear:
+        return log_softmax(self.logits, 0), jnp.zeros_like(self.logits, shape=self.logits.shape[1])
+
+    def log_prob(self, inputs: Inputs, mask: Mask = None) -> Array:
+        return safe_scores(self.linear()[0], self.statistics(inputs, mask))
+
+    def fit(self, inputs: Inputs, posteriors: Array, mask: Mask, smoothing: ArrayLike) -> "Multinomial":
+        return self._from_counts(count(self.statistics(inputs, mask), posteriors, self.logits), smoothing)
+
+    def _from_counts(self, counts: Table, smoothing: ArrayLike) -> "Multinomial":
+        return Multinomial(frequencies(counts, self.logits, smoothing, lambda x: x.sum(0)))
+
+    def sample(self, key: Array, labels: Array, draws: int = 1) -> Array:
+        return jax.random.multinomial(key, draws, jnp.exp(self.linear()[0]).T[labels])
+
+
+class Bernoulli(NamedTuple):
+    """Each attribute is present (its value is above 0) or absent: p(i is present | y) = sigmoid(logits[i, y])."""
+
+    logits: Table
+
+    def statistics(self, inputs: Inputs, mask: Mask = None) -> Inputs:
+        values = values_of(inputs, mask)
+        present = jnp.where(jnp.isnan(values), jnp.nan, values > 0)
+        if not isinstance(inputs, Attributes):
+            return present
+        ids, present = lax.sort((jnp.asarray(inputs.ids), present), num_keys=2)
+        return Attributes(ids, jnp.where(jnp.diff(ids, append=ids[..., -1:] + 1) != 0, present, 0), inputs.mask)
+
+    def linear(self) -> Linear:
+        return self.logits, jax.nn.log_sigmoid(-self.logits).sum(0)
+
+    def log_prob(self, inputs: Inputs, mask: Mask = None) -> Array:
+        present, needed = self.statistics(inputs, mask), self.logits == jnp.inf
+        absent = jax.nn.log_sigmoid(jnp.where(needed, jnp.inf, -self.logits)).sum(0)
+        total = safe_scores(jnp.where(needed, 0, self.logits), present) + absent
+        return jnp.where(scores(needed.astype(total.dtype), present) < needed.sum(0), -jnp.inf, total)
+
+    def fit(self, inputs: Inputs, posteriors: Array, mask: Mask, smoothing: ArrayLike) -> "Bernoulli":
+        totals = posteriors.reshape(-1, posteriors.shape[-1]).sum(0)
+        return self._from_counts(count(self.statistics(inputs, mask), posteriors, self.logits), totals, smoothing)
+
+    def _from_counts(self, counts: Table, totals: Array, smoothing: ArrayLike) -> "Bernoulli":
+        logits = jnp.log(counts + smoothing) - jnp.log(jnp.maximum(totals - counts, 0) + smoothing)
+        return Bernoulli(jnp.where(jnp.isinf(self.logits) | (totals + smoothing == 0), self.logits, logits))
+
+    def sample(self, key: Array, labels: Array) -> Array:
+        return jax.random.bernoulli(key, jax.nn.sigmoid(self.logits).T[labels])
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Categorical:
+    """Integer symbols: one a token, `[...]`, or, where `sizes` is a tuple, several independent ones, `[..., slots]`.
+
+    `logits` has a row for each symbol, slot after slot; `sizes` defaults to all of them. A negative symbol is missing,
+    and is summed out. With `unseen`, each slot's last symbol stands for all that training did not see: it takes any
+    larger symbol, and `fit` gives it the count of the symbols that occurred once, as Good and Turing did.
+    `Attributes` name rows of `logits` directly.
+    """
+
+    logits: Table
+    sizes: tuple[int, ...] | None = field(default=None, metadata={"static": True})
+    unseen: bool = field(default=False, metadata={"static": True})
+
+    @property
+    def _sizes(self) -> np.ndarray:
+        if self.sizes is not None and sum(self.sizes) != len(self.logits):
+            raise InputError(f"logits has shape {self.logits.shape}, but sizes {self.sizes} need a row for each symbol")
+        return np.array([len(self.logits)] if self.sizes is None else self.sizes)
+
+    def _by_slot(self, table: Table, largest: bool = False) -> Table:
+        """The sum, or the maximum, of each slot's rows, repeated for each of them."""
+        if len(sizes := self._sizes) == 1:
+            return table.max(0) if largest else table.sum(0)
+        slots = np.repeat(np.arange(len(sizes)), sizes)
+        reduce = jax.ops.segment_max if largest else jax.ops.segment_sum
+        return reduce(table, slots, len(sizes), indices_are_sorted=True)[slots]
+
+    def statistics(self, inputs: Inputs, mask: Mask = None) -> Attributes:
+        if isinstance(inputs, Attributes):
+            return inputs._replace(values=values_of(inputs, mask))
+        symbols, sizes = jnp.asarray(inputs), self._sizes
+        if jnp.issubdtype(symbols.dtype, jnp.inexact):
+            raise InputError(f"categorical inputs must be integer symbols or Attributes, not {symbols.dtype}")
+        if self.sizes is not None and symbols.shape[-1:] != sizes.shape:
+            raise InputError(f"inputs have shape {symbols.shape}, but sizes {self.sizes} need (..., {len(sizes)})")
+        symbols = (symbols[..., None] if self.sizes is None else symbols).astype(int)
+        values = jnp.where((symbols < sizes) | self.unseen, symbols >= 0, jnp.nan)
+        return Attributes(jnp.clip(symbols, 0, sizes - 1) + sizes.cumsum() - sizes, masked(values, mask), mask)
+
+    def linear(self) -> Linear:
+        logits = self.logits - self._by_slot(lax.stop_gradient(self.logits), largest=True)
+        return logits - jnp.log(self._by_slot(jnp.exp(logits))), jnp.zeros_like(logits[0])
+
+    def log_prob(self, inputs: Inputs, mask: Mask = None) -> Array:
+        return safe_scores(self.linear()[0], self.statistics(inputs, mask))
+
+    def fit(self, inputs: Inputs, posteriors: Array, mask: Mask, smoothing: ArrayLike) -> "Categorical":
+        return self._from_counts(count(self.statistics(inputs, mask), posteriors, self.logits), smoothing)
+
+    def _from_counts(self, counts: Table, smoothing: ArrayLike) -> "Categorical":
+        if self.unseen:
+            last = jnp.zeros((len(counts), 1), bool).at[self._sizes.cumsum() - 1].set(True)
+            once = counts.sum(1, keepdims=True) < 1.5  # expected counts sum to 1 only up to rounding
+            counts += last * self._by_slot(counts * (once & ~last))
+        return replace(self, logits=frequencies(counts, self.logits, smoothing, self._by_slot))
+
+    def sample(self, key: Array, labels: Array) -> Array:
+        def draw(key: Array, table: Table) -> Array:
+            each = jax.vmap(lambda p: jax.random.choice(key, len(p), labels.shape, p=p), 1)(table)
+            return jnp.take_along_axis(each, labels[None], 0)[0]
+
+        tables = jnp.split(jnp.exp(self.linear()[0]), self._sizes.cumsum()[:-1])
+        symbols = list(map(draw, jax.random.split(key, len(tables)), tables))
+        return symbols[0] if self.sizes is None else jnp.stack(symbols, -1)
+
+
+class Gaussian(NamedTuple):
+    """Real vectors with independent dimensions: x_i | y ~ N(means[i, y], exp(log_variances[i, y])).
+
+    In `fit`, smoothing is a number of imagined tokens with the whole data's variance. A billionth of the largest of
+    those variances is added too, so that a constant dimension keeps a density.
+    """
+
+    means: Table
+    log_variances: Table
+
+    def _vectors(self, inputs: Inputs, mask: Mask) -> Array:
+        if isinstance(inputs, Attributes):
+            return scores(jnp.eye(len(self.means)), inputs, mask)
+        if (vectors := values_of(inputs, mask)).shape[-1:] != self.means.shape[:1]:
+            raise InputError(f"inputs have shape {vectors.shape}, but means have shape {self.means.shape}")
+        return vectors.astype(jnp.result_type(vectors, self.means))
+
+    def statistics(self, inputs: Inputs, mask: Mask = None) -> Array:
+        vectors = self._vectors(inputs, mask)
+        return jnp.concatenate([vectors, vectors**2], -1)
+
+    def linear(self) -> Linear:
+        precisions = jnp.exp(-self.log_variances)
+        bias = -(self.means**2 * precisions + self.log_variances + jnp.log(2 * jnp.pi)).sum(0) / 2
+        return jnp.concatenate([self.means * precisions, -precisions / 2]), bias
+
+    def log_prob(self, inputs: Inputs, mask: Mask = None) -> Array:
+        vectors = self._vectors(inputs, mask)
+
+        def of_label(label: Gaussian) -> Array:  # not `linear`, whose terms cancel where the means are large
+            squares = (vectors - label.means) ** 2 * jnp.exp(-label.log_variances)
+            return -(squares + label.log_variances + jnp.log(2 * jnp.pi)).sum(-1) / 2
+
+        return jnp.moveaxis(lax.map(of_label, jax.tree.map(jnp.transpose, self)), 0, -1)
+
+    def fit(self, inputs: Inputs, posteriors: Array, mask: Mask, smoothing: ArrayLike) -> "Gaussian":
+        dimensions, num_labels = self.means.shape
+        vectors = jnp.broadcast_to(self._vectors(inputs, mask), (*posteriors.shape[:-1], dimensions))
+        vectors, posteriors = vectors.reshape(-1, dimensions), posteriors.reshape(-1, num_labels)
+
+        def moments(weights: Array) -> tuple[Array, Array]:
+            shares = weights / jnp.where(weights.sum() == 0, 1, weights.sum())
+            origin = vectors[shares.argmax()]  # makes the mean of a constant dimension exact
+            mean = origin + jnp.dot(shares, vectors - origin, precision="highest")
+            return mean, jnp.dot(shares, (vectors - mean) ** 2, precision="highest")
+
+        means, variances = (each.T for each in lax.map(moments, posteriors.T))
+        totals, overall = posteriors.sum(0), moments(posteriors.sum(1))[1][:, None]
+        floor = _VARIANCE_FLOOR * jnp.where(overall.max() == 0, 1, overall.max())
+        variances = (totals * variances + smoothing * overall) / (totals + smoothing) + floor
+        return jax.tree.map(
+            lambda old, new: jnp.where(totals == 0, old, new), self, Gaussian(means, jnp.log(variances))
+        )
+
+    def sample(self, key: Array, labels: Array) -> Array:
+        means = self.means.T[labels]
+        return means + jnp.exp(self.log_variances / 2).T[labels] * jax.random.normal(key, means.shape, means.dtype)
+
+
+Distribution = Multinomial | Bernoulli | Categorical | Gaussian
+
+
+def initial(name: str, size: int | Sequence[int], num_labels: int, unseen: bool, key: Array | None) -> Distribution:
+    """The distribution of that name: the same for every label, or, with a key, different at random."""
+    names = "multinomial", "bernoulli", "categorical", "gaussian"
+    if name not in names:
+        raise InputError(f"unknown distribution {name!r}; {suggestion(name, names)}")
+    if name != "categorical" and (unseen or np.ndim(size)):
+        raise InputError(
+            f"unseen, and a number of symbols for each slot, need the categorical distribution, not {name}"
+        )
+    sizes = tuple(int(each) + unseen for each in np.atleast_1d(size))
+    shape = sum(sizes), num_labels
+    table = jnp.zeros(shape) if key is None else jax.random.normal(key, shape)
+    if name == "categorical":
+        return Categorical(table, sizes if np.ndim(size) else None, unseen)
+    if name == "gaussian":
+        return Gaussian(table, jnp.zeros(shape))
+    return Multinomial(table) if name == "multinomial" else Bernoulli(table)

@@ -1,0 +1,70 @@
+"""The counts from which a Markov chain of labels is estimated: observed ones, and expected ones."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, ArrayLike, Float, Int
+
+from jcrf import chain
+from jcrf.chain._exact import advance, normalize
+from jcrf.chain._lattice import Lattice, Position, each_sequence
+from jcrf.models._counting import frequencies, weighted
+from jcrf.models._labels import masked, one_hot
+
+
+class Counts(NamedTuple):
+    """`[..., time, labels]`, `[labels]` and `[labels, labels]`, on the device or on the host."""
+
+    labels: Any
+    start: Any
+    transitions: Any
+
+
+def observed(labels: Int[Array, "*batch time"], num_labels: int, mask: Array | None, weights: Array | None) -> Counts:
+    """The counts of the known labels, and of the steps between two known ones."""
+    labels, kept = jnp.broadcast_arrays(labels, True if mask is None else jnp.asarray(mask, bool))
+    time, axis = jnp.arange(labels.shape[-1]), labels.ndim - 1
+    before = jnp.where(time > 0, jnp.roll(lax.cummax(jnp.where(kept, time, -1), axis), 1, axis), -1)
+    previous = jnp.where(before >= 0, jnp.take_along_axis(labels, before, axis), num_labels)
+    given = weighted(one_hot(labels, num_labels, kept), weights, 2)
+    pairs = jax.ops.segment_sum(given.reshape(-1, num_labels), previous.ravel(), num_labels + 1)
+    return Counts(given, pairs[-1], pairs[:-1])
+
+
+@jax.jit
+def expected(paths: chain.Chain, weights: Array | None) -> tuple[Float[Array, ""], Counts]:
+    """The weighted sum of log Z, and the expected counts, which are its gradient."""
+
+    def total(scores: Counts) -> Array:
+        each = chain.log_partition(
+            replace(paths, emissions=scores.labels, start=scores.start, transitions=scores.transitions)
+        )
+        terms = weighted(each, weights, 0)
+        return (terms if weights is None else jnp.where(weights == 0, 0, terms)).sum()
+
+    positions = jnp.broadcast_shapes(paths.emissions.shape[:-1], () if paths.mask is None else paths.mask.shape)
+    emissions = jnp.broadcast_to(paths.emissions, (*positions, len(paths.start)))
+    return jax.value_and_grad(total)(Counts(emissions, paths.start, paths.transitions))
+
+
+def estimate(counts: Counts, start: Array, transitions: Array, smoothing: ArrayLike) -> tuple[Array, Array]:
+    """log p(first label) and log p(next | previous), from counts and the old values of both."""
+    start = frequencies(counts.start, start, smoothing, jnp.sum)
+    return start, frequencies(counts.transitions, transitions, smoothing, lambda x: x.sum(1, keepdims=True))
+
+
+@jax.jit
+def filtered(paths: chain.Chain) -> Float[Array, "*batch time label"]:
+    """The forward pass alone, normalised at each position."""
+
+    def one(lattice: Lattice) -> Array:
+        def step(alpha: Array, at: Position) -> tuple[Array, Array]:
+            alpha, _ = advance(lattice, alpha, at)
+            return alpha, normalize(jnp.exp(alpha))
+
+        return masked(lax.scan(step, lattice.origin, lattice.positions)[1], lattice.kept)
+
+    return each_sequence(one, paths)

@@ -1,0 +1,207 @@
+"""The hidden Markov model: naive Bayes at each position, with each label drawn from the one before.
+
+p(x, y) = p(y_1) p(x_1 | y_1) prod_t p(y_t | y_t-1) p(x_t | y_t)
+
+`potentials` gives a `Chain` whose score is log p(x, y), so `jcrf.chain` does the inference: `marginals` are the
+posteriors, `viterbi` is the best path, and `sample` draws from p(y | x).
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, ArrayLike, Float, Int
+
+from jcrf import chain
+from jcrf.models import _markov, chain_crf
+from jcrf.models._counting import check_smoothing
+from jcrf.models._distributions import Categorical, Distribution, Gaussian, initial
+from jcrf.models._labels import checked, clamp, log_softmax
+from jcrf.models._linear import Inputs, mask_of
+
+__all__ = [
+    "Categorical",
+    "Gaussian",
+    "Params",
+    "baum_welch",
+    "filtered",
+    "fit",
+    "init",
+    "log_joint",
+    "log_likelihood",
+    "log_prob",
+    "loss",
+    "potentials",
+    "sample",
+    "to_chain_crf",
+]
+
+Labels = Int[ArrayLike, "*batch time"]
+
+
+class Params(NamedTuple):
+    """Log-probabilities, which are normalised when used. `-inf` is a structural zero: estimation keeps it."""
+
+    start: Float[Array, " labels"]
+    transitions: Float[Array, "labels labels"]
+    """`[previous, next]`."""
+    emissions: Distribution
+    """p(x_t | y_t): any of naive Bayes's distributions."""
+
+
+def init(
+    num_attributes: int | Sequence[int],
+    num_labels: int,
+    *,
+    distribution: str = "categorical",
+    unseen: bool = False,
+    key: Array | None = None,
+) -> Params:
+    """A uniform model. The arguments are those of `naive_bayes.init`.
+
+    With a `key` the emissions are random, which Baum-Welch needs to tell the labels apart where none is given.
+    """
+    emissions = initial(distribution, num_attributes, num_labels, unseen, key)
+    return Params(jnp.zeros(num_labels), jnp.zeros((num_labels, num_labels)), emissions)
+
+
+def potentials(params: Params, inputs: Inputs, *, mask: ArrayLike | None = None) -> chain.Chain:
+    """The chain whose score is log p(x, y)."""
+    mask = mask_of(inputs, mask)
+    emissions = params.emissions.log_prob(inputs, mask)
+    return chain.Chain(emissions, log_softmax(params.transitions), start=log_softmax(params.start), mask=mask)
+
+
+def log_likelihood(params: Params, inputs: Inputs, *, mask: ArrayLike | None = None) -> Float[Array, " *batch"]:
+    """log p(inputs), with the labels summed out.
+
+    >>> round(float(jnp.exp(log_likelihood(init(2, 5), jnp.array([0, 1, 1])))), 3)
+    0.125
+    """
+    return chain.log_partition(potentials(params, inputs, mask=mask))
+
+
+def _given(params: Params, inputs: Inputs, labels: Labels | None, mask: ArrayLike | None) -> chain.Chain:
+    """The chain of the paths that agree with the known labels."""
+    paths = potentials(params, inputs, mask=mask)
+    return paths if labels is None else replace(paths, emissions=clamp(paths.emissions, labels))
+
+
+def log_joint(
+    params: Params, inputs: Inputs, labels: Labels, *, mask: ArrayLike | None = None
+) -> Float[Array, " *batch"]:
+    """log p(inputs, labels). A negative label is unknown, and is summed out."""
+    return chain.log_partition(_given(params, inputs, labels, mask))
+
+
+def log_prob(
+    params: Params, inputs: Inputs, labels: Labels, *, mask: ArrayLike | None = None
+) -> Float[Array, " *batch"]:
+    """log p(labels | inputs). A negative label is unknown, and is summed out."""
+    return chain.log_prob(potentials(params, inputs, mask=mask), labels)
+
+
+def loss(params: Params, inputs: Inputs, labels: Labels, *, mask: ArrayLike | None = None) -> Float[Array, ""]:
+    """The sum of -log p(labels | inputs). `fit` does not minimise this: it maximises the sum of `log_joint`."""
+    return -log_prob(params, inputs, labels, mask=mask).sum()
+
+
+def filtered(params: Params, inputs: Inputs, *, mask: ArrayLike | None = None) -> Float[Array, "*batch time labels"]:
+    """p(y_t | x_1..t) at each position: 0 under the mask, and from the first impossible input on."""
+    return _markov.filtered(potentials(params, inputs, mask=mask))
+
+
+@partial(jax.jit, static_argnames=("length", "num_samples"))
+def sample(key: Array, params: Params, length: int, num_samples: int | None = None) -> tuple[Array, Array]:
+    """Draw `(inputs, labels)` from p(x, y): one sequence, or `num_samples` of them along a first axis."""
+    first, second = jax.random.split(key)
+    blank = jnp.zeros((length, len(params.start)), params.start.dtype)
+    prior = chain.Chain(blank, log_softmax(params.transitions), start=log_softmax(params.start))
+    labels = chain.sample(first, prior, num_samples)
+    return params.emissions.sample(second, labels), labels
+
+
+def fit(
+    params: Params,
+    inputs: Inputs,
+    labels: Labels,
+    *,
+    mask: ArrayLike | None = None,
+    weights: Float[ArrayLike, " *batch"] | None = None,
+    smoothing: ArrayLike = 1.0,
+) -> Params:
+    """Estimate by counting first labels, transitions and emissions, with `smoothing` added to each count.
+
+    `params` gives the distribution and the sizes, and what it forbids stays forbidden. A sequence counts `weights`
+    times. Unknown labels are skipped, which makes this a start for `baum_welch`.
+
+    >>> params = fit(init(3, 2), jnp.array([0, 1, 2, 0, 1]), jnp.array([0, 0, 1, 0, 1]), smoothing=0)
+    >>> round(float(jnp.exp(params.transitions[0, 1])), 3)
+    0.667
+    """
+    check_smoothing(smoothing)
+    return _fit(params, inputs, labels, mask_of(inputs, mask), weights, smoothing)
+
+
+@jax.jit
+def _fit(
+    params: Params, inputs: Inputs, labels: Array, mask: Array | None, weights: Array | None, smoothing: Array
+) -> Params:
+    *positions, num_labels = jax.eval_shape(potentials, params, inputs).emissions.shape
+    counts = _markov.observed(checked(labels, tuple(positions)), num_labels, mask, weights)
+    return _maximize(params, inputs, counts, mask, smoothing)
+
+
+def _maximize(params: Params, inputs: Inputs, counts: _markov.Counts, mask: Array | None, smoothing: Array) -> Params:
+    start, transitions = _markov.estimate(counts, params.start, params.transitions, smoothing)
+    return Params(start, transitions, params.emissions.fit(inputs, counts.labels, mask, smoothing))
+
+
+def baum_welch(
+    params: Params,
+    inputs: Inputs,
+    labels: Labels | None = None,
+    *,
+    mask: ArrayLike | None = None,
+    weights: Float[ArrayLike, " *batch"] | None = None,
+    smoothing: ArrayLike = 0.0,
+    num_steps: int = 1,
+) -> tuple[Params, Float[Array, " num_steps"]]:
+    """Expectation-maximisation: `fit` again and again, on the counts that the last model expects.
+
+    `labels` may be absent, or negative where unknown. Returns the new parameters, and the sum of
+    log p(inputs, known labels) before each step, which with no smoothing never falls. A sequence that the model
+    forbids counts for nothing, and makes that sum `-inf`.
+    """
+    check_smoothing(smoothing)
+    return _baum_welch(params, inputs, labels, mask_of(inputs, mask), weights, smoothing, num_steps)
+
+
+@partial(jax.jit, static_argnames="num_steps")
+def _baum_welch(
+    params: Params,
+    inputs: Inputs,
+    labels: Array | None,
+    mask: Array | None,
+    weights: Array | None,
+    smoothing: Array,
+    num_steps: int,
+) -> tuple[Params, Array]:
+    def step(params: Params, _: None = None) -> tuple[Params, Array]:
+        total, counts = _markov.expected(_given(params, inputs, labels, mask), weights)
+        return _maximize(params, inputs, counts, mask, smoothing), total
+
+    promoted = jax.tree.map(lambda old, new: old.astype(new.dtype), params, jax.eval_shape(step, params)[0])
+    return lax.scan(step, promoted, length=num_steps)
+
+
+def to_chain_crf(params: Params) -> chain_crf.Params:
+    """The CRF that gives the same p(y | x) from `params.emissions.statistics(inputs)`. Its log Z is log p(x)."""
+    weights, bias = params.emissions.linear()
+    steps = jnp.zeros((0, len(bias), len(bias)), bias.dtype)
+    start, transitions = log_softmax(params.start), log_softmax(params.transitions)
+    return chain_crf.Params(weights, bias, transitions, start, jnp.zeros_like(bias), steps)

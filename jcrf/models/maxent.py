@@ -1,0 +1,99 @@
+"""Maximum entropy, or multinomial logistic regression: one label at a time.
+
+p(y | x) = exp(x . weights[:, y] + bias[y]) / Z(x)
+
+or, with your own feature functions, p(y | x) = exp(sum_k weights[k] f_k(x, y)) / Z(x). Inputs are `Attributes`, dense
+`[..., attributes]`, or what `tabulate` gives. Every leading axis is a batch axis, so in a sequence each position stands
+alone.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, Int
+
+from jcrf.models._functions import Expectations, Features, Function, evaluate, values_for
+from jcrf.models._labels import checked, log_conditional, log_softmax, masked, one_hot
+from jcrf.models._linear import Inputs, mask_of, scores
+
+__all__ = ["Params", "entropy", "expectations", "init", "log_prob", "loss", "potentials", "tabulate"]
+
+
+class Params(NamedTuple):
+    weights: Float[Array, "attributes labels"] | Float[Array, " features"]
+    bias: Float[Array, " labels"] | None = None
+
+
+def init(num_attributes: int, num_labels: int | None = None) -> Params:
+    """All zeros. Without `num_labels`, there is one weight for each of that many feature functions, and no bias."""
+    if num_labels is None:
+        return Params(jnp.zeros(num_attributes))
+    return Params(jnp.zeros((num_attributes, num_labels)), jnp.zeros(num_labels))
+
+
+def tabulate(functions: Function | Sequence[Function], x: Any, num_labels: int) -> Features:
+    """The inputs for feature functions f(x, y): their values `[labels, features]` at one example. `vmap` it for more.
+
+    >>> tabulate([lambda x, y: x * y, lambda x, y: y == 0], 0.5, 3).values.tolist()
+    [[0.0, 1.0], [0.5, 0.0], [1.0, 0.0]]
+    """
+    return Features(jax.vmap(lambda y: evaluate(functions, x, y))(jnp.arange(num_labels)))
+
+
+def potentials(
+    params: Params, inputs: Inputs | Features, *, mask: ArrayLike | None = None
+) -> Float[Array, "*batch labels"]:
+    """The score of each label. `softmax` of these is p(y | x), and `argmax` is the prediction."""
+    if isinstance(inputs, Features) or jnp.ndim(params.weights) == 1:
+        mask = None if mask is None else jnp.asarray(mask)[..., None]
+        total = scores(params.weights, values_for(params.weights, inputs), mask)
+    else:
+        total = scores(params.weights, inputs, mask)
+    return total if params.bias is None else total + params.bias
+
+
+def _kept(inputs: Inputs | Features, mask: ArrayLike | None) -> ArrayLike | None:
+    return mask if isinstance(inputs, Features) else mask_of(inputs, mask)
+
+
+def log_prob(
+    params: Params, inputs: Inputs | Features, labels: Int[ArrayLike, " *batch"], *, mask: ArrayLike | None = None
+) -> Float[Array, " *batch"]:
+    """log p(label | input) for each example: 0 where it is masked, or the label is negative, which means unknown.
+
+    >>> jnp.exp(log_prob(init(5, 4), jnp.ones((2, 5)), jnp.array([3, -1]))).tolist()
+    [0.25, 1.0]
+    """
+    return log_conditional(potentials(params, inputs, mask=mask), labels, _kept(inputs, mask))
+
+
+def loss(
+    params: Params, inputs: Inputs | Features, labels: Int[ArrayLike, " *batch"], *, mask: ArrayLike | None = None
+) -> Float[Array, ""]:
+    """The sum of -log p(label | input), with no penalty."""
+    return -log_prob(params, inputs, labels, mask=mask).sum()
+
+
+def expectations(
+    params: Params, inputs: Inputs | Features, labels: Int[ArrayLike, " *batch"], *, mask: ArrayLike | None = None
+) -> Expectations[Params]:
+    """`(empirical, model)`: sum_n f(x_n, y_n) and sum_n sum_y p(y | x_n) f(x_n, y), over the labelled examples.
+
+    Both have the shape of the parameters. The gradient of `loss` is the second minus the first.
+
+    >>> [each.bias.tolist() for each in expectations(init(1, 2), jnp.ones((4, 1)), jnp.array([0, 0, 0, 1]))]
+    [[3.0, 1.0], [2.0, 2.0]]
+    """
+    each, sum_features = jax.vjp(lambda params: potentials(params, inputs, mask=mask), params)
+    given = one_hot(checked(labels, each.shape[:-1]), each.shape[-1], _kept(inputs, mask)).astype(each.dtype)
+    expected = jnp.exp(log_softmax(each)) * given.sum(-1, keepdims=True)
+    return Expectations(*sum_features(given), *sum_features(expected))
+
+
+def entropy(params: Params, inputs: Inputs | Features, *, mask: ArrayLike | None = None) -> Float[Array, " *batch"]:
+    """-sum_y p(y | x) log p(y | x) for each example, and 0 under the mask. Its mean is the conditional entropy."""
+    log_probs = log_softmax(potentials(params, inputs, mask=mask))
+    terms = -jnp.exp(log_probs) * jnp.where(log_probs == -jnp.inf, 0, log_probs)
+    return masked(terms, _kept(inputs, mask)).sum(-1)

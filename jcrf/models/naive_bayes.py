@@ -1,0 +1,117 @@
+"""Naive Bayes: draw a label, then each attribute independently.
+
+p(x, y) = p(y) prod_i p(x_i | y)
+
+Every leading axis of the inputs is a batch axis, so in a sequence each position stands alone.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, Int
+
+from jcrf.models import maxent
+from jcrf.models._counting import check_smoothing, frequencies, weighted
+from jcrf.models._distributions import Bernoulli, Categorical, Distribution, Gaussian, Multinomial, initial
+from jcrf.models._labels import checked, clamp, log_conditional, log_softmax, log_total, masked, one_hot
+from jcrf.models._linear import Inputs, mask_of
+
+__all__ = [
+    "Bernoulli",
+    "Categorical",
+    "Gaussian",
+    "Multinomial",
+    "Params",
+    "fit",
+    "init",
+    "log_joint",
+    "log_prob",
+    "loss",
+    "potentials",
+    "to_maxent",
+]
+
+
+class Params(NamedTuple):
+    prior: Float[Array, " labels"]
+    """log p(y), up to a constant."""
+    emissions: Distribution
+    """p(x | y)."""
+
+
+def init(
+    num_attributes: int | Sequence[int], num_labels: int, *, distribution: str = "multinomial", unseen: bool = False
+) -> Params:
+    """A model in which all labels are alike, for `fit` to start from.
+
+    `distribution` is `multinomial`, `bernoulli`, `categorical` or `gaussian`. For `categorical`, `num_attributes` is
+    the number of symbols, or one such number for each slot of a token, and `unseen` adds a symbol for all others.
+    """
+    return Params(jnp.zeros(num_labels), initial(distribution, num_attributes, num_labels, unseen, None))
+
+
+def potentials(params: Params, inputs: Inputs, *, mask: ArrayLike | None = None) -> Float[Array, "*batch labels"]:
+    """log p(x, y) for every label. `softmax` of these is p(y | x), and `argmax` is the prediction."""
+    mask = mask_of(inputs, mask)
+    return log_softmax(params.prior) + masked(params.emissions.log_prob(inputs, mask), mask)
+
+
+def log_joint(
+    params: Params, inputs: Inputs, labels: Int[ArrayLike, " *batch"], *, mask: ArrayLike | None = None
+) -> Float[Array, " *batch"]:
+    """log p(input, label) for each example. A negative label is summed out, which gives log p(input)."""
+    return log_total(clamp(potentials(params, inputs, mask=mask), labels), mask_of(inputs, mask))
+
+
+def log_prob(
+    params: Params, inputs: Inputs, labels: Int[ArrayLike, " *batch"], *, mask: ArrayLike | None = None
+) -> Float[Array, " *batch"]:
+    """log p(label | input) for each example: 0 where it is masked, or the label is negative, which means unknown."""
+    return log_conditional(potentials(params, inputs, mask=mask), labels, mask_of(inputs, mask))
+
+
+def loss(
+    params: Params, inputs: Inputs, labels: Int[ArrayLike, " *batch"], *, mask: ArrayLike | None = None
+) -> Float[Array, ""]:
+    """The sum of -log p(label | input). `fit` does not minimise this: it maximises the sum of `log_joint`."""
+    return -log_prob(params, inputs, labels, mask=mask).sum()
+
+
+def fit(
+    params: Params,
+    inputs: Inputs,
+    labels: Int[ArrayLike, " *batch"],
+    *,
+    mask: ArrayLike | None = None,
+    weights: Float[ArrayLike, " *batch"] | None = None,
+    smoothing: ArrayLike = 1.0,
+) -> Params:
+    """Estimate by counting, with `smoothing` added to each count of an attribute. The prior is not smoothed.
+
+    `params` gives the distribution and the sizes, and what it forbids stays forbidden. An example counts `weights`
+    times, and not at all if its label is unknown.
+
+    >>> params = fit(init(2, 2), jnp.array([[3, 0], [0, 1]]), jnp.array([0, 1]))
+    >>> [round(p, 3) for p in jnp.exp(params.emissions.logits[:, 0]).tolist()]
+    [0.8, 0.2]
+    """
+    check_smoothing(smoothing)
+    return _fit(params, inputs, labels, mask_of(inputs, mask), weights, smoothing)
+
+
+@jax.jit
+def _fit(
+    params: Params, inputs: Inputs, labels: Array, mask: Array | None, weights: Array | None, smoothing: Array
+) -> Params:
+    *positions, num_labels = jax.eval_shape(potentials, params, inputs).shape
+    given = weighted(one_hot(checked(labels, tuple(positions)), num_labels, mask), weights, 1)
+    prior = frequencies(given.reshape(-1, num_labels).sum(0), params.prior, 0, jnp.sum)
+    return Params(prior, params.emissions.fit(inputs, given, mask, smoothing))
+
+
+def to_maxent(params: Params) -> maxent.Params:
+    """The maximum entropy model that gives the same p(y | x) from `params.emissions.statistics(inputs)`."""
+    weights, bias = params.emissions.linear()
+    return maxent.Params(weights, bias + log_softmax(params.prior))
