@@ -29,13 +29,13 @@ def at_any_line(text: str, continued: bool) -> int:
 def regroup(pieces: Iterable[Block], cut: Cut) -> Iterator[Block]:
     """Yield whole sequences without waiting for more input, and refuse one that does not end."""
     held: list[str] = []
-    line, lines, size, source = 1, 0, 0, ""
+    line, lines, size, source, first = 0, 0, 0, "", True
     for piece in pieces:
-        source, end = piece.source, cut(piece.text, bool(held))
+        source, line, end = piece.source, line or piece.first_line, cut(piece.text, bool(held))
         if end:
             text = "".join([*held, piece.text[:end]])
-            yield Block(text, source, line, opens_file=line == 1)
-            held, line, lines, size = [], line + text.count("\n"), 0, 0
+            yield Block(text, source, line, opens_file=first)
+            held, line, lines, size, first = [], line + text.count("\n"), 0, 0, False
         if rest := piece.text[end:]:
             held.append(rest)
             lines, size = lines + rest.count("\n"), size + len(rest)
@@ -46,4 +46,4 @@ def regroup(pieces: Iterable[Block], cut: Cut) -> Iterator[Block]:
                 "separate the sentences with blank lines or, in a table, close the quotation mark"
             )
     if held:
-        yield Block("".join(held), source, line, opens_file=line == 1)
+        yield Block("".join(held), source, line, opens_file=first)

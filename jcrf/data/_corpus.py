@@ -50,8 +50,8 @@ class Corpus:
         if len(self) and self.lengths.max() > MAX_LENGTH:
             longest = int(self.lengths.argmax())
             raise InputError(
-                f"{self.where(self.starts[longest])}: a sequence of {self.lengths[longest]:,} tokens is past the limit "
-                f"of {MAX_LENGTH:,}; separate the sentences"
+                f"{self.where(self.starts[longest])}: the sequence is past the limit of {MAX_LENGTH:,} tokens; "
+                "separate the sentences"
             )
 
     def __len__(self) -> int:

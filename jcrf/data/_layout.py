@@ -77,6 +77,13 @@ def with_columns(corpus: Corpus, named: Mapping[str, Sequence[str]]) -> Corpus:
     return replace(corpus, columns=inputs, token_labels=named.get("label"), weights=weights)
 
 
+def gather_labels(labels: Sequence[str | None], corpus: Corpus, labelled: bool, hint: str = "") -> list[str] | None:
+    """A missing label is an error in data that must be `labelled`, and otherwise unknown."""
+    if labelled and None in labels:
+        raise InputError(f"{corpus.where(labels.index(None))}: has no label{hint}; write {UNKNOWN} for an unknown one")
+    return [label or UNKNOWN for label in labels] if any(labels) else None
+
+
 def to_float(text: str) -> float:
     """The number, or NaN."""
     try:

@@ -4,12 +4,12 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from functools import cache
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 
 from jcrf._errors import InputError
-from jcrf.data._corpus import Corpus, flatten
+from jcrf.data._corpus import MAX_LENGTH, Corpus, flatten
 
 _UNSPACED = (
     "\u0e00-\u0fff"  # Thai, Lao, Tibetan
@@ -40,8 +40,9 @@ def _word() -> re.Pattern[str]:
 
 
 def token_spans(text: str, characters: bool = False) -> list[tuple[int, int]]:
-    """Where each token begins and ends."""
-    return [match.span() for match in (_CHARACTER if characters else _word()).finditer(text)]
+    """Where each token begins and ends. It stops once there are too many for a `Corpus` to accept."""
+    matches = (_CHARACTER if characters else _word()).finditer(text)
+    return [match.span() for match in islice(matches, MAX_LENGTH + 1)]
 
 
 def from_texts(texts: Sequence[str], characters: bool = False, column: str = "word") -> Corpus:
@@ -55,11 +56,20 @@ def from_texts(texts: Sequence[str], characters: bool = False, column: str = "wo
     texts = texts if isinstance(texts, str) else list(texts)
     if isinstance(texts, str) or not all(isinstance(text, str) for text in texts):
         raise InputError("texts must be a list of strings, such as ['New York is large.']")
+    return from_lines(texts, None, "the texts", characters, column)
+
+
+def from_lines(
+    texts: Sequence[str], lines: Sequence[int] | None, source: str, characters: bool = False, column: str = "word"
+) -> Corpus:
+    """The same, for texts that came from these lines of a source."""
     spans = [token_spans(text, characters) for text in texts]
+    lengths = np.array([len(row) for row in spans], int)
     return Corpus(
-        lengths=np.array([len(row) for row in spans], int),
+        lengths=lengths,
         columns={column: [text[begin:end] for text, row in zip(texts, spans, strict=True) for begin, end in row]},
         texts=texts,
         offsets=np.array(flatten(spans), int).reshape(-1, 2),
-        source="the texts",
+        source=source,
+        lines=None if lines is None else np.repeat(np.array(lines, int), lengths),
     )

@@ -1,36 +1,105 @@
 """One way in for every format."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
 
 from jcrf._errors import InputError
-from jcrf.data import _blocks, _conll, _datasets, _loaders
+from jcrf.data import _blocks, _conll, _conllu, _crfsuite, _datasets, _jsonl, _npz, _rows, _segmented, _table
 from jcrf.data._corpus import Corpus
-from jcrf.data._layout import Layout, settled
+from jcrf.data._layout import UNKNOWN, Layout, settled
+from jcrf.data._loaders import LOADERS
 from jcrf.data._text import DEFAULT_ENCODING, Block, read_pieces, read_text, source_name
 
 
+class _Format(NamedTuple):
+    parse: Callable[[Block, Layout, bool], tuple[Corpus, Layout]]
+    blocks: Callable[[Iterable[Block], Layout], Iterator[Block]]
+
+
+def _cut(where: _blocks.Cut) -> Callable[[Iterable[Block], Layout], Iterator[Block]]:
+    return lambda pieces, _: _blocks.regroup(pieces, where)
+
+
+_TEXT_FORMATS: dict[str | None, _Format] = {
+    "conll": _Format(_conll.parse, _cut(_blocks.at_blank_line_or_document)),
+    "conllu": _Format(_conllu.parse, _conllu.blocks),
+    "jsonl": _Format(_jsonl.parse, _cut(_blocks.at_any_line)),
+    "crfsuite": _Format(_crfsuite.parse, _cut(_blocks.at_blank_line)),
+    "segmented": _Format(_segmented.parse, _cut(_blocks.at_any_line)),
+    "csv": _Format(_table.parse, _rows.blocks),
+    "tsv": _Format(_table.parse, _rows.blocks),
+}
+
+
 def read(
-    path: str | Path, format: str | None = None, columns: Sequence[str] | None = None, encoding: str = DEFAULT_ENCODING
+    path: str | Path,
+    format: str | None = None,
+    columns: Sequence[str] | None = None,
+    encoding: str = DEFAULT_ENCODING,
+    *,
+    label: str | None = None,
+    text: str | None = None,
 ) -> Corpus:
-    """Read a labelled file."""
-    return read_labelled(path, Layout(format, None if columns is None else tuple(columns), encoding))[0]
+    """Read labelled data from a path, from `dataset:NAME/FILE`, or from a split such as `dataset:wikigold/train`.
+
+    Args:
+        path: The source.
+        format: conll, conllu, jsonl, crfsuite, segmented, csv, tsv or npz. By default the extension says, else conll.
+        columns: The names of the columns: `label`, `weight`, `_` for one to skip, or any name for an input.
+        encoding: The file's encoding. The default is UTF-8, with or without a byte order mark.
+        label: The column, field or key that holds the labels, in a format that names them.
+        text: The column or key that holds the text, in a table or in JSON Lines.
+
+    Raises:
+        InputError: The data is missing or malformed. The message says where and why.
+    """
+    return read_labelled(path, Layout(format, columns, encoding, label, text))[0]  # type: ignore[arg-type]
 
 
 def read_labelled(source: str | Path, layout: Layout) -> tuple[Corpus, Layout]:
-    if str(source) in _loaders.LOADERS:
-        return _loaders.LOADERS[str(source)](layout)
-    path = _datasets.locate(source)
-    block = Block(read_text(path, layout.encoding), str(path))
-    corpus, layout = _conll.parse(block, settled(layout, str(path)), labelled=True)
+    """All of a source's sequences but the empty ones, and the layout with which to read more like it."""
+    if str(source) in LOADERS:
+        return LOADERS[str(source)](settled(layout, str(source)))
+    path = _datasets.locate(source, LOADERS)
+    layout = settled(layout, str(path))
+    if layout.format == "npz":
+        corpus, layout = _npz.read(path, layout, labelled=True)
+    else:
+        block = Block(read_text(path, layout.encoding), str(path))
+        if layout.format in ("csv", "tsv"):
+            block = _rows.body(iter([block]), layout)
+        corpus, layout = _TEXT_FORMATS[layout.format].parse(block, layout, True)
     if not corpus.num_tokens:
         raise InputError(f"{path}: holds no data")
-    return corpus, layout
+    if corpus.token_labels is None:
+        raise InputError(f"{path}: no column is named label; see data.columns")
+    if not corpus.columns and corpus.attributes is None and corpus.vectors is None:
+        raise InputError(f"{path}: has labels but no input column; see data.columns")
+    return corpus if corpus.lengths.all() else corpus.take(np.flatnonzero(corpus.lengths)), layout
 
 
 def stream(path: Path | None, layout: Layout) -> Iterator[tuple[Block | None, Corpus]]:
-    """The file, or standard input, a block at a time. Labels are optional, and a block may hold no sequences."""
+    """A file, or standard input, a block at a time, each with the text that it came from.
+
+    Labels are optional: the first tokens settle whether the blocks have them. A block may hold no tokens, as where
+    it is only blank lines, and then it may lack the inputs too.
+    """
+    path = None if path is None else _datasets.locate(path)
     layout = settled(layout, source_name(path))
-    for block in _blocks.regroup(read_pieces(path, layout.encoding), _blocks.at_blank_line_or_document):
-        corpus, layout = _conll.parse(block, layout, labelled=False)
+    if layout.format == "npz":
+        yield from ((None, part) for part in _npz.in_blocks(_npz.read(path, layout, labelled=False)[0]))
+        return
+    parse, blocks = _TEXT_FORMATS[layout.format]
+    has_labels = None
+    for block in blocks(read_pieces(path, layout.encoding), layout):
+        # A column file must keep to the columns with which it began.
+        corpus, layout = parse(block, layout, layout.format == "conll" and has_labels is not None)
+        if has_labels is None and corpus.num_tokens:
+            has_labels = corpus.token_labels is not None
+        if has_labels != (corpus.token_labels is not None):
+            corpus = replace(corpus, token_labels=[UNKNOWN] * corpus.num_tokens if has_labels else None)
         yield block, corpus

@@ -46,7 +46,7 @@ def read_pieces(path: Path | None, encoding: str = DEFAULT_ENCODING) -> Iterator
         decoder = codecs.getincrementaldecoder(encoding)()
         with nullcontext(sys.stdin.buffer) if path is None else Path(path).open("rb") as stream:
             while True:
-                data = stream.read1(_READ_SIZE)  # type: ignore[attr-defined]
+                data = stream.read1(_READ_SIZE)  # type: ignore[union-attr]
                 head, newline, tail = decoder.decode(data, final=not data).rpartition("\n")
                 if newline or not data:
                     text = "".join([*pending, head, newline, "" if data else tail])

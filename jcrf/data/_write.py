@@ -1,23 +1,31 @@
 """Predictions, written beside the input."""
 
+import csv
+import io
 import re
 from collections.abc import Sequence
 
 from jcrf.data._corpus import Corpus
 from jcrf.data._layout import Layout, settled
+from jcrf.data._rows import read_rows
 from jcrf.data._text import Block
 
 _BREAKS_FIELD = re.compile(r"[ \t\n\r\x00]")
 _MISREAD_FIRST = re.compile(r"^(?=-DOCSTART-\t|\ufeff)", re.MULTILINE | re.IGNORECASE)
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_NUMBER = re.compile(r"\s*[+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]?\d+)?\s*")
 
 
 def annotate(
     block: Block | None, corpus: Corpus, layout: Layout, extra: Sequence[Sequence[str]], names: Sequence[str] = ()
 ) -> str:
     """The input with the extra columns, each a string a token, added last. `names` head them in a table."""
-    format = None if block is None else settled(layout, block.source).format
-    if block is not None and format == "conll":
-        return _beside_lines(block, corpus, extra)
+    if block is not None:
+        layout = settled(layout, block.source)
+        if layout.format == "conll":
+            return _beside_lines(block, corpus, extra)
+        if layout.format in ("csv", "tsv"):
+            return _beside_rows(block, layout, extra, names)
     return columns(corpus, extra)
 
 
@@ -48,3 +56,20 @@ def _beside_lines(block: Block, corpus: Corpus, extra: Sequence[Sequence[str]]) 
         for row, added in zip(rows, map(separator.join, zip(*map(_fields, extra), strict=True)), strict=True):
             lines[row] = lines[row].rstrip(" \t") + separator + added
     return "\n".join(lines) + "\n"
+
+
+def _beside_rows(block: Block, layout: Layout, extra: Sequence[Sequence[str]], names: Sequence[str]) -> str:
+    header, rows = read_rows(block, layout)
+    table = [[*row.cells, *added] for row, *added in zip(rows, *extra, strict=True)]
+    if block.opens_file and header.names:
+        added = names or [f"extra{i}" if i < len(extra) else "prediction" for i in range(1, len(extra) + 1)]
+        table.insert(0, [*header.names, *added])
+    output = io.StringIO()
+    csv.writer(output, delimiter=header.delimiter, lineterminator="\n").writerows(map(_as_text, row) for row in table)
+    return output.getvalue()
+
+
+def _as_text(cell: str) -> str:
+    """A leading apostrophe stops a spreadsheet from running the cell as a formula."""
+    cell = cell.replace("\r", " ")
+    return f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell

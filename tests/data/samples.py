@@ -1,0 +1,51 @@
+"""A small file in each text format, and plain views of what was read."""
+
+from jcrf.data import _read
+
+SAMPLES = {
+    "a.conll": "-DOCSTART- -X- O\n\nZoë NNP B-PER\nran VBD O\n\n# SYM O\nNew NNP B-LOC\nYork NNP I-LOC\n\n",
+    "a.conllu": (
+        "# newdoc id = a\n# text = Zoë's\n1-2\tZoë's\t_\t_\t_\t_\t_\t_\t_\t_\n"
+        "1\tZoë\tzoë\tPROPN\tNNP\t_\t0\troot\t_\t_\n2\t's\tbe\tAUX\tVBZ\t_\t1\tcop\t_\t_\n"
+        "2.1\there\there\tADV\tRB\t_\t_\t_\t_\t_\n\n# newdoc id = b\n1\t#\t#\tSYM\tNN\t_\t0\troot\t_\t_\n\n"
+    ),
+    "a.iob2": "# text = Zoë ran\n1\tZoë\tB-PER\t-\t-\n2\tran\tO\t-\t-\n\n1\tGo\tO\t-\t-\n\n",
+    "a.conllup": "# global.columns = ID UPOS FORM NE\n1\tPROPN\tZoë\tB-PER\n\n1\tVERB\tGo\tO\n\n",
+    "tokens.jsonl": (
+        '{"tokens": ["Zoë", "ran"], "tags": ["B-PER", "O"], "vectors": [[1, 2], [3, 4.5]], "weight": 2}\n'
+        '{"tokens": ["Go"], "tags": ["O"], "vectors": [[0, -1]]}\n'
+    ),
+    "spans.jsonl": (
+        '{"text": "Zoë saw New York.", "spans": [[0, 3, "PER"], {"start": 8, "end": 16, "label": "LOC"}]}\n'
+        '{"text": "Go!", "spans": []}\n'
+    ),
+    "classes.jsonl": '{"text": "Zoë ran", "label": "sport"}\n{"text": "Go, now", "label": "order"}\n',
+    "a.crfsuite": "@weight:2\nB\tw=Zoë\tlength:3\nO\tw=\\:\tpath=a\\\\b:-0.5\n\nO\tw=Go\tw=Go\n\n",
+    "a.seg": "Zoë à Paris\nça va\n",
+    "a.csv": 'id,text,label\n1,Zoë ran,sport\n2,"Go, ""now""\n\nplease",order\n3,5" disk,tech\n',
+    "numbers.csv": "height,größe,label\n1.5,2,a\n-3,4e2,b\n",
+    "a.tsv": 'text\tlabel\tweight\nZoë ran\tsport\t2\n"Go" now\torder\t0.5\n',
+}
+
+
+def save(folder, name, content, encoding="utf-8"):
+    path = folder / name
+    path.write_bytes(content if isinstance(content, bytes) else content.encode(encoding))
+    return path
+
+
+def content(*corpora):
+    """Each sequence's inputs, labels and weight, as lists that can be compared."""
+    sequences = []
+    for corpus in corpora:
+        fields = {**corpus.columns, "label": corpus.token_labels, "attributes": corpus.attributes}
+        fields["vectors"] = None if corpus.vectors is None else corpus.vectors.tolist()
+        fields = {name: corpus.split(values) for name, values in fields.items() if values is not None}
+        for i in range(len(corpus)):
+            weight = 1 if corpus.weights is None else corpus.weights[i]
+            sequences.append({"weight": weight, **{name: rows[i] for name, rows in fields.items()}})
+    return sequences
+
+
+def streamed(path, layout):
+    return content(*(corpus for _, corpus in _read.stream(path, layout)))

@@ -1,0 +1,115 @@
+"""Files as people save them give the clean result, and damaged ones give an InputError or a sound corpus."""
+
+import io
+import json
+import random
+import re
+from contextlib import suppress
+
+import numpy as np
+import pytest
+
+from jcrf import InputError
+from jcrf.data import _text, read
+from jcrf.data._layout import Layout
+from jcrf.data._read import read_labelled, stream
+from jcrf.data._write import annotate
+from tests.data.samples import SAMPLES, content, save, streamed
+
+HABITS = {
+    "crlf": lambda text: text.replace("\n", "\r\n"),
+    "crlf twice": lambda text: text.replace("\n", "\r\r\n"),
+    "byte order mark": lambda text: "\ufeff" + text,
+    "no final line end": lambda text: text.rstrip("\n"),
+    "leading and final blank lines": lambda text: f"\n\n{text}\n \n",
+    "trailing blanks": lambda text: re.sub(r'(?<!now"")(?<!now""\n)\n', " \t\n", text),
+    "repeated blank lines": lambda text: re.sub(r"\n\n(?!please)", "\n\n \n\n", text),
+}
+DEBRIS = [*(bytes([byte]) for byte in b'\n\t\r ",;:\\#_-.0[]{}\0\xff'), b"\n\n", b"1e999", b"null", b"-DOCSTART-"]
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_habits_of_saving_do_not_change_the_data(tmp_path, name):
+    clean = content(read(save(tmp_path, name, SAMPLES[name])))
+    for habit, change in HABITS.items():
+        path = save(tmp_path, name, change(SAMPLES[name]))
+        assert content(read(path)) == streamed(path, Layout()) == clean, habit
+    for written, named in [("utf-16", "utf-16"), ("cp1252", "cp1252"), ("utf-8-sig", "utf-8")]:
+        assert content(read(save(tmp_path, name, SAMPLES[name], written), encoding=named)) == clean
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"), [("a.conll", " ", "\t"), ("a.conll", " ", "  "), ("a.conllu", "\t", " ")]
+)
+def test_tabs_or_spaces(tmp_path, name, old, new):
+    clean = content(read(save(tmp_path, name, SAMPLES[name])))
+    assert content(read(save(tmp_path, name, SAMPLES[name].replace(old, new)))) == clean
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_where_blocks_end_does_not_change_the_result(tmp_path, monkeypatch, name):
+    path = save(tmp_path, name, SAMPLES[name].replace("\n", "\r\n"))
+    corpus, layout = read_labelled(path, Layout())
+    outputs = set()
+    for size in (1, 2, 7, 30, 1000):
+        monkeypatch.setattr(_text, "_READ_SIZE", size)
+        assert streamed(path, layout) == content(corpus)
+        outputs.add("".join(annotate(*pair, layout, [["x"] * pair[1].num_tokens]) for pair in stream(path, layout)))
+    assert len(outputs) == 1
+
+
+def damaged(data, count):
+    rng = random.Random(0)
+    yield from (data[:end] for end in range(0, len(data), 1 + len(data) // 200))
+    for _ in range(count):
+        copy = bytearray(data)
+        for _ in range(rng.randint(1, 3)):
+            at = rng.randrange(len(copy) + 1)
+            copy[at : at + rng.choice([0, 1, 1, 5])] = rng.choice([b"", rng.randbytes(1), rng.choice(DEBRIS)])
+        yield bytes(copy)
+
+
+def check(path, layout):
+    """Returns whether the file was read. Any error but an InputError that names the file fails the test."""
+    with suppress(InputError):
+        for block, corpus in stream(path, layout):
+            annotate(block, corpus, layout, [["x"] * corpus.num_tokens]).encode()
+    try:
+        corpus = read(path)
+    except InputError as error:
+        assert str(error).startswith(str(path))
+        return False
+    for values in [*corpus.columns.values(), corpus.token_labels, corpus.attributes, corpus.vectors, corpus.lines]:
+        assert values is None or len(values) == corpus.num_tokens
+    assert corpus.lengths.all() and all(label and isinstance(label, str) for label in corpus.token_labels)
+    assert corpus.vectors is None or np.isfinite(corpus.vectors).all()
+    return True
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_cut_and_corrupted_text_gives_only_clear_errors(tmp_path, name):
+    _, layout = read_labelled(save(tmp_path, name, SAMPLES[name]), Layout())
+    outcomes = {check(save(tmp_path, name, data), layout) for data in damaged(SAMPLES[name].encode(), 300)}
+    assert outcomes == {True, False}
+
+
+@pytest.mark.parametrize("write", [np.savez, np.savez_compressed])
+def test_a_cut_or_corrupted_archive_never_gives_other_numbers(tmp_path, write):
+    write(file := io.BytesIO(), vectors=np.eye(3), labels=["a", "b", "a"], lengths=[2, 1])
+    clean = content(read(save(tmp_path, "a.npz", file.getvalue())))
+    for data in damaged(file.getvalue(), 300):
+        path = save(tmp_path, "a.npz", data)
+        assert not check(path, Layout()) or content(read(path)) == clean
+
+
+@pytest.mark.parametrize("name", [name for name in SAMPLES if name.endswith("jsonl")])
+def test_json_of_the_wrong_shape_gives_only_clear_errors(tmp_path, name):
+    _, layout = read_labelled(save(tmp_path, name, SAMPLES[name]), Layout())
+    first = json.loads(SAMPLES[name].split("\n")[0])
+    values = [None, True, 0, 10**400, 1.5, "", "a", [], [[]], [None], [1], ["a", ""], [[1], 2], {}, [{}], [[0, 3, []]]]
+    outcomes = set()
+    for key in ("tokens", "tags", "text", "spans", "label", "vectors", "weight"):
+        for value in values:
+            for record in (first | {key: value}, {key: value}):
+                outcomes.add(check(save(tmp_path, name, json.dumps(record) + "\n" + SAMPLES[name]), layout))
+    assert outcomes == {True, False}
