@@ -1,0 +1,12 @@
+"""A faster way to compute `chain_crf.loss` and its gradient over a whole data set.
+
+Sequences lie end to end in the lanes of equal blocks, so there is almost no padding and one shape to compile. A scan
+takes the blocks one at a time, from attributes to gradient, so the temporaries are small enough to stay in the cache.
+"""
+
+from jcrf.models._packed._examples import Examples, forbidden_token
+from jcrf.models._packed._loss import Packed, value_and_grad
+from jcrf.models._packed._packer import Packer
+from jcrf.models._packed._support import Structure, Support
+
+__all__ = ["Examples", "Packed", "Packer", "Structure", "Support", "forbidden_token", "value_and_grad"]

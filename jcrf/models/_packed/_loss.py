@@ -1,0 +1,121 @@
+"""The loss and gradient of packed data, block by block, on each device's share."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.sharding import Mesh, PartitionSpec
+from jaxtyping import Array, Float
+
+from jcrf.models._packed._product import Sparse, Unpacking, Weights, accumulate, multiply
+from jcrf.models._packed._recursions import Labelling, Lanes, Scores, fast_loss, plain_loss
+
+AXIS = "data"
+
+
+class Block(NamedTuple):
+    lanes: Lanes
+    inputs: Sparse
+    steps: Sparse | None
+
+
+class Shared(NamedTuple):
+    """What all the blocks have in common."""
+
+    labels: Unpacking
+    steps: Unpacking | None
+    transitions: Any
+    labelling: Labelling
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Packed:
+    tiers: tuple[Block, ...]
+    """For each range of lengths, its blocks, stacked along a first axis that is split among the devices."""
+    shared: Shared
+    gold_moves: Any
+    """[labels, labels]: how often the gold labels take each step; 0 where some labels are partial."""
+    mesh: Mesh = jax.tree.static()
+
+
+def value_and_grad(
+    flat: Float[Array, " weights"], packed: Packed, guarded: bool = True
+) -> tuple[Float[Array, ""], Float[Array, " weights"]]:
+    """The weighted sum of -log p(labels | inputs), and its gradient.
+
+    Where scores are too far apart for the fast recursion, a block takes the plain one. If not `guarded`, that is not
+    compiled, which saves about a second, and the value is NaN instead.
+    """
+    local = partial(_on_one_device, guarded=guarded, num_labels=len(packed.gold_moves))
+    if packed.mesh.size > 1:
+        specs = PartitionSpec(), PartitionSpec(AXIS), PartitionSpec()
+        alone = local
+        local = jax.shard_map(  # type: ignore[assignment]
+            lambda *arguments: lax.psum(alone(*arguments), AXIS),
+            mesh=packed.mesh,
+            in_specs=specs,
+            out_specs=PartitionSpec(),
+            check_vma=False,
+        )
+    value, gradient = local(flat, packed.tiers, packed.shared)
+    gold = packed.gold_moves.ravel()[packed.shared.transitions]
+    return value, gradient.at[len(flat) - len(gold) :].add(-gold)
+
+
+class _Model(NamedTuple):
+    """The weights in the form that a block reads, or their gradient."""
+
+    labels: Weights
+    steps: Weights | None
+    transitions: Array
+
+
+def _on_one_device(
+    flat: Array, tiers: tuple[Block, ...], shared: Shared, guarded: bool, num_labels: int
+) -> tuple[Array, Array]:
+    of_labels, of_steps, of_transitions = jnp.split(flat, [shared.labels.size, len(flat) - len(shared.transitions)])
+    transitions = jnp.zeros(num_labels**2, flat.dtype).at[shared.transitions].set(of_transitions)
+    model = _Model(
+        shared.labels.spread(of_labels),
+        shared.steps and shared.steps.spread(of_steps),
+        transitions.reshape(num_labels, num_labels),
+    )
+    value, gradient = jnp.zeros((), flat.dtype), jax.tree.map(jnp.zeros_like, model)
+    for blocks in tiers:
+        gradient, values = lax.scan(partial(_add_block, model, shared.labelling, guarded), gradient, blocks)
+        value += values.sum()
+    parts = [shared.labels.collect(gradient.labels), gradient.transitions.ravel()[shared.transitions]]
+    if shared.steps is not None:
+        parts.insert(1, shared.steps.collect(gradient.steps))
+    return value, jnp.concatenate(parts)
+
+
+def _add_block(model: _Model, labelling: Labelling, guarded: bool, total: _Model, block: Block) -> tuple[_Model, Array]:
+    k, shape = len(model.transitions), block.lanes.first.shape
+
+    def scores_of(weights: Any, inputs: Sparse, *outcomes: int) -> Array:
+        return multiply(weights, inputs)[:, : k ** len(outcomes)].reshape(*shape, *outcomes)
+
+    def add(gradient: Any, inputs: Sparse, residuals: Array) -> Weights:
+        residuals = residuals.reshape(shape[0] * shape[1], -1)
+        residuals = jnp.pad(residuals, ((0, 0), (0, gradient.table.shape[1] - residuals.shape[1])))
+        return accumulate(gradient, inputs, residuals)
+
+    steps = None if block.steps is None else scores_of(model.steps, block.steps, k, k)
+    scores = Scores(scores_of(model.labels, block.inputs, k), model.transitions, steps)
+    plain = partial(jax.value_and_grad(plain_loss), scores, block.lanes, labelling)
+    if steps is not None:
+        value, gradient = plain()
+    else:
+        fast_value, fast_gradient, safe = fast_loss(scores, block.lanes, labelling)
+        if guarded:
+            value, gradient = lax.cond(safe, lambda: (fast_value, fast_gradient), plain)
+        else:
+            value, gradient = jnp.where(safe, fast_value, jnp.nan), fast_gradient
+    of_steps = None if block.steps is None else add(total.steps, block.steps, gradient.steps)
+    of_labels = add(total.labels, block.inputs, gradient.emissions)
+    return _Model(of_labels, of_steps, total.transitions + gradient.transitions), value

@@ -1,0 +1,176 @@
+"""On the host: sequences into lanes, lanes into blocks, and blocks onto devices."""
+
+import heapq
+from collections.abc import Hashable
+from copy import copy
+from math import ceil
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from jcrf.data._corpus import positions
+from jcrf.models._packed._examples import Examples
+from jcrf.models._packed._fill import Filler
+from jcrf.models._packed._loss import AXIS, Block, Packed, Shared
+from jcrf.models._packed._recursions import Labelling, Lanes
+from jcrf.models._packed._support import ROW_COST, Structure, find_support, with_edges
+from jcrf.models.chain_crf import Params
+from jcrf.schemes import Allowed
+
+_TIERS = (512, 8192)
+"""Lengths that part the tiers, so that a few long sequences do not stretch the lanes of all the others."""
+_CPU_SCORES, _ACCELERATOR_SCORES = 250_000, 16_000_000
+"""Scores in a block. The CPU wants them in its cache; an accelerator wants many lanes and few steps in all."""
+
+
+class Packer:
+    """Packs any of a data set's sequences. Shapes only ever grow, so that minibatches share their compilations."""
+
+    def __init__(
+        self,
+        examples: Examples,
+        structure: Structure,
+        devices: list[Any],
+        *,
+        start: Params | None = None,
+        allowed: Allowed | None = None,
+        accelerator: bool | None = None,
+    ) -> None:
+        self._accelerator = devices[0].platform != "cpu" if accelerator is None else accelerator
+        matrix, inputs = with_edges(examples, structure), examples.inputs
+        self.support = find_support(examples, matrix, structure, start, 0 if self._accelerator else ROW_COST)
+        self.mesh, self.dtype = Mesh(np.array(devices), (AXIS,)), matrix.dtype
+        self._independent = not len(self.support.transitions) and inputs.steps is None and allowed is None
+        self._examples, self._partial, self._room = examples, examples.is_partial, dict[Hashable, int]()
+        first, last = examples.edges()
+        self._first, self._edge = first | self._independent, None if allowed is None else first + 2 * last
+        self._weight = np.repeat(examples.weights, inputs.lengths).astype(self.dtype)
+        self._fillers = [Filler(matrix, inputs.vectors, self.support.labels, self._accelerator)]
+        if self.support.steps is not None:
+            self._fillers.append(Filler(inputs.steps, None, self.support.steps, self._accelerator))
+        of_steps = self._fillers[1].unpacking if self.support.steps is not None else None
+        shared = Shared(self._fillers[0].unpacking, of_steps, self.support.transitions, self._labelling(allowed))
+        self._shared = self.replicate(shared)
+
+    def _labelling(self, allowed: Allowed | None) -> Labelling:
+        def logs(flags: Any) -> np.ndarray:
+            return np.where(flags, 0, -np.inf).astype(self.dtype)
+
+        sets = logs(self._examples.label_sets) if self._partial else None
+        if allowed is None:
+            return Labelling(sets, None, None)
+        edges = [np.ones_like(allowed.start), allowed.start, allowed.end, allowed.start & allowed.end]
+        return Labelling(sets, logs(edges), logs(allowed.transitions))
+
+    def replicate(self, tree: Any) -> Any:
+        """A copy on every device."""
+        sharding = NamedSharding(self.mesh, PartitionSpec())
+        return jax.tree.map(lambda x: jax.make_array_from_process_local_data(sharding, np.asarray(x)), tree)
+
+    def afresh(self) -> "Packer":
+        """A packer of the same data whose shapes have not grown."""
+        other = copy(self)
+        other._room = {}
+        return other
+
+    def reserve(self, batches: list[np.ndarray], headroom: float) -> None:
+        """Grow the shapes until each of the batches fits. One that must grow takes `headroom` times what it needs."""
+        before = None
+        while before != self._room:
+            before = dict(self._room)
+            for sequences in batches:
+                self._plan(self._examples.inputs.tokens_of(sequences), sequences, headroom)
+
+    def pack(self, sequences: np.ndarray | None = None) -> Packed:
+        """These sequences (default: all), on the devices."""
+        inputs, k = self._examples.inputs, self._examples.num_labels
+        sequences = np.arange(len(inputs.lengths)) if sequences is None else sequences
+        tokens = inputs.tokens_of(sequences)
+        tiers = tuple(self._place(*plan) for plan in self._plan(tokens, sequences, headroom=1))
+        labels, linked = self._examples.labels, tokens[~self._first[tokens] & (not self._partial)]
+        gold_moves = np.bincount(labels[linked - 1] * k + labels[linked], self._weight[linked], k * k)
+        return Packed(tiers, self._shared, self.replicate(gold_moves.reshape(k, k).astype(self.dtype)), self.mesh)
+
+    def _at_least(self, name: Hashable, needed: int, headroom: float) -> int:
+        if needed > self._room.get(name, 0):
+            self._room[name] = ceil(needed * headroom)
+        return self._room.get(name, 0)
+
+    def _plan(self, tokens: np.ndarray, sequences: np.ndarray, headroom: float) -> list[tuple[np.ndarray, list[Any]]]:
+        """For each tier, the token [blocks, steps, lanes] at each place, or -1; and the sizes of the blocks' lists."""
+        lengths = np.ones(len(tokens), int) if self._independent else self._examples.inputs.lengths[sequences]
+        tier_of = np.where(lengths > 0, np.searchsorted(_TIERS, lengths), -1)
+        return [
+            self._plan_tier(tier, tokens[np.repeat(tier_of == tier, lengths)], lengths[tier_of == tier], headroom)
+            for tier in np.unique(tier_of[tier_of >= 0]).tolist()
+        ]
+
+    def _plan_tier(
+        self, tier: int, tokens: np.ndarray, lengths: np.ndarray, headroom: float
+    ) -> tuple[np.ndarray, list[Any]]:
+        num_blocks, num_lanes = self._shape(tier, lengths)
+        lane, begin = _balance(lengths, num_blocks * num_lanes)
+        num_steps = self._at_least((tier, "steps"), int((begin + lengths).max()), 1)
+        lane, step = np.repeat(lane, lengths), np.repeat(begin, lengths) + positions(lengths)
+        grid = np.full((num_blocks, num_steps, num_lanes), -1)
+        grid[lane % num_blocks, step, lane // num_blocks] = tokens
+        members = [block[block >= 0] for block in grid]
+        return grid, [
+            tuple(self._at_least((tier, i, j), size, headroom) for j, size in enumerate(filler.list_sizes(members)))
+            for i, filler in enumerate(self._fillers)
+        ]
+
+    def _place(self, grid: np.ndarray, list_sizes: list[Any]) -> Block:
+        """Each process fills only the blocks of its own devices."""
+        num_blocks = len(grid)
+        shares = [
+            jax.device_put(
+                jax.tree.map(lambda *xs: np.stack(xs), *(self._block(block, list_sizes) for block in share)), device
+            )
+            for device, share in zip(self.mesh.devices, np.split(grid, self.mesh.size), strict=True)
+            if device.process_index == jax.process_index()
+        ]
+        sharding = NamedSharding(self.mesh, PartitionSpec(AXIS))
+        return jax.tree.map(
+            lambda *xs: jax.make_array_from_single_device_arrays((num_blocks, *xs[0].shape[1:]), sharding, xs), *shares
+        )
+
+    def _shape(self, tier: int, lengths: np.ndarray) -> tuple[int, int]:
+        """Blocks, and lanes in each. A lane is about as long as the longest sequence."""
+        longest, outcomes = int(lengths.max()), self._examples.num_labels ** len(self._fillers)
+        steps = 1 if longest == 1 else max(self._at_least((tier, "longest"), longest, 1), 32)
+        scores = _ACCELERATOR_SCORES if self._accelerator else _CPU_SCORES
+        most = max(scores // (steps * max(outcomes, 8)), min(64, _ACCELERATOR_SCORES // (steps * outcomes)), 1)
+        lanes = self._at_least((tier, "lanes"), min(ceil(lengths.sum() / steps), len(lengths)), 1)
+        num_blocks = ceil(lanes / most / self.mesh.size) * self.mesh.size
+        each = ceil(lanes / num_blocks)
+        return num_blocks, each if each < 24 else each // 8 * 8
+
+    def _block(self, grid: np.ndarray, list_sizes: list[Any]) -> Block:
+        real = grid >= 0
+        lanes = Lanes(
+            first=self._first[grid] | ~real,
+            weight=self._weight[grid] * real,
+            label=(self._examples.labels[grid] * real).astype(np.int32),
+            edge=None if self._edge is None else (self._edge[grid] * real).astype(np.int32),
+        )
+        places = np.flatnonzero(real).astype(np.int32)
+        inputs = [
+            filler.fill(grid[real], places, grid.size, sizes)
+            for filler, sizes in zip(self._fillers, list_sizes, strict=True)
+        ]
+        return Block(lanes, inputs[0], inputs[1] if len(inputs) > 1 else None)
+
+
+def _balance(lengths: np.ndarray, num_lanes: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each sequence's lane and first step: longest first, each into the emptiest lane."""
+    if lengths.min() == lengths.max():
+        turn, lane = np.divmod(np.arange(len(lengths)), num_lanes)
+        return lane, turn * lengths
+    order, placed = np.argsort(-lengths, kind="stable"), np.empty(len(lengths), int)
+    heap = list(range(num_lanes))  # steps used x lanes + lane
+    placed[order] = [heapq.heapreplace(heap, heap[0] + size) for size in (lengths[order] * num_lanes).tolist()]
+    begin, lane = np.divmod(placed, num_lanes)
+    return lane, begin

@@ -1,0 +1,136 @@
+"""The loss of one block of lanes, from its scores: a plain version, and a fast one that knows when it is unsafe.
+
+Both sum the loss token by token, as log z_t minus the gold score, where z_t is the factor by which the token grows Z.
+The terms are then small, which keeps float32 accurate enough for a line search.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+from jcrf.chain._exact import logsumexp
+from jcrf.models._packed._product import TRUSTED
+
+
+class Lanes(NamedTuple):
+    """Each array is [steps, lanes]. Padding is a sequence of one token with the weight 0."""
+
+    first: Any
+    weight: Any
+    label: Any
+    """A row of `Labelling.sets`."""
+    edge: Any
+    """A row of `Labelling.edges`, where constraints apply."""
+
+
+class Labelling(NamedTuple):
+    """Tables of 0 for the labels that are allowed, and -inf for the others."""
+
+    sets: Any
+    """None where no label is partial."""
+    edges: Any
+    """For a token inside a sequence, at its start, at its end, and at both."""
+    transitions: Any
+
+
+class Scores(NamedTuple):
+    emissions: Float[Array, "steps lanes labels"]
+    transitions: Float[Array, "labels labels"]
+    steps: Float[Array, "steps lanes labels labels"] | None
+
+
+def _constrained(scores: Scores, lanes: Lanes, labelling: Labelling) -> Scores:
+    if labelling.edges is None:
+        return scores
+    emissions = scores.emissions + labelling.edges.at[lanes.edge].get(**TRUSTED)
+    return Scores(emissions, scores.transitions + labelling.transitions, scores.steps)
+
+
+def _gold(scores: Scores, lanes: Lanes) -> Float[Array, "steps lanes"]:
+    """Each token's share of the gold score. The caller knows the gold transitions' gradient, which is a constant."""
+    label, previous = lanes.label, jnp.roll(lanes.label, 1, axis=0)
+    step, lane = jnp.indices(label.shape, sparse=True)
+    moves = lax.stop_gradient(scores.transitions).at[previous, label].get(**TRUSTED)
+    if scores.steps is not None:
+        moves += scores.steps.at[step, lane, previous, label].get(**TRUSTED)
+    return scores.emissions.at[step, lane, label].get(**TRUSTED) + jnp.where(lanes.first, 0, moves)
+
+
+def plain_loss(scores: Scores, lanes: Lanes, labelling: Labelling) -> Float[Array, ""]:
+    """In the log domain, so exact for any scores."""
+    scores = _constrained(scores, lanes, labelling)
+    scores = scores._replace(emissions=scores.emissions - lax.stop_gradient(scores.emissions.max(-1, keepdims=True)))
+
+    def log_z(emissions: Array) -> Array:
+        @jax.checkpoint
+        def step(alpha: Array, at: tuple[Array, Array | None, Array]) -> tuple[Array, Array]:
+            emission, extra, first = at
+            moves = scores.transitions if extra is None else scores.transitions + extra
+            alpha = jnp.where(first[:, None], 0, logsumexp(alpha[:, :, None] + moves, 1)) + emission
+            total = logsumexp(alpha, 1)
+            return alpha - total[:, None], total
+
+        return lax.scan(step, jnp.zeros_like(emissions[0]), (emissions, scores.steps, lanes.first))[1]
+
+    partial = labelling.sets is not None
+    gold = log_z(scores.emissions + labelling.sets[lanes.label]) if partial else _gold(scores, lanes)
+    return (lanes.weight * (log_z(scores.emissions) - gold)).sum(0).sum()
+
+
+def fast_loss(scores: Scores, lanes: Lanes, labelling: Labelling) -> tuple[Array, Scores, Bool[Array, ""]]:
+    """The loss, its gradient, and whether they are as exact as `plain_loss`."""
+    scores = _constrained(scores, lanes, labelling)
+    free = _forward_backward(scores.emissions, scores.transitions, lanes)
+    if labelling.sets is None:
+        losses = free.log_z + (free.shift - _gold(scores, lanes))
+        truth = lanes.label[:, None] == jnp.arange(len(scores.transitions))[:, None]
+        residuals, moves, safe = free.marginals - truth, free.moves, free.safe
+    else:
+        emissions = scores.emissions + labelling.sets.at[lanes.label].get(**TRUSTED)
+        gold = _forward_backward(emissions, scores.transitions, lanes)
+        losses = (free.log_z - gold.log_z) + (free.shift - gold.shift)
+        residuals, moves, safe = free.marginals - gold.marginals, free.moves - gold.moves, free.safe & gold.safe
+    gradient = Scores((residuals * lanes.weight[:, None]).swapaxes(1, 2), moves, None)
+    return (lanes.weight * losses).sum(0).sum(), gradient, safe
+
+
+class _Posterior(NamedTuple):
+    log_z: Float[Array, "steps lanes"]
+    shift: Float[Array, "steps lanes"]
+    marginals: Float[Array, "steps labels lanes"]
+    moves: Float[Array, "labels labels"]
+    safe: Bool[Array, ""]
+
+
+def _forward_backward(emissions: Array, transitions: Array, lanes: Lanes) -> _Posterior:
+    """In the exponential domain, rescaled at each step, so that a step is one matrix product.
+
+    Lanes are the last axis, which the CPU vectorises whatever the number of labels.
+    """
+    emissions, first = emissions.swapaxes(1, 2), lanes.first[:, None]
+    shift, top = emissions.max(1), transitions.max()
+    emit, moves = jnp.exp(emissions - shift[:, None]), jnp.exp(transitions - top)
+    moves_and_sum = jnp.vstack([moves.T, jnp.ones(len(moves), moves.dtype)])
+
+    def forward(alpha: Array, at: tuple[Array, Array]) -> tuple[Array, Array]:
+        reached = jnp.matmul(moves_and_sum, alpha, precision="highest")
+        alpha = jnp.where(at[1], 1, reached[:-1] / reached[-1]) * at[0]
+        return alpha, alpha
+
+    def backward(beta: Array, at: tuple[Array, Array]) -> tuple[Array, Array]:
+        return jnp.where(at[1], 1, jnp.matmul(moves, beta * at[0], precision="highest")), beta
+
+    _, alphas = lax.scan(forward, jnp.ones_like(emit[0]), (emit, first))
+    z = alphas.sum(1)
+    scale = 1 / z[:, None]
+    _, betas = lax.scan(backward, jnp.ones_like(emit[0]), (emit * scale, first), reverse=True)
+    betas *= scale
+    arriving = jnp.where(first, 0, betas * emit * (lanes.weight[:, None] * jnp.roll(scale, 1, axis=0)))
+    pairs = jnp.einsum("til,tjl->tij", alphas[:-1], arriving[1:], precision="highest").sum(0)
+    # An alpha that underflowed was below `tiny`, so the paths through it held less than tiny x beta of the total.
+    precision = jnp.finfo(emit.dtype)
+    safe = betas.sum() < precision.eps / precision.tiny
+    return _Posterior(jnp.log(z) + jnp.where(lanes.first, 0, top), shift, alphas * betas, pairs * moves, safe)

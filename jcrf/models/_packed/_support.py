@@ -1,0 +1,185 @@
+"""Which weights a model has, and their order in the one flat vector that the optimisers see."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from jcrf._errors import InputError
+from jcrf.models._packed._examples import Examples
+from jcrf.models.chain_crf import Params
+
+MAX_WEIGHTS = 500_000_000
+"""The most attributes x labels: 2 GB as float32."""
+
+ROW_COST = 32
+"""An attribute gets a dense row once its occurrences touch this many weights. The rest are summed one by one."""
+
+
+class Structure(NamedTuple):
+    """The `model` and `features.pairs` keys of a config."""
+
+    pairs: Literal["seen", "all"] = "all"
+    transitions: Literal["seen", "all", "none"] = "all"
+    boundaries: bool = True
+    bias: bool = False
+    min_value: float = 0.0
+    """A pair counts as seen once its absolute values sum to this."""
+
+
+class Pairs(NamedTuple):
+    """The (attribute, outcome) pairs that have weights. Those of frequent attributes come first."""
+
+    attribute: np.ndarray
+    outcome: np.ndarray
+    mass: np.ndarray
+    """The sum of the attribute's squared values where it occurs with the outcome, and where it occurs at all."""
+    frequent: np.ndarray
+    """The attributes with a row in the dense table, in its order."""
+    num_frequent_pairs: int
+    shape: tuple[int, int]
+
+
+@dataclass(frozen=True, eq=False)
+class Support:
+    """The flat vector holds the weights of `labels`, then those of `steps`, then the `transitions`.
+
+    The bias, start and end weights are those of three more attributes, after the data's own.
+    """
+
+    labels: Pairs
+    steps: Pairs | None
+    transitions: np.ndarray
+    """Flat indices into [labels, labels]."""
+    transition_counts: np.ndarray
+
+    @cached_property
+    def _bounds(self) -> list[int]:
+        sizes = [len(self.labels.outcome), 0 if self.steps is None else len(self.steps.outcome), len(self.transitions)]
+        return np.cumsum(sizes).tolist()
+
+    def __len__(self) -> int:
+        return self._bounds[-1]
+
+    def penalised(self) -> np.ndarray:
+        """All but the bias."""
+        is_bias = self.labels.attribute == self.labels.shape[0] - 3
+        return ~np.pad(is_bias, (0, len(self) - len(is_bias)))
+
+    def mass(self) -> np.ndarray:
+        """For each weight, how much of the data it touches: [2, weights], as in `Pairs.mass`."""
+        of_steps = [] if self.steps is None else [self.steps.mass]
+        return np.hstack([self.labels.mass, *of_steps, np.tile(self.transition_counts, (2, 1))])
+
+    def flatten(self, params: Params) -> np.ndarray:
+        table, steps, transitions = _tables(params)
+        of_steps = [] if self.steps is None else [steps[self.steps.attribute, self.steps.outcome]]
+        of_labels = table[self.labels.attribute, self.labels.outcome]
+        return np.concatenate([of_labels, *of_steps, transitions[self.transitions]])
+
+    def unflatten(self, flat: np.ndarray) -> Params:
+        of_labels, of_steps, of_transitions = np.split(flat, self._bounds[:2])
+        k = self.labels.shape[1]
+        table, transitions = np.zeros(self.labels.shape, flat.dtype), np.zeros(k * k, flat.dtype)
+        table[self.labels.attribute, self.labels.outcome] = of_labels
+        transitions[self.transitions] = of_transitions
+        steps = np.zeros((0, k * k) if self.steps is None else self.steps.shape, flat.dtype)
+        if self.steps is not None:
+            steps[self.steps.attribute, self.steps.outcome] = of_steps
+        arrays: list[Any] = [table[:-3], table[-3], transitions.reshape(k, k), *table[-2:], steps.reshape(-1, k, k)]
+        return Params(*arrays)
+
+
+def _tables(params: Params) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    weights, bias, transitions, start, end, steps = map(np.asarray, params)
+    return np.vstack([weights, bias, start, end]), steps.reshape(len(steps), transitions.size), transitions.ravel()
+
+
+def with_edges(examples: Examples, structure: Structure) -> sparse.csr_array:
+    """The attribute matrix, with the three more attributes."""
+    matrix, (first, last) = examples.inputs.matrix, examples.edges()
+    if not (structure.bias or structure.boundaries):
+        return sparse.csr_array((matrix.data, matrix.indices, matrix.indptr), (len(first), matrix.shape[1] + 3))
+    edges = np.c_[np.full(len(first), structure.bias), first & structure.boundaries, last & structure.boundaries]
+    return sparse.hstack([matrix, sparse.csr_array(edges.astype(matrix.dtype))], format="csr")
+
+
+def find_support(
+    examples: Examples, matrix: sparse.csr_array, structure: Structure, start: Params | None, row_cost: int
+) -> Support:
+    """The weights that the structure asks for, and any others that are not 0 at the start."""
+    k, (first, _), inputs = examples.num_labels, examples.edges(), examples.inputs
+    size = (matrix.shape[1] - 3) * k + (0 if inputs.steps is None else inputs.steps.shape[1] * k * k)
+    if size > MAX_WEIGHTS:
+        raise InputError(
+            f"the attributes and {k:,} labels make a table of {size:,} weights, past the limit of {MAX_WEIGHTS:,}; "
+            "raise features.min_count, or use fewer templates"
+        )
+    kept: Any = (None, None, np.zeros(k * k)) if start is None else _tables(start)
+    informative = examples.label_sets & ~examples.label_sets.all(1, keepdims=True) | np.eye(
+        len(examples.label_sets), k, dtype=bool
+    )
+    outcomes = sparse.csr_array(informative.astype(np.float32))[examples.labels]
+    full = np.r_[np.full(matrix.shape[1] - 3, structure.pairs == "all"), structure.bias, [structure.boundaries] * 2]
+    of_labels = _pairs(matrix, inputs.vectors, outcomes, full, structure.min_value, kept[0], row_cost)
+
+    moves = _moves(outcomes, first)
+    of_steps = None
+    if inputs.steps is not None:
+        full = np.full(inputs.steps.shape[1], structure.pairs == "all")
+        of_steps = _pairs(inputs.steps, None, moves, full, structure.min_value, kept[1], row_cost)
+    counts = moves.sum(0)
+    free = {"all": True, "none": False, "seen": (counts > 0) & (counts >= structure.min_value)}[structure.transitions]
+    transitions = np.flatnonzero(free | (kept[2] != 0))
+    return Support(of_labels, of_steps, transitions, counts[transitions])
+
+
+def _moves(outcomes: sparse.csr_array, first: np.ndarray) -> sparse.csr_array:
+    """[tokens, labels x labels]: the steps into each token that its label and the one before may take."""
+    k, entries = outcomes.shape[1], outcomes.tocoo()
+    tokens, labels = entries.row[~first[entries.row]], entries.col[~first[entries.row]]
+    before = outcomes[tokens - 1].tocoo()
+    cells = before.col.astype(np.int64) * k + labels[before.row]
+    return sparse.csr_array((before.data, (tokens[before.row], cells)), (len(first), k * k))
+
+
+def _pairs(
+    matrix: sparse.csr_array,
+    vectors: np.ndarray | None,
+    outcomes: sparse.csr_array,
+    full: np.ndarray,
+    min_value: float,
+    kept: np.ndarray | None,
+    row_cost: int,
+) -> Pairs:
+    shape, dimensions = (matrix.shape[1], outcomes.shape[1]), 0 if vectors is None else vectors.shape[1]
+
+    def summed(function: Any) -> sparse.csr_array:
+        """[attributes, outcomes]: the function of the attribute's values, summed where the two occur together."""
+        values = sparse.csr_array((function(matrix.data), matrix.indices, matrix.indptr), matrix.shape)
+        sums = (outcomes.T.tocsr() @ values).T.tocsr()
+        if vectors is not None:
+            sums = sparse.vstack([sparse.csr_array((outcomes.T @ function(vectors)).T), sums[dimensions:]], "csr")
+        return sums
+
+    squares = summed(np.square)
+    free = (summed(np.abs) >= min_value) if min_value > 0 else squares > 0
+    rows = np.flatnonzero(full)
+    every = np.tile(np.arange(shape[1], dtype=np.int32), len(rows)), np.r_[0, np.cumsum(full * shape[1])]
+    free = free + sparse.csr_array((np.ones(len(every[0]), bool), *every), shape)
+    if kept is not None:
+        free = free + sparse.csr_array(kept != 0)
+    occurrences, sizes = np.bincount(matrix.indices, minlength=shape[0]), np.diff(free.indptr)
+    has_row = (occurrences * sizes >= row_cost) & (sizes > 0) | (np.arange(shape[0]) < dimensions)
+    rank = np.where(np.arange(shape[0]) < dimensions, np.iinfo(int).max, occurrences)
+    frequent = np.flatnonzero(has_row)
+    frequent = frequent[np.argsort(-rank[frequent], kind="stable")]  # the busiest rows share cache lines
+    order = np.r_[frequent, np.flatnonzero(~has_row)].astype(np.int32)
+    free = free[order]
+    free.sort_indices()
+    attribute, outcome = np.repeat(order, sizes[order]), free.indices.astype(np.int32)
+    together = squares[attribute, outcome] if len(attribute) else np.zeros(0)
+    mass = np.array([together, squares.sum(1)[attribute]], np.float32)
+    return Pairs(attribute, outcome, mass, frequent, int(sizes[frequent].sum()), shape)

@@ -1,0 +1,6 @@
+"""Training of linear-chain CRFs and their special cases, on a packed layout and on all devices."""
+
+from jcrf.training._arrays import fit, packed_loss
+from jcrf.training._loop import Result
+
+__all__ = ["Result", "fit", "packed_loss"]

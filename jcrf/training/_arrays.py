@@ -1,0 +1,187 @@
+"""The packed layout and the training loop, for inputs given as arrays."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy import sparse
+
+from jcrf._errors import InputError, suggestion
+from jcrf.features._encode import Attributes, Encoded
+from jcrf.models._packed import Examples, Packed, Structure, forbidden_token
+from jcrf.models.chain_crf import Params
+from jcrf.schemes import Allowed
+from jcrf.training._loop import Record, Result, Watchers
+from jcrf.training._problem import Problem, flat_loss
+from jcrf.training._settings import Settings
+
+
+def fit(
+    params: Params,
+    inputs: Any,
+    labels: Any,
+    *,
+    mask: Any = None,
+    step_inputs: Any = None,
+    weights: Any = None,
+    allowed: Allowed | None = None,
+    pairs: Literal["seen", "all"] = "all",
+    transitions: Literal["seen", "all", "none"] = "all",
+    boundaries: bool = True,
+    bias: bool = False,
+    devices: int | None = None,
+    on_step: Callable[[Record], None] | None = None,
+    evaluate: Callable[[Params], float] | None = None,
+    **settings: Any,
+) -> Result:
+    """Minimise `chain_crf.loss` + l1 |w|_1 + l2 |w|^2, starting from `params` and in their precision.
+
+    Args:
+        inputs: `Attributes`, a dense array [..., T, D], or a SciPy sparse matrix with a row for each label.
+        labels: [..., T]. A negative one is unknown.
+        weights: how much each sequence counts.
+        allowed: constraints to train under, as from `schemes.allowed`.
+        pairs, transitions, boundaries, bias: which weights are trained, as in a config. The others must be 0, or they
+            are trained too. For maximum entropy, pass `transitions="none", boundaries=False, bias=True`.
+        on_step: called with each line of the history.
+        evaluate: a dev score, higher being better. The best parameters by it are returned.
+        settings: `seed`, and a config's `train` keys for the optimiser: `optimizer` (which may also be an optax
+            transformation), `l1`, `l2`, `max_steps`, `tolerance`, `memory`, `batch_size`, `epochs`, `learning_rate`,
+            `schedule`, `warmup_steps`, `clip_norm` and `patience`.
+
+    >>> from jcrf.models import chain_crf
+    >>> result = fit(chain_crf.init(2, 2), np.eye(2), np.array([0, 1]), l2=0.1)
+    >>> result.stop_reason, result.params.weights.argmax(1).tolist()
+    ('converged', [0, 1])
+    """
+    known = Settings.__dataclass_fields__
+    if unknown := [name for name in settings if name not in known]:
+        raise TypeError(f"fit() has no argument {unknown[0]!r}; {suggestion(unknown[0], known)}")
+    if pairs not in ("seen", "all") or transitions not in ("seen", "all", "none"):
+        raise InputError(f"pairs is seen or all, and transitions seen, all or none; got {pairs!r} and {transitions!r}")
+    chosen, structure = Settings(**settings), Structure(pairs, transitions, boundaries, bias)
+    if chosen.patience is not None and evaluate is None:
+        raise InputError("patience needs `evaluate`, to give the dev score")
+    examples = _examples(params, inputs, labels, mask, step_inputs, weights, allowed)
+    batch_size = None if chosen.full_batch else chosen.batch_size
+    problem = Problem(examples, structure, start=params, allowed=allowed, devices=devices, batch_size=batch_size)
+    return problem.solve(chosen, Watchers(on_step, evaluate))
+
+
+def packed_loss(
+    params: Params,
+    inputs: Any,
+    labels: Any,
+    *,
+    mask: Any = None,
+    step_inputs: Any = None,
+    weights: Any = None,
+    allowed: Allowed | None = None,
+    devices: int | None = None,
+) -> Callable[[Params], jax.Array]:
+    """`chain_crf.loss` on this data set, as a much faster function of any parameters shaped like `params`.
+
+    The arguments are those of `fit`. The result works under `jit` and `grad`. It is a pytree that holds the data: pass
+    it into a jitted function as an argument, since XLA is slow to compile large constants.
+
+    >>> from jcrf.models import chain_crf
+    >>> params = chain_crf.init(2, 2)
+    >>> round(float(packed_loss(params, np.eye(2), np.array([0, 1]))(params)), 4)
+    1.3863
+    """
+    examples = _examples(params, inputs, labels, mask, step_inputs, weights, allowed)
+    problem = Problem(examples, Structure(bias=True), allowed=allowed, devices=devices)
+    ends = np.cumsum([0, *(np.size(leaf) for leaf in params)])
+    numbered = Params(*(np.arange(*ends[i : i + 2]).reshape(np.shape(leaf)) for i, leaf in enumerate(params)))  # type: ignore[arg-type]
+    order = problem.packer.replicate(problem.packer.support.flatten(numbered).astype(np.int32))
+    return jax.tree_util.Partial(
+        _loss_of_params, problem.packed, order, jax.tree.map(lambda leaf: np.zeros((0, *np.shape(leaf))), params)
+    )
+
+
+@jax.jit
+def _loss_of_params(packed: Packed, order: jax.Array, like: Params, params: Params) -> jax.Array:
+    for name, given, expected in zip(Params._fields, params, like, strict=True):
+        if given.shape != expected.shape[1:]:
+            raise InputError(f"params.{name} has shape {given.shape}, but the data was packed for {expected.shape[1:]}")
+    flat = jnp.concatenate([leaf.ravel() for leaf in params]).astype(packed.gold_moves.dtype)
+    return flat_loss(flat.at[order].get(unique_indices=True), packed, True)
+
+
+def _examples(
+    params: Params, inputs: Any, labels: Any, mask: Any, step_inputs: Any, weights: Any, allowed: Allowed | None
+) -> Examples:
+    labels, (num_attributes, k) = np.asarray(labels), params.weights.shape
+    dtype = jax.dtypes.canonicalize_dtype(jnp.promote_types(params.weights.dtype, np.float32))
+    if labels.ndim == 0 or labels.dtype.kind not in "iu":
+        raise InputError(f"labels must be integers of shape (..., time), not {labels.dtype} of shape {labels.shape}")
+    if not all(np.isfinite(leaf).all() for leaf in params):
+        raise InputError("params holds NaN or infinity; forbid steps with `allowed`")
+    kept = np.ones(labels.shape, bool)
+    for each in (mask, inputs.mask if isinstance(inputs, Attributes) else None):
+        if each is not None:
+            kept &= _shaped("mask", np.asarray(each), labels.shape) != 0
+    if not kept.any():
+        raise InputError("there is nothing to train on: no token is kept")
+    if labels[kept].max() >= k:
+        raise InputError(f"labels holds {labels[kept].max()}, but params has {k} labels")
+    if (step_inputs is None) != (len(params.step_weights) == 0):
+        raise InputError(
+            f"step_inputs go with step_weights, and params.step_weights has shape {params.step_weights.shape}"
+        )
+
+    rows, lengths = _rows("inputs", inputs, kept, num_attributes, dtype), np.reshape(kept.sum(-1), -1)
+    steps = (
+        None
+        if step_inputs is None
+        else sparse.csr_array(_rows("step_inputs", step_inputs, kept, len(params.step_weights), dtype))
+    )
+    if sparse.issparse(rows):
+        encoded = Encoded(lengths, rows, None, steps)
+    else:
+        encoded = Encoded(lengths, sparse.csr_array(rows.shape, dtype=dtype), rows, steps)
+    weights = (
+        np.ones(len(lengths)) if weights is None else _shaped("weights", np.asarray(weights, float), labels.shape[:-1])
+    )
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise InputError("weights must be finite, and none negative")
+    label_sets = np.vstack([np.eye(k, dtype=bool), np.ones(k, bool)])
+    examples = Examples(encoded, np.where(labels[kept] < 0, k, labels[kept].astype(int)), label_sets, weights.ravel())
+    if allowed is not None and (token := forbidden_token(examples, Allowed(*map(np.asarray, allowed)))) is not None:
+        raise InputError(f"labels{np.argwhere(kept)[token].tolist()} is forbidden there by `allowed`")
+    return examples
+
+
+def _shaped(name: str, array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    try:
+        return np.broadcast_to(array, shape)
+    except ValueError:
+        raise InputError(f"{name} has shape {array.shape}, but the labels need {shape}") from None
+
+
+def _rows(name: str, inputs: Any, kept: np.ndarray, num_attributes: int, dtype: Any) -> Any:
+    """[kept tokens, attributes], sparse or dense."""
+    if isinstance(inputs, Attributes):
+        shape = (*kept.shape, np.shape(inputs.ids)[-1])
+        ids, values = (_shaped(name, np.asarray(part), shape)[kept] for part in inputs[:2])
+        used = values != 0
+        if used.any() and not 0 <= ids[used].min() <= ids[used].max() < num_attributes:
+            raise InputError(
+                f"{name} holds ids from {ids[used].min()} to {ids[used].max()}, but params has {num_attributes}"
+            )
+        offsets = np.r_[0, used.sum(1).cumsum()]
+        rows = sparse.csr_array((values[used].astype(dtype), ids[used], offsets), (len(ids), num_attributes))
+    else:
+        needed = (kept.size, num_attributes) if sparse.issparse(inputs) else (*kept.shape, num_attributes)
+        if np.shape(inputs) != needed:
+            raise InputError(f"{name} has shape {np.shape(inputs)}, but the labels and params need {needed}")
+        rows = (
+            sparse.csr_array(inputs, dtype=dtype)[kept.ravel()]
+            if sparse.issparse(inputs)
+            else np.asarray(inputs, dtype)[kept]
+        )
+    if not np.isfinite(rows.data if sparse.issparse(rows) else rows).all():
+        raise InputError(f"{name} holds NaN or infinity at a token that is kept")
+    return rows

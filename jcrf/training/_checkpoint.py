@@ -1,0 +1,49 @@
+"""The whole state of a run, on disk."""
+
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from jcrf import _files
+from jcrf._errors import InputError
+
+FORMAT_VERSION = 1
+
+
+@dataclass
+class Checkpoints:
+    path: Path
+    identity: dict[str, Any]
+    """What a run must share with the checkpoint to go on from it: settings, and digests of the data."""
+    every_steps: int | None = None
+    every_seconds: float = 30.0
+    """Applies where no number of steps is given."""
+    _last: float = field(default_factory=time.monotonic)
+
+    def is_due(self, steps: int) -> bool:
+        return (
+            steps % self.every_steps == 0 if self.every_steps else time.monotonic() - self._last >= self.every_seconds
+        )
+
+    def save(self, state: Any, history: list[dict[str, Any]]) -> None:
+        arrays = {str(i): np.asarray(leaf) for i, leaf in enumerate(jax.tree.leaves(state))}
+        description = {"identity": self.identity, "history": history}
+        _files.write_whole(self.path, _files.to_bytes("checkpoint", FORMAT_VERSION, description, arrays))
+        self._last = time.monotonic()
+
+    def restore(self, like: Any) -> tuple[Any, list[dict[str, Any]]] | None:
+        """The state, as NumPy arrays in the tree of `like`, and the history; or None if there is no checkpoint."""
+        if not self.path.exists():
+            return None
+        description, arrays = _files.read(self.path, "checkpoint", FORMAT_VERSION)
+        for key, theirs in description["identity"].items():
+            if (ours := self.identity.get(key)) != theirs:
+                difference = "differs" if key.startswith("the ") else f"was {theirs!r}, and is now {ours!r}"
+                raise InputError(
+                    f"{self.path}: was made by another run: {key} {difference}; use --force to start again"
+                )
+        return jax.tree.structure(like).unflatten(arrays[str(i)] for i in range(len(arrays))), description["history"]
