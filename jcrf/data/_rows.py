@@ -41,7 +41,7 @@ def blocks(pieces: Iterable[Block], layout: Layout) -> Iterator[Block]:
     """Whole rows. Each block knows the header."""
     pieces = iter(pieces)
     first = body(pieces, layout)
-    cut = _blocks.at_any_line if read_header(first.header, layout).delimiter == "\t" else _at_row_end
+    cut = _blocks.at_any_line if _line_a_row(read_header(first.header, layout), layout) else _at_row_end
     for block in _blocks.regroup(chain([first], pieces), cut):
         yield block._replace(header=first.header)
 
@@ -60,6 +60,10 @@ def body(pieces: Iterator[Block], layout: Layout) -> Block:
     if opening.text.strip() and not _by_position(layout):
         raise InputError(_no_header(opening, layout))
     return opening
+
+
+def _line_a_row(header: Header, layout: Layout) -> bool:
+    return layout.format == "tsv" and header.delimiter == "\t"
 
 
 def _by_position(layout: Layout) -> bool:
@@ -97,7 +101,7 @@ def read_header(line: str, layout: Layout) -> Header:
     usual = "\t" if layout.format == "tsv" else ","
     if not line:
         return Header(usual, None)
-    csv.field_size_limit(MAX_LINE)
+    csv.field_size_limit(MAX_LINE)  # the default is shorter than many documents, and is not a reader's option
     choices = [
         Header(delimiter, next(csv.reader([line.replace("\r", " ")], delimiter=delimiter, skipinitialspace=True), []))
         for delimiter in (usual, ";", "\t", ",")
@@ -125,7 +129,7 @@ def read_rows(block: Block, layout: Layout) -> tuple[Header, list[Row]]:
     header = read_header(block.header, layout)
     if header.names is None and layout.format == "csv":
         header = header._replace(delimiter=_delimiter_without_header(block, layout))
-    numbered = _tab_rows(block) if header.delimiter == "\t" else _quoted_rows(block, header.delimiter)
+    numbered = _tab_rows(block) if _line_a_row(header, layout) else _quoted_rows(block, header.delimiter)
     rows = [row for row in numbered if "".join(row.cells).strip()]
     if header.names is not None:
         while header.names and not header.names[-1].strip():
@@ -133,9 +137,12 @@ def read_rows(block: Block, layout: Layout) -> tuple[Header, list[Row]]:
     width = len(header.names) if header.names else len(rows[0].cells) if rows else 0
     for line, cells in rows:
         if len(cells) < width or "".join(cells[width:]).strip():
+            cause = f"is a quotation mark or a {header.delimiter!r} missing or astray?"
+            if _line_a_row(header, layout) and any(cell.startswith('"') for cell in cells):
+                cause = "if quoted cells hold tabs or line breaks, set data.format to csv:"
             raise InputError(
                 f"{block.source}:{line}: has {len(cells)} cells, but the {'header' if header.names else 'first row'} "
-                f"has {width}; is a quotation mark or a {header.delimiter!r} missing or astray? {excerpt(cells)}"
+                f"has {width}; {cause} {excerpt(cells)}"
             )
         del cells[width:]
     return header, rows
@@ -166,7 +173,8 @@ def _tab_rows(block: Block) -> Iterator[Row]:
 
 
 def _quoted_rows(block: Block, delimiter: str) -> Iterator[Row]:
-    lines = (line.rstrip(" \t\n") + "\n" if line.rstrip().endswith('"') else line for line in _lines(block))
+    blanks = " \t\n".replace(delimiter, "")  # the strict reader refuses these after a closing quotation mark
+    lines = (line.rstrip(blanks) + "\n" if line.rstrip().endswith('"') else line for line in _lines(block))
     reader, line = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True), block.first_line
     try:
         for cells in reader:

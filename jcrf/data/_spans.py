@@ -48,6 +48,8 @@ def _span(span: Any, text: str, where: str) -> tuple[int, int, str]:
         fields = {key.lower(): value for key, value in span.items()}
         parts = [next((fields[key] for key in keys if key in fields), None) for keys in _KEYS]
         quoted = fields.get("text")
+    if isinstance(parts, list):
+        parts = [int(part) if isinstance(part, float) and part.is_integer() else part for part in parts]
     match parts:
         case [int(begin), int(end), str(kind) | [str(kind)]] if kind and bool not in (type(begin), type(end)):
             pass

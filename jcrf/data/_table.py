@@ -1,6 +1,7 @@
 """CSV and TSV, for classification: each row is a sequence of one token, with a text or with numbers."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -66,12 +67,12 @@ def _by_name(
     wanted = {**({"text": text} if text else {}), **{name: name for name in numeric}, "label": label}
     if layout.columns is None or "weight" in layout.columns:
         wanted["weight"] = "weight"
-    places = {}
+    places, counts, index = {}, Counter(keys), {name: place for place, name in enumerate(keys)}
     for role, name in wanted.items():
-        if keys.count(key(name)) > 1:
+        if counts[key(name)] > 1:
             raise InputError(f"{source}: has two columns named {name!r}")
-        if key(name) in keys:
-            places[role] = keys.index(key(name))
+        if key(name) in index:
+            places[role] = index[key(name)]
         elif role not in ("label", "weight"):
             raise InputError(f"{source}: has no column {name!r}; {suggestion(name, names)}")
     if key(label) == key(text or ""):

@@ -86,6 +86,7 @@ def test_jsonl_tokens_with_vectors_weights_and_other_columns(parse):
     [
         {"spans": [{"start": 5, "end": 13, "label": "LOC"}], "tokens": [{"text": "To"}]},
         {"spans": [[5, 13, "LOC"]], "tokens": ["To", "😀", "New York", "."]},
+        {"spans": [[5.0, 13.0, "LOC"]]},
         {"entities": [[4, 13, "LOC"], [4, 13, "LOC"]]},
         {"entities": [{"start_offset": 5, "end_offset": 13, "label": "LOC"}]},
         {"ents": [{"begin": 5, "end": 13, "type": "LOC", "text": "New York"}]},
@@ -121,6 +122,7 @@ def test_tables(parse):
     assert parse("a.csv").lines.tolist() == [2, 3, 6]
     assert parse("numbers.csv").vectors.tolist() == [[1.5, 2], [-3, 400]]
     assert content(parse("a.tsv"))[1] == {"text": ['"Go" now'], "label": ["order"], "weight": 0.5}
+    assert parse("a.tsv", 'text\tlabel\n"a\tb\nc"\tx\n', format="csv").columns == {"text": ["a\tb\nc"]}
     assert parse("a.csv", "x;y;Class\n1,5;2;a\n").vectors.tolist() == [[1.5, 2]]
     assert parse("a.csv", "x,y,z,label\n1,2,3,a\n", columns=["z", "x"]).vectors.tolist() == [[3, 1]]
     assert len(parse("a.csv", f"text,label\n{'a' * 200_000},x\n").columns["text"][0]) == 200_000
@@ -142,6 +144,11 @@ def test_tables(parse):
 )
 def test_tables_as_spreadsheets_save_them(parse, text, options):
     assert content(parse("a.CSV", text, **options)) == [{"text": ["a, b, c"], "label": ["x"], "weight": 1}]
+
+
+def test_a_model_finds_its_numeric_columns_in_any_order(tmp_path):
+    _, layout = read_labelled(save(tmp_path, "a.csv", "x,y,label\n1,2,a\n"), Layout())
+    assert streamed(save(tmp_path, "b.csv", "note,Y,X\nhi,2,1\n"), layout) == [{"vectors": [[1, 2]], "weight": 1}]
 
 
 def test_npz(parse):
@@ -225,6 +232,7 @@ MISTAKES = [
     ("a.csv", "x;y;label\n1,5;1.234;a\n", {}, ":2: '1.234' in the column 'y'"),
     ("a.csv", "review,class\na,x\n", {"columns": ["text", "label"]}, "is a header"),
     ("a.tsv", "New\tB-LOC\nYork\tI-LOC\n", {}, "set data.format to conll"),
+    ("a.tsv", 'text\tlabel\n"a\nb"\tx\n', {}, "set data.format to csv"),
     ("a.tsv", "word\tlabel\nNew\tB-LOC\n", {}, "set data.format to conll"),
     ("a.npz", archive(labels=np.array(["a", 1, None], object)), {}, "Python objects, which are never loaded"),
     ("a.npz", archive(lengths=[2, 2]), {}, "must add up to the 3 vectors"),
