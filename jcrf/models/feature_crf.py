@@ -55,6 +55,7 @@ def tabulate(functions: Function | Sequence[Function], x: Any, num_labels: int) 
     return Features(jax.vmap(jax.vmap(at, (None, 0)), (0, None))(jnp.arange(shapes[0][0]), jnp.arange(num_labels + 1)))
 
 
+@jax.jit
 def potentials(params: Params, inputs: Features, *, mask: ArrayLike | None = None) -> chain.Chain:
     """The chain of log-potentials. Under a mask, y_prev is the label of the previous kept position."""
     values = values_for(params.weights, inputs)
@@ -77,6 +78,7 @@ def loss(params: Params, inputs: Features, labels: Labels, *, mask: ArrayLike | 
     return -log_prob(params, inputs, labels, mask=mask).sum()
 
 
+@jax.jit
 def expectations(
     params: Params, inputs: Features, labels: Labels, *, mask: ArrayLike | None = None
 ) -> Expectations[Params]:

@@ -17,7 +17,9 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jcrf import chain
-from jcrf.models import _markov, chain_crf
+from jcrf.chain._lattice import anywhere
+from jcrf.features import Attributes
+from jcrf.models import _markov, _symbol_counts, chain_crf
 from jcrf.models._counting import check_smoothing
 from jcrf.models._distributions import Categorical, Distribution, Gaussian, initial
 from jcrf.models._labels import checked, clamp, log_softmax
@@ -69,6 +71,7 @@ def init(
     return Params(jnp.zeros(num_labels), jnp.zeros((num_labels, num_labels)), emissions)
 
 
+@jax.jit
 def potentials(params: Params, inputs: Inputs, *, mask: ArrayLike | None = None) -> chain.Chain:
     """The chain whose score is log p(x, y)."""
     mask = mask_of(inputs, mask)
@@ -91,6 +94,7 @@ def _given(params: Params, inputs: Inputs, labels: Labels | None, mask: ArrayLik
     return paths if labels is None else replace(paths, emissions=clamp(paths.emissions, labels))
 
 
+@jax.jit
 def log_joint(
     params: Params, inputs: Inputs, labels: Labels, *, mask: ArrayLike | None = None
 ) -> Float[Array, " *batch"]:
@@ -191,14 +195,27 @@ def _baum_welch(
     smoothing: Array,
     num_steps: int,
 ) -> tuple[Params, Array]:
-    def step(params: Params, _: None = None) -> tuple[Params, Array]:
+    def plain(params: Params) -> tuple[Params, Array]:
         total, counts = _markov.expected(_given(params, inputs, labels, mask), weights)
         return _maximize(params, inputs, counts, mask, smoothing), total
 
-    promoted = jax.tree.map(lambda old, new: old.astype(new.dtype), params, jax.eval_shape(step, params)[0])
-    return lax.scan(step, promoted, length=num_steps)
+    def step(params: Params, _: None) -> tuple[Params, Array]:
+        start, transitions, emissions = params
+        if not isinstance(emissions, Categorical) or isinstance(inputs, Attributes) or emissions.sizes is not None:
+            return plain(params)
+        symbols = jnp.minimum(inputs, len(emissions.logits) - 1) if emissions.unseen else jnp.asarray(inputs)
+        exact, total, counts = _symbol_counts.expected(
+            start, transitions, emissions.linear()[0], symbols, labels, mask, weights
+        )
+        start, transitions = _markov.estimate(counts, start, transitions, smoothing)
+        fast = Params(start, transitions, emissions._from_counts(counts.labels, smoothing)), total
+        return lax.cond(anywhere(~exact), plain, lambda _: fast, params)
+
+    dtype = jnp.result_type(*jax.tree.leaves(jax.eval_shape(plain, params)))
+    return lax.scan(step, jax.tree.map(lambda x: x.astype(dtype), params), length=num_steps)
 
 
+@jax.jit
 def to_chain_crf(params: Params) -> chain_crf.Params:
     """The CRF that gives the same p(y | x) from `params.emissions.statistics(inputs)`. Its log Z is log p(x)."""
     weights, bias = params.emissions.linear()

@@ -58,6 +58,7 @@ def _kept(inputs: Inputs | Features, mask: ArrayLike | None) -> ArrayLike | None
     return mask if isinstance(inputs, Features) else mask_of(inputs, mask)
 
 
+@jax.jit
 def log_prob(
     params: Params, inputs: Inputs | Features, labels: Int[ArrayLike, " *batch"], *, mask: ArrayLike | None = None
 ) -> Float[Array, " *batch"]:
@@ -76,6 +77,7 @@ def loss(
     return -log_prob(params, inputs, labels, mask=mask).sum()
 
 
+@jax.jit
 def expectations(
     params: Params, inputs: Inputs | Features, labels: Int[ArrayLike, " *batch"], *, mask: ArrayLike | None = None
 ) -> Expectations[Params]:
@@ -92,6 +94,7 @@ def expectations(
     return Expectations(*sum_features(given), *sum_features(expected))
 
 
+@jax.jit
 def entropy(params: Params, inputs: Inputs | Features, *, mask: ArrayLike | None = None) -> Float[Array, " *batch"]:
     """-sum_y p(y | x) log p(y | x) for each example, and 0 under the mask. Its mean is the conditional entropy."""
     log_probs = log_softmax(potentials(params, inputs, mask=mask))

@@ -52,12 +52,14 @@ def init(
     return Params(jnp.zeros(num_labels), initial(distribution, num_attributes, num_labels, unseen, None))
 
 
+@jax.jit
 def potentials(params: Params, inputs: Inputs, *, mask: ArrayLike | None = None) -> Float[Array, "*batch labels"]:
     """log p(x, y) for every label. `softmax` of these is p(y | x), and `argmax` is the prediction."""
     mask = mask_of(inputs, mask)
     return log_softmax(params.prior) + masked(params.emissions.log_prob(inputs, mask), mask)
 
 
+@jax.jit
 def log_joint(
     params: Params, inputs: Inputs, labels: Int[ArrayLike, " *batch"], *, mask: ArrayLike | None = None
 ) -> Float[Array, " *batch"]:
@@ -65,6 +67,7 @@ def log_joint(
     return log_total(clamp(potentials(params, inputs, mask=mask), labels), mask_of(inputs, mask))
 
 
+@jax.jit
 def log_prob(
     params: Params, inputs: Inputs, labels: Int[ArrayLike, " *batch"], *, mask: ArrayLike | None = None
 ) -> Float[Array, " *batch"]:
@@ -111,6 +114,7 @@ def _fit(
     return Params(prior, params.emissions.fit(inputs, given, mask, smoothing))
 
 
+@jax.jit
 def to_maxent(params: Params) -> maxent.Params:
     """The maximum entropy model that gives the same p(y | x) from `params.emissions.statistics(inputs)`."""
     weights, bias = params.emissions.linear()

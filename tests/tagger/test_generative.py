@@ -66,7 +66,7 @@ def test_hmm_has_the_joint_probabilities_of_the_pure_one_on_unseen_symbols(min_c
     inputs, sizes = numbered(SYMBOLS, min_count)
     pure = hmm.init(sizes, K, unseen=True)
     pure = hmm.fit(pure, padded(inputs), padded(LABELS), mask=MASK, weights=WEIGHTS, smoothing=0.3)
-    expected = jax.jit(hmm.log_joint)(pure, padded(numbered(NEW_SYMBOLS, min_count)[0]), padded(LABELS), mask=MASK)
+    expected = hmm.log_joint(pure, padded(numbered(NEW_SYMBOLS, min_count)[0]), padded(LABELS), mask=MASK)
     np.testing.assert_allclose(chain.score(paths(*model, symbolic(NEW_SYMBOLS)), padded(LABELS)), expected)
 
 
@@ -78,7 +78,7 @@ def test_hmm_runs_baum_welch_on_unknown_labels(monkeypatch):
     data, options = (padded(inputs), padded(labels)), {"mask": MASK, "weights": WEIGHTS, "smoothing": 0.3}
     pure, _ = hmm.baum_welch(hmm.fit(hmm.init(sizes, K, unseen=True), *data, **options), *data, num_steps=3, **options)
     np.testing.assert_allclose(model[1].transitions, pure.transitions)
-    expected = chain.marginals(jax.jit(hmm.potentials)(pure, data[0], mask=MASK))[MASK]
+    expected = chain.marginals(hmm.potentials(pure, data[0], mask=MASK))[MASK]
     np.testing.assert_allclose(posteriors(*model, symbolic(SYMBOLS)), expected)
 
 
