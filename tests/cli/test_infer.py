@@ -1,0 +1,89 @@
+import math
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from jcrf import InputError, graph
+from jcrf.cli._infer import infer
+from jcrf.data._uai import read_uai, read_uai_evidence
+
+# With variable 2 at 1, the potentials of the other two are [[0, 2, 3], [8, 10, 12]].
+MODEL = "MARKOV 3 2 3 2 2 2 0 1 2 0 2 6 0 2 3 4 5 6 4 1 1 1 2"
+
+
+@pytest.fixture
+def files(tmp_path):
+    def save(model=MODEL, evidence="1 2 1"):
+        (tmp_path / "model.uai").write_text(model)
+        (tmp_path / "model.evid").write_text(evidence)
+        return tmp_path / "model.uai", tmp_path / "model.evid"
+
+    return save
+
+
+def numbers(text):
+    return np.array(text.split()[1:], float)
+
+
+def test_the_three_tasks_print_the_uai_result_format(files):
+    assert infer(*files(), "PR") == f"PR\n{math.log10(35):.6f}\n"
+    assert infer(*files(), "mar") == "MAR\n3 2 0.142857 0.857143 3 0.228571 0.342857 0.428571 2 0 1\n"
+    assert infer(*files(), "MAP") == "MAP\n3 1 2 1\n"
+
+
+@pytest.mark.parametrize(("method", "tolerance"), [("bp", 1e-4), ("trw", 1e-4), ("mean_field", 0.3), ("gibbs", 0.03)])
+def test_approximate_methods_come_near(files, capsys, method, tolerance):
+    assert_allclose(numbers(infer(*files(), "MAR", method)), numbers(infer(*files(), "MAR")), atol=tolerance)
+    assert not capsys.readouterr().err
+
+
+def test_it_says_when_a_method_has_not_converged(files, capsys):
+    assert infer(*files(), "MAP", "bp", iterations=1) == "MAP\n3 1 2 1\n"
+    assert "bp did not converge in 1 iterations" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("method", ["exact", "bp", "trw", "mean_field", "gibbs"])
+def test_impossible_evidence_is_an_error(files, method):
+    with pytest.raises(InputError, match=r"model\.evid: the evidence is impossible"):
+        infer(*files(evidence="2 0 0 1 0"), "MAP", method)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "settings", "message"),
+    [
+        (("PR", "gibbs"), {}, "no estimate of Z"),
+        (("MMAP",), {}, "task must be one of PR, MAR, MAP"),
+        (("PR", "magic"), {}, "method must be one of"),
+        (("PR", "bp"), {"iterations": 0}, "iterations must be"),
+        (("PR",), {"max_entries": 2}, r"model\.uai: the graph is too wide.*width 1"),
+    ],
+)
+def test_wrong_requests_are_refused(files, arguments, settings, message):
+    with pytest.raises(InputError, match=message):
+        infer(*files(), *arguments, **settings)
+
+
+@pytest.mark.parametrize(
+    ("name", "log_partition", "best"),
+    [
+        ("Promedus_24", -13.497319, -14.051126),
+        ("ObjectDetection_74", -73.258164, -172.941494),
+        ("Grids_12", 697.881206, 695.824870),
+        ("Segmentation_11", -55.253044, -56.036789),
+    ],
+)
+def test_exact_inference_matches_the_published_answers(data_dir, name, log_partition, best):
+    model = read_uai(data_dir / f"uai/{name}.uai")
+    g = graph.from_tables(*model)
+    plan = graph.plan(g, read_uai_evidence(data_dir / f"uai/{name}.uai.evid", model.num_states))
+    result = graph.exact(g, plan)
+    published = numbers((data_dir / f"uai/{name}.uai.MAR").read_text())[1:].reshape(len(model.num_states), -1)[:, 1:]
+    assert_allclose(result.marginals, published, atol=1e-4)
+    assert_allclose([result.log_partition, graph.decode(g, plan)[1]], [log_partition, best], atol=1e-3, rtol=0)
+
+
+def test_mean_field_finds_a_bound_among_deterministic_factors(data_dir):
+    path = data_dir / "uai/Promedus_24.uai"
+    [bound] = numbers(infer(path, path.with_suffix(".uai.evid"), "PR", "mean_field")) * math.log(10)
+    assert -20 < bound < -13.497319
