@@ -28,6 +28,7 @@ import numpy as np
 from experiments.tables import print_table
 
 ITERATIONS, DAMPING, REPEATS = 50, 0.5, 15
+SETTINGS = {"max_iterations": ITERATIONS, "damping": DAMPING, "tolerance": 0.0}
 
 
 def problem(side, states):
@@ -42,9 +43,12 @@ def build_jcrf(emissions, table):
     from jcrf import graph
 
     model = jax.device_put(graph.from_grid(emissions, table))
-    run = jax.jit(
-        lambda g: graph.belief_propagation(g, max_iterations=ITERATIONS, damping=DAMPING, unroll=True).marginals
-    )
+
+    @jax.jit
+    def run(model):
+        result = graph.belief_propagation(model, **SETTINGS)
+        return jax.numpy.where(result.iterations == ITERATIONS, result.marginals, np.nan)  # no stopping early
+
     return lambda: run(model)
 
 
@@ -92,10 +96,10 @@ def scale(side):
 
     emissions, table = problem(int(side), 2)
     building, model = timed(lambda: graph.from_grid(emissions, table))
-    run = jax.jit(functools.partial(graph.belief_propagation, max_iterations=ITERATIONS, unroll=True))
+    run = jax.jit(functools.partial(graph.belief_propagation, **SETTINGS))
     compiling, compiled = timed(lambda: run.lower(model).compile())
     running, result = timed(lambda: compiled(model))
-    assert np.isfinite(result.log_partition)
+    assert np.isfinite(result.log_partition) and result.iterations == ITERATIONS
     print(json.dumps([building, compiling, running, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024]))
 
 

@@ -50,8 +50,8 @@ def draw(
         unary_groups += scopes.shape[1] == 1
         for ends in points[scopes].transpose(1, 0, 2):
             axes.plot(*np.stack([ends, centres]).transpose(2, 0, 1), color=f"C{number}", linewidth=1.2, zorder=1)
-        squares.append(axes.scatter(*centres.T, s=70, marker="s", color=f"C{number}", zorder=2))
-    axes.scatter(*points.T, s=750, color="white", edgecolors="0.2", zorder=3)
+        squares.append(axes.scatter(centres[:, 0], centres[:, 1], s=70, marker="s", color=f"C{number}", zorder=2))
+    axes.scatter(points[:, 0], points[:, 1], s=750, color="white", edgecolors="0.2", zorder=3)
     for (x, y), name in zip(points, variable_names, strict=True):
         axes.text(x, y, name, ha="center", va="center", fontsize=8, parse_math=False, zorder=4)
     for text in figure.legend(squares, names, loc="outside right center", frameon=False).get_texts():

@@ -34,9 +34,10 @@ def mean_field(
     """
     check_settings(max_iterations, tolerance)
     shape = len(check(graph).num_states), graph.max_states
-    if start is not None and (start := as_array(start)).shape != shape:
-        raise InputError(f"start must have the shape of the marginals, {list(shape)}, not {list(start.shape)}")
-    return _mean_field(graph, check_colours(graph, colours), start, tolerance, max_iterations)
+    first = None if start is None else as_array(start)
+    if first is not None and first.shape != shape:
+        raise InputError(f"start must have the shape of the marginals, {list(shape)}, not {list(first.shape)}")
+    return _mean_field(graph, check_colours(graph, colours), first, tolerance, max_iterations)
 
 
 @jax.jit

@@ -6,6 +6,7 @@ Here the factors lie along the last axis, which is the one that XLA vectorises: 
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -70,7 +71,7 @@ def without_peak(message: Array) -> Array:
     return message - finite(_fold(jnp.maximum, jax.lax.stop_gradient(message), 0))
 
 
-def _fold(operation: jnp.ufunc, x: Array, axis: int) -> Array:
+def _fold(operation: Any, x: Array, axis: int) -> Array:
     # XLA fuses a few elementwise operations with their neighbours, which on the CPU it does not do for a reduction.
     if x.shape[axis] <= _FEW_STATES:
         return functools.reduce(operation, jnp.unstack(x, axis=axis))

@@ -18,6 +18,7 @@ _FIRST_PART = 1000  # variables in the first part of a large graph that is tried
 _MANY_NEIGHBOURS = 32  # with more, a variable's fill is taken to be the worst possible, and not counted
 _ENTRIES_PER_TRY = 5000  # one more ordering takes about as long, for each variable, as this many table entries
 _MAX_RESTARTS = 8
+_HOPELESS_WIDTH = 200  # an ordering that gets this wide is left unfinished
 
 
 class Ordering(NamedTuple):
@@ -49,10 +50,12 @@ def find_ordering(sizes: Sequence[int], edges: np.ndarray, max_entries: int) -> 
         best = _cheapest({v: inside.intersection(adjacent(v)) for v in part}, sizes, max_entries)
         if best.entries > max_entries:
             subject = "it has" if len(part) == count else f"{len(part):,} of its {count:,} variables alone have"
+            more = " or more" * (best.width >= _HOPELESS_WIDTH)
             raise InputError(
-                f"the graph is too wide for exact inference: in the best ordering found, {subject} width {best.width} "
-                f"and tables of about 10^{math.log10(best.entries):.1f} entries, where max_entries is {max_entries:,}. "
-                "Use belief propagation, tree-reweighted belief propagation, mean field or Gibbs sampling"
+                f"the graph is too wide for exact inference: in the best ordering found, {subject} width "
+                f"{best.width}{more} and tables of 10^{math.log10(best.entries):.1f} entries{more}, where max_entries "
+                f"is {max_entries:,}. Use belief propagation, tree-reweighted belief propagation, mean field or "
+                "Gibbs sampling"
             )
         if len(part) == count:
             return best
@@ -63,7 +66,7 @@ def _cheapest(neighbours: Neighbours, sizes: Sequence[int], max_entries: int) ->
     best = _min_fill(neighbours, sizes, lambda: 0.0)
     if best.width <= 2:
         return best
-    best = min(best, _cost(list(reversed(neighbours)), neighbours, sizes, best.width))
+    best = _if_cheaper(list(reversed(neighbours)), neighbours, sizes, best)
     for seed in range(_MAX_RESTARTS):
         if not _ENTRIES_PER_TRY * len(neighbours) * (seed + 1) < best.entries < 100 * max_entries:
             break
@@ -83,8 +86,8 @@ def _breadth_first(starts: Iterable[int], adjacent: Callable[[int], list[int]]) 
             queue.extend(found)
 
 
-def _cost(order: list[int], neighbours: Neighbours, sizes: Sequence[int], width_to_beat: int) -> Ordering:
-    """What a given order costs. Once it is far wider than a rival, the count stops at a figure that cannot win."""
+def _if_cheaper(order: list[int], neighbours: Neighbours, sizes: Sequence[int], rival: Ordering) -> Ordering:
+    """This order with its cost, or the rival if that costs no more."""
     position = {variable: index for index, variable in enumerate(order)}
     later = {v: {u for u in neighbours[v] if position[u] > position[v]} for v in order}
     entries = width = 0
@@ -92,8 +95,8 @@ def _cost(order: list[int], neighbours: Neighbours, sizes: Sequence[int], width_
         separator = later.pop(variable)
         entries += sizes[variable] * math.prod(sizes[v] for v in separator)
         width = max(width, len(separator))
-        if width > 2 * width_to_beat + _MANY_NEIGHBOURS:
-            return Ordering(len(order) * max(sizes) ** (width + 1), width, order)
+        if entries >= rival.entries:
+            return rival
         if separator:
             parent = min(separator, key=position.__getitem__)
             later[parent] |= separator - {parent}
@@ -115,7 +118,7 @@ def _min_fill(graph: Neighbours, sizes: Sequence[int], noise: Callable[[], float
     current = {variable: priority(variable) for variable in neighbours}
     heap = sorted(current.values())
     order, entries, width = [], 0, 0
-    while current:
+    while current and width < _HOPELESS_WIDTH:
         entry = heapq.heappop(heap)
         variable = entry[-1]
         if current.get(variable) != entry:

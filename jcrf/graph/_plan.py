@@ -64,7 +64,7 @@ class Plan:
 class _Table(NamedTuple):
     offset: int
     strides: dict[int, int]  # by variable; one with a single state has none
-    source: int = -1
+    source: int | None = None  # the operation that writes it
 
 
 def plan(graph: FactorGraph, evidence: Int[ArrayLike, " variables"] | None = None, *, max_entries: int = 2**27) -> Plan:
@@ -187,15 +187,20 @@ def _eliminate(tables: Iterator[tuple], order: list[int], sizes: list[int], end:
 def _to_arrays(steps: list[tuple], sizes: np.ndarray) -> Operations:
     width = max(1, *(len(message.strides) for _, message, _ in steps))
     fan_in = max(len(inputs) for _, _, inputs in steps)
-    rows = []
-    for variable, message, inputs in steps:
+    states, nothing = [*sizes.tolist(), 1], _Table(0, {})
+
+    def row(variable: int, message: _Table, inputs: list[_Table]) -> Operations:
         scope = [*message.strides, *[len(sizes)] * (width - len(message.strides))]
-        inputs = [*inputs, *[_Table(0, {})] * (fan_in - len(inputs))]
-        offsets, strides, sources = zip(*inputs, strict=True)
-        moves = [[table.get(axis, 0) for table in strides] for axis in [*scope, variable]]
-        rows.append((variable, scope, message.offset, offsets, moves, sources))
-    variable, scope, output, offsets, moves, sources = (np.array(part, np.int32) for part in zip(*rows, strict=True))
-    radices = np.append(sizes, 1).astype(np.int32)
-    return Operations(
-        variable, radices[variable], scope, radices[scope], output, offsets, moves, sources % (len(rows) + 1)
-    )
+        inputs = [*inputs, *[nothing] * (fan_in - len(inputs))]
+        return Operations(
+            variable=variable,
+            states=states[variable],
+            scope=scope,
+            radices=[states[axis] for axis in scope],
+            output=message.offset,
+            offsets=[table.offset for table in inputs],
+            strides=[[table.strides.get(axis, 0) for table in inputs] for axis in [*scope, variable]],
+            sources=[len(steps) if table.source is None else table.source for table in inputs],
+        )
+
+    return Operations(*(np.array(column, np.int32) for column in zip(*itertools.starmap(row, steps), strict=True)))

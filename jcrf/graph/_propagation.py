@@ -90,7 +90,7 @@ def _propagate(
     weights = edge_weights(terms) if reweighted else [jnp.ones(1, dtype)] * len(terms.cliques)
     tables = [jnp.moveaxis(group.log_potentials, 0, -1) / w for group, w in zip(terms.cliques, weights, strict=True)]
     senders = [functools.partial(in_log_space, t, reduce=jnp.max) if max_product else sum_product(t) for t in tables]
-    shift, damping = peak(terms.unary, 1), jnp.asarray(damping, dtype)
+    shift, kept = peak(terms.unary, 1), jnp.asarray(damping, dtype)
     centred = terms._replace(unary=terms.unary - shift)
 
     def update(messages: list[Messages]) -> tuple[list[Messages], Array]:
@@ -99,7 +99,7 @@ def _propagate(
         for (variables, _, mask), send, old in zip(terms.cliques, senders, messages, strict=True):
             new = [_normalised(message, mask) for message in send(_to_factors(beliefs, variables, old))]
             residual = functools.reduce(jnp.maximum, map(_change, old, new), residual)
-            updated.append([(1 - damping) * b + damping * finite(a) for a, b in zip(old, new, strict=True)])
+            updated.append([(1 - kept) * b + kept * finite(a) for a, b in zip(old, new, strict=True)])
         return updated, residual
 
     start = [[jnp.zeros((k, len(v)), dtype) for k in table.shape[1:]] for v, table, _ in terms.cliques]

@@ -1,7 +1,7 @@
 """The form in which every method reads a graph, and the result that every method returns."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -22,7 +22,7 @@ class Result(NamedTuple):
         residual: how far the method is from converging, by its own measure.
     """
 
-    log_partition: Float[Array, ""]
+    log_partition: Float[Array, ""] | Any
     log_marginals: Float[Array, "variables states"]
     factor_marginals: tuple[Float[Array, "factors *states"], ...]
     converged: Bool[Array, ""]
