@@ -207,7 +207,12 @@ class Gaussian(NamedTuple):
             return mean, jnp.dot(shares, (vectors - mean) ** 2, precision="highest")
 
         means, variances = (each.T for each in lax.map(moments, posteriors.T))
-        totals, overall = posteriors.sum(0), moments(posteriors.sum(1))[1][:, None]
+        overall = moments(posteriors.sum(1))[1][:, None]
+        return self._from_moments(posteriors.sum(0), means, variances, overall, smoothing)
+
+    def _from_moments(
+        self, totals: Array, means: Table, variances: Table, overall: Array, smoothing: ArrayLike
+    ) -> "Gaussian":
         floor = _VARIANCE_FLOOR * jnp.where(overall.max() == 0, 1, overall.max())
         variances = (totals * variances + smoothing * overall) / (totals + smoothing) + floor
         return jax.tree.map(

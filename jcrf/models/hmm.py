@@ -18,8 +18,7 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from jcrf import chain
 from jcrf.chain._lattice import anywhere
-from jcrf.features import Attributes
-from jcrf.models import _markov, _symbol_counts, chain_crf
+from jcrf.models import _baum_welch, _markov, chain_crf
 from jcrf.models._counting import check_smoothing
 from jcrf.models._distributions import Categorical, Distribution, Gaussian, initial
 from jcrf.models._labels import checked, clamp, log_softmax
@@ -182,11 +181,11 @@ def baum_welch(
     forbids counts for nothing, and makes that sum `-inf`.
     """
     check_smoothing(smoothing)
-    return _baum_welch(params, inputs, labels, mask_of(inputs, mask), weights, smoothing, num_steps)
+    return _iterate(params, inputs, labels, mask_of(inputs, mask), weights, smoothing, num_steps)
 
 
 @partial(jax.jit, static_argnames="num_steps")
-def _baum_welch(
+def _iterate(
     params: Params,
     inputs: Inputs,
     labels: Array | None,
@@ -200,16 +199,12 @@ def _baum_welch(
         return _maximize(params, inputs, counts, mask, smoothing), total
 
     def step(params: Params, _: None) -> tuple[Params, Array]:
-        start, transitions, emissions = params
-        if not isinstance(emissions, Categorical) or isinstance(inputs, Attributes) or emissions.sizes is not None:
+        if (source := _baum_welch.emitter(params.emissions, inputs, mask)) is None:
             return plain(params)
-        symbols = jnp.minimum(inputs, len(emissions.logits) - 1) if emissions.unseen else jnp.asarray(inputs)
-        exact, total, counts = _symbol_counts.expected(
-            start, transitions, emissions.linear()[0], symbols, labels, mask, weights
-        )
-        start, transitions = _markov.estimate(counts, start, transitions, smoothing)
-        fast = Params(start, transitions, emissions._from_counts(counts.labels, smoothing)), total
-        return lax.cond(anywhere(~exact), plain, lambda _: fast, params)
+        exact, total, counts = _baum_welch.expected(params.start, params.transitions, source, labels, mask, weights)
+        precise, emissions = source.estimate(counts.labels, smoothing)
+        fast = Params(*_markov.estimate(counts, params.start, params.transitions, smoothing), emissions), total
+        return lax.cond(anywhere(~(exact & precise)), plain, lambda _: fast, params)
 
     dtype = jnp.result_type(*jax.tree.leaves(jax.eval_shape(plain, params)))
     return lax.scan(step, jax.tree.map(lambda x: x.astype(dtype), params), length=num_steps)

@@ -95,17 +95,14 @@ def _adapted(vocabulary: Vocabulary, encoded: Encoded, distribution: str) -> tup
     matrix, vectors = encoded.matrix[:, vocabulary._num_dense :], encoded.vectors
     vectors = None if vectors is None else vectors[:, : vocabulary._dimensions].astype(float)
     squares = vectors is not None and distribution in ("auto", "gaussian")
-    vocabulary = replace(vocabulary, _squares=squares, transitions=None)
+    vocabulary = replace(vocabulary, _squares=squares, _binary=distribution == "bernoulli", transitions=None)
     if vectors is not None and squares:
         _check_offsets(vectors)
         vectors = np.hstack([vectors, vectors**2])
     matrix = hstack([csr_array((matrix.shape[0], vocabulary._num_dense), dtype=matrix.dtype), matrix], format="csr")
-    matrix.sum_duplicates()
-    if (
-        distribution == "bernoulli"
-        and not np.isin(np.append(matrix.data, 0 if vectors is None else vectors), (0, 1)).all()
-    ):
-        raise InputError("model.distribution is bernoulli, which needs every value to be 0 or 1")
+    if vocabulary._binary:
+        matrix.sum_duplicates()
+        matrix, vectors = (matrix > 0).astype(matrix.dtype), None if vectors is None else 1.0 * (vectors > 0)
     return vocabulary, Encoded(encoded.lengths, matrix, vectors)
 
 

@@ -183,3 +183,14 @@ def test_baum_welch_on_unlabelled_samples_finds_their_model_in_float32():
     assert labels.shape == (1000, 50) and history.dtype == np.float32
     np.testing.assert_allclose(np.exp(params.transitions)[order][:, order], moves, atol=0.02)
     np.testing.assert_allclose(np.exp(params.emissions.logits).T[order], emits, atol=0.02)
+
+
+def test_a_gaussian_step_is_exact_for_narrow_states_far_apart():
+    params, *_ = with_peer("gaussian")
+    params = params._replace(emissions=params.emissions._replace(means=1e7 * jnp.arange(K) + jnp.zeros((2, K))))
+    vectors = VECTORS + 1e7 * LABELS[..., None]
+    emissions = baum_welch(params, vectors)[0].emissions
+    groups = [VECTORS[MASK & (label == LABELS)] for label in range(K)]
+    floor = 1e-9 * vectors[MASK].var(0).max()
+    np.testing.assert_allclose(emissions.means.T - params.emissions.means.T, [x.mean(0) for x in groups], atol=1e-6)
+    np.testing.assert_allclose(np.exp(emissions.log_variances.T) - floor, [x.var(0) for x in groups], atol=1e-6)

@@ -1,0 +1,122 @@
+"""Baum-Welch beside hmmlearn, and naive Bayes and maximum entropy beside scikit-learn on TREC's questions.
+
+Name `hmm` or `trec` on the command line to run only that table.
+"""
+
+import statistics
+import sys
+import time
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from hmmlearn.hmm import CategoricalHMM, GaussianHMM
+from scipy.special import log_softmax
+from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import MultinomialNB
+
+from experiments.tables import print_table
+from jcrf import data, features, training
+from jcrf.features._encode import encode_flat
+from jcrf.models import chain_crf, hmm, naive_bayes
+
+SEQUENCES, LENGTH, STATES, SYMBOLS, DIMENSIONS, STEPS = 1000, 100, 16, 50, 4, 3
+C, REPEATS = 10, 5
+
+
+def race(*contenders):
+    """Each one's first result, seconds for that first call, and median seconds for later ones, taken in turn."""
+    results, times = {}, {contender: [] for contender in contenders}
+    for _ in range(1 + REPEATS):
+        for contender in contenders:
+            start = time.perf_counter()
+            results.setdefault(contender, jax.block_until_ready(contender()))
+            times[contender].append(time.perf_counter() - start)
+    return [(results[each], times[each][0], statistics.median(times[each][1:])) for each in contenders]
+
+
+def baum_welch_row(distribution, dtype):
+    rng = np.random.default_rng(0)
+    start, moves = rng.dirichlet(np.ones(STATES)), rng.dirichlet(np.ones(STATES), STATES)
+    options = {"implementation": "scaling", "init_params": "", "n_iter": STEPS, "tol": -np.inf}
+    if distribution == "categorical":
+        emits = rng.dirichlet(np.ones(SYMBOLS), STATES)
+        emissions, fields = hmm.Categorical(np.log(emits.T)), {"emissionprob_": emits}
+        peer = CategoricalHMM(STATES, n_features=SYMBOLS, **options)
+    else:
+        means = rng.normal(size=(STATES, DIMENSIONS))
+        emissions, fields = hmm.Gaussian(means.T, 0 * means.T), {"means_": means, "covars_": np.ones_like(means)}
+        peer = GaussianHMM(STATES, covars_prior=0, **options)
+
+    def ours():
+        stepped = params
+        for _ in range(STEPS):  # one call a step, as with a stopping rule; `num_steps` is a little faster
+            stepped, _ = hmm.baum_welch(stepped, inputs)
+        return stepped
+
+    def theirs():
+        for name, value in (fields | {"startprob_": start, "transmat_": moves}).items():
+            setattr(peer, name, value.copy())
+        return peer.fit(flat, [LENGTH] * SEQUENCES).transmat_
+
+    with jax.enable_x64(dtype == "float64"):
+        params = jax.tree.map(jnp.asarray, hmm.Params(np.log(start), np.log(moves), emissions))
+        inputs, _ = hmm.sample(jax.random.key(0), params, LENGTH, SEQUENCES)
+        flat = np.asarray(inputs, int if distribution == "categorical" else float).reshape(SEQUENCES * LENGTH, -1)
+        (found, first, seconds), (expected, _, peer_seconds) = race(ours, theirs)
+    difference = np.abs(np.exp(found.transitions) - expected).max()
+    assert difference < 1e-4, f"the transitions differ by {difference}"
+    milliseconds = [f"{1000 * each / STEPS:.1f}" for each in (seconds, peer_seconds)]
+    return distribution, dtype, *milliseconds, f"{peer_seconds / seconds:.1f}", f"{first:.1f}", f"{difference:.0e}"
+
+
+def trec_rows():
+    train, test = (data.read(f"dataset:trec_qc/{split}") for split in ("train", "test"))
+    names, columns = sorted(set(train.token_labels)), list(train.columns)
+    vocabulary = features.fit(train.sentences, features.preset("text", columns), columns=columns)
+    labels, test_labels = (features.encode_labels(names, corpus.labels) for corpus in (train, test))
+    counts, test_counts = (encode_flat(vocabulary, corpus, float).matrix for corpus in (train, test))
+    counts.indices, counts.indptr = counts.indices.astype(np.int32), counts.indptr.astype(np.int32)
+    attributes, shape = features.encode(vocabulary, train.sentences), (len(vocabulary), len(names))
+
+    def counted():
+        return naive_bayes.to_maxent(naive_bayes.fit(naive_bayes.init(*shape), attributes, labels))
+
+    def peer_counted():
+        model = MultinomialNB().fit(counts, labels[:, 0])
+        return model.feature_log_prob_.T, model.class_log_prior_
+
+    def trained():
+        options = {"transitions": "none", "boundaries": False, "bias": True, "l2": 1 / (2 * C)}
+        return training.fit(chain_crf.init(*shape), counts, labels, **options).params[:2]
+
+    def peer_trained():
+        model = LogisticRegression(C=C, max_iter=1000).fit(counts, labels[:, 0])
+        return model.coef_.T, model.intercept_
+
+    def objective(weights, bias):
+        log_probs = np.take_along_axis(log_softmax(counts @ weights + bias, 1), labels, 1)
+        return (weights**2).sum() / (2 * C) - log_probs.sum()
+
+    for model, contenders in ("naive Bayes", (counted, peer_counted)), ("maximum entropy", (trained, peer_trained)):
+        results = [([np.asarray(x, float) for x in result], *times) for result, *times in race(*contenders)]
+        ours, theirs = (objective(*linear) for linear, *_ in results)
+        assert ours < theirs * (1 + 1e-4), f"the objectives are {ours} and {theirs}"
+        for library, ((weights, bias), first, seconds) in zip(("jcrf", "scikit-learn"), results, strict=True):
+            accuracy = ((test_counts @ weights + bias).argmax(1) == test_labels[:, 0]).mean()
+            reached = f"{objective(weights, bias):.3f}" if model == "maximum entropy" else ""
+            yield model, library, f"{100 * accuracy:.1f}", reached, f"{1000 * seconds:.0f}", f"{first:.1f}"
+
+
+def main(tables=("hmm", "trec")):
+    if "hmm" in tables:
+        print_table(
+            ["Emissions", "Precision", "jcrf, ms", "hmmlearn, ms", "Ratio", "jcrf first call, s", "Differ by"],
+            (baum_welch_row(name, dtype) for name in ("categorical", "gaussian") for dtype in ("float32", "float64")),
+        )
+    if "trec" in tables:
+        print_table(["Model", "Library", "Accuracy", "Objective", "Fit, ms", "First call, s"], trec_rows())
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or ("hmm", "trec"))

@@ -1,0 +1,169 @@
+"""The fast E step of an HMM that emits one symbol, or one Gaussian vector, a token.
+
+Emissions are computed inside the scans and counts are summed inside the backward one, so only the forward weights are
+ever as large as the data. Weights can underflow and moments can cancel: each answer says whether it is exact, and
+`_markov.expected` takes over where it is not.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+from jcrf.features import Attributes
+from jcrf.models._counting import weighted
+from jcrf.models._distributions import Categorical, Distribution, Gaussian
+from jcrf.models._labels import checked, log_softmax, masked
+from jcrf.models._linear import Inputs
+from jcrf.models._markov import Counts
+
+
+class Emitter(NamedTuple):
+    """A distribution and its inputs, in the form that the scans read."""
+
+    tokens: Array
+    """[..., time, numbers]."""
+    emit: Callable[[Array], tuple[Array, Array | float]]
+    """From one position's tokens: weights of at most 1, and the log of the factor that makes them p(x | y)."""
+    least: Array | float
+    """The log of a lower bound on the weights that are not 0."""
+    zeros: Array
+    add: Callable[[Array, Array, Array], Array]
+    """From the counts so far, which begin as `zeros`, one position's tokens and their posteriors: the new counts."""
+    estimate: Callable[[Array, Array], tuple[Bool[Array, ""], Distribution]]
+    """From the counts and the smoothing: whether the estimate is exact, and the estimate."""
+
+
+def emitter(emissions: Distribution, inputs: Inputs, mask: Array | None) -> Emitter | None:
+    """None where the fast step does not apply."""
+    if isinstance(inputs, Attributes):
+        return None
+    if isinstance(emissions, Categorical) and emissions.sizes is None:
+        return _symbols(emissions, emissions.statistics(inputs, mask))
+    return _vectors(emissions, jnp.asarray(inputs), mask) if isinstance(emissions, Gaussian) else None
+
+
+def _symbols(emissions: Categorical, inputs: Attributes) -> Emitter:
+    log_probs = emissions.linear()[0]
+    table = jnp.exp(jnp.pad(log_probs, ((0, 1), (0, 0))))  # the last row is for a missing symbol
+    valid, rows = ~jnp.isnan(inputs.values).any(), jnp.where(inputs.values == 1, inputs.ids, len(log_probs))
+    unchecked: dict = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+    return Emitter(
+        rows.astype(jnp.int32),
+        emit=lambda rows: (table.at[rows[:, 0]].get(**unchecked), 0.0),
+        least=_least(log_probs),
+        zeros=jnp.zeros_like(table),
+        add=lambda counts, rows, posteriors: counts.at[rows[:, 0]].add(posteriors, **unchecked),
+        estimate=lambda counts, smoothing: (valid, emissions._from_counts(counts[:-1], smoothing)),
+    )
+
+
+def _vectors(emissions: Gaussian, vectors: Array, mask: Array | None) -> Emitter:
+    """The log-linear form, about the middle of the means. Its terms cancel for a narrow Gaussian far from there."""
+    origin = emissions.means.mean(1, keepdims=True)
+    weights, bias = emissions._replace(means=emissions.means - origin).linear()
+
+    def statistics(vectors: Array) -> Array:
+        return jnp.hstack([vectors, vectors**2, jnp.ones_like(vectors[:, :1])])
+
+    def emit(vectors: Array) -> tuple[Array, Array]:
+        scores = _product(statistics(vectors), jnp.vstack([weights, bias]))
+        top = scores.max(1, keepdims=True)
+        return jnp.exp(scores - top), top
+
+    def moments(sums: Array) -> tuple[Array, Array]:
+        means, squares = jnp.split(sums[:-1] / jnp.where(sums[-1] == 0, 1, sums[-1]), 2)
+        return means + origin, squares - means**2
+
+    def is_precise(each: Gaussian) -> Array:
+        limit = jnp.finfo(origin.dtype).eps ** (-1 / 3)  # lose at most a third of the digits
+        return ((each.means - origin) ** 2 <= limit * jnp.exp(each.log_variances)).all()
+
+    def estimate(sums: Array, smoothing: Array) -> tuple[Array, Gaussian]:
+        overall = moments(sums.sum(1, keepdims=True))[1]
+        new = emissions._from_moments(sums[-1], *moments(sums), overall, smoothing)
+        return is_precise(emissions) & is_precise(new), new
+
+    return Emitter(
+        masked(vectors - origin[:, 0], mask),
+        emit=emit,
+        least=-jnp.inf,
+        zeros=jnp.zeros((len(weights) + 1, len(bias)), bias.dtype),
+        add=lambda sums, vectors, posteriors: sums + _product(statistics(vectors).T, posteriors),
+        estimate=estimate,
+    )
+
+
+def expected(
+    start: Float[Array, " label"],
+    transitions: Float[Array, "label label"],
+    source: Emitter,
+    labels: Array | None,
+    mask: Array | None,
+    weights: Array | None,
+) -> tuple[Bool[Array, ""], Float[Array, ""], Counts]:
+    """Whether the answer is exact, the log-likelihood, and the counts, whose `labels` are the emitter's."""
+    start, transitions = log_softmax(start), log_softmax(transitions)
+    first, moves, k = jnp.exp(start), jnp.exp(transitions), len(start)
+    *batch, length = checked(-1 if labels is None else labels, source.tokens.shape[:-1]).shape
+    lanes = math.prod(batch)
+    scale = weighted(jnp.ones(batch, start.dtype), weights, 0).reshape(lanes, 1)
+
+    def time_first(array: Array) -> Array:
+        numbers = array.shape[-1]
+        return jnp.broadcast_to(array, (*batch, length, numbers)).reshape(lanes, length, numbers).swapaxes(0, 1)
+
+    def emit(tokens: Array, labels: Array | None) -> tuple[Array, Array | float]:
+        found, shift = source.emit(tokens)
+        return found if labels is None else jnp.where((labels < 0) | (labels == jnp.arange(k)), found, 0), shift
+
+    def forward(carry: tuple, at: tuple) -> tuple[tuple, tuple]:
+        (prior, shifts), (tokens, labels, kept) = carry, at
+        found, shift = emit(tokens, labels)
+        total = _unless_deleted(kept, (prior * found).sum(1, keepdims=True), 1)
+        alpha = _unless_deleted(kept, prior * found * (1 / total), 0)
+        carry = _unless_deleted(kept, _product(alpha, moves), prior), _unless_deleted(kept, shifts + shift, shifts)
+        return carry, (alpha, total)
+
+    def backward(carry: tuple, at: tuple) -> tuple[tuple, None]:
+        (message, end, pairs, counts), (alpha, total, (tokens, labels, kept)) = carry, at
+        beta = _product(message, moves.T) + end
+        pairs, counts = pairs + _product(alpha.T, message), source.add(counts, tokens, alpha * beta)
+        following = jnp.where(alpha > 0, beta * emit(tokens, labels)[0] * (1 / total), 0)  # else it is unbounded
+        return (_unless_deleted(kept, following, message), _unless_deleted(kept, 0 * end, end), pairs, counts), None
+
+    others = [None if x is None else time_first(jnp.asarray(x)[..., None]) for x in (labels, mask)]
+    data: tuple = time_first(source.tokens), *others
+    (_, shifts), (alphas, totals) = lax.scan(forward, (jnp.broadcast_to(first, (lanes, k)), 0 * scale), data)
+    carry = jnp.zeros((lanes, k), start.dtype), scale, jnp.zeros_like(moves), source.zeros
+    (message, _, pairs, counts), _ = lax.scan(backward, carry, (alphas, totals, data), reverse=True)
+
+    exact = _is_exact(start, transitions, source.least, alphas, totals)
+    log_likelihood = ((jnp.log(totals).sum(0) + shifts) * scale).sum()
+    return exact, log_likelihood, Counts(counts, first * message.sum(0), moves * pairs)
+
+
+def _product(left: Array, right: Array) -> Array:
+    return jnp.matmul(left, right, precision="highest")
+
+
+def _unless_deleted(kept: Array | None, value: Array, otherwise: Array | int) -> Array:
+    return value if kept is None else jnp.where(kept != 0, value, otherwise)
+
+
+def _least(log_probs: Array) -> Array:
+    return jnp.min(log_probs, where=log_probs != -jnp.inf, initial=0)
+
+
+def _is_exact(start: Array, transitions: Array, emission: Array | float, alphas: Array, totals: Array) -> Array:
+    """Either every transition lifts what underflowed far above it again, or no product can have underflowed at all."""
+    floor, least_total = 0.75 * math.log(jnp.finfo(alphas.dtype).tiny), jnp.log(totals.min(initial=1))
+
+    def none_underflowed() -> Array:
+        alpha = jnp.log(jnp.min(alphas, where=alphas > 0, initial=1))
+        return (jnp.minimum(_least(start), alpha + _least(transitions)) + emission >= floor) & (least_total > -jnp.inf)
+
+    return lax.cond(transitions.min() + least_total >= floor, lambda: True, none_underflowed)
