@@ -1,6 +1,6 @@
 """The best path, the k best paths, and the best label at each position. Ties go to the lowest label."""
 
-from functools import partial
+from functools import partial, reduce
 
 import jax
 import jax.numpy as jnp
@@ -8,12 +8,12 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jcrf.chain._chain import Chain, check_count
-from jcrf.chain._lattice import Lattice, Position, anywhere, center, each_sequence, peak, prune
+from jcrf.chain._lattice import FEW_LABELS, Lattice, Position, anywhere, center, each_sequence, peak
 from jcrf.chain._paths import path_score
 from jcrf.chain._probability import marginals
 
-_WIDE = 256.0
-"""Emissions this far below their position's best lose five bits or more when it is subtracted from them."""
+_HUGE = 256.0
+"""Subtracting a larger emission rounds its neighbours too much, unless a valid path can use it: `center` checks."""
 
 
 @jax.jit
@@ -31,16 +31,16 @@ def viterbi(chain: Chain) -> tuple[Int[Array, "*batch time"], Float[Array, " *ba
 
 def _viterbi(given: Lattice) -> tuple[Array, Array]:
     lattice = lax.stop_gradient(given)
-    gaps = peak(lattice.emissions) - lattice.emissions
-    wide = anywhere(((gaps > _WIDE) & (gaps < jnp.inf)).any())
-    emissions = lax.cond(wide, lambda: prune(lattice).emissions, lambda: lattice.emissions)
-    positions = lattice._replace(emissions=emissions - peak(emissions)).positions
+    shifts = jnp.where(lattice.kept[:, None], peak(lattice.emissions), 0)
+    huge = anywhere(jnp.abs(shifts).max(initial=0) > _HUGE)
+    emissions = lax.cond(
+        huge, lambda: center(lattice)[0].positions.emissions, lambda: lattice.positions.emissions - shifts
+    )
+    positions = lattice.positions._replace(emissions=emissions)
 
     # Only maxima go forward. Finding each argmax again on the way back costs K a step, not K * K.
     def forward(best: Array, at: Position) -> tuple[Array, Array]:
-        transitions = lattice.transitions if at.step is None else lattice.transitions + at.step
-        arrived = jnp.where(at.linked, (best[:, None] + transitions).max(0) - peak(best), best)
-        return arrived + at.emissions, best
+        return jnp.where(at.linked, _extend(best, lattice.transitions, at.step), best) + at.emissions, best
 
     def back(label: Array, inputs: tuple[Array, Position]) -> tuple[Array, Array]:
         best, at = inputs
@@ -50,7 +50,19 @@ def _viterbi(given: Lattice) -> tuple[Array, Array]:
     best, bests = lax.scan(forward, lattice.start, positions)
     last = best + lattice.end
     _, labels = lax.scan(back, lax.argmax(last, 0, jnp.int32), (bests, positions), reverse=True)
-    return _scored(given, labels, last.max())
+    return _scored(given, labels, jnp.where(jnp.isnan(lattice.transitions).any(), jnp.nan, last.max()))
+
+
+def _extend(best: Array, transitions: Array, step: Array | None) -> Array:
+    """max_i(best[i] + transitions[i, j]), less max(best), which keeps a long chain's scores small and so precise."""
+    if step is not None or len(best) > FEW_LABELS:
+        return (best[:, None] + (transitions if step is None else transitions + step)).max(0) - peak(best)
+
+    def larger(a: Array, b: Array) -> Array:
+        return lax.select(a > b, a, b)  # one instruction, unlike `maximum`, which has to pass NaN on
+
+    top = reduce(larger, (best[i] for i in range(len(best))), jnp.array(jnp.finfo(best.dtype).min))
+    return reduce(larger, (best[i] + transitions[i] for i in range(len(best)))) - top
 
 
 def _scored(lattice: Lattice, labels: Array, relative_score: Array) -> tuple[Array, Array]:

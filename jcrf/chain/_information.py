@@ -39,7 +39,8 @@ def kl(p: Chain, q: Chain) -> Float[Array, " *batch"]:
     named["q.emissions"] = q_fields["emissions"][0], p_fields["emissions"][1]
 
     def one(arrays: dict[str, Array]) -> Array:
-        mask = {"mask": arrays[name] for name in ("p.mask", "q.mask") if name in arrays}
+        given = arrays.get("p.mask", arrays.get("q.mask"))
+        mask = {} if given is None else {"mask": given}
         first = to_lattice(mask | {name: arrays[f"p.{name}"] for name in p_fields})
         second = to_lattice(mask | {name: arrays[f"q.{name}"] for name in q_fields})
         return jnp.where((first.kept == second.kept).all(), _expected_log_ratio(first, second), jnp.nan)

@@ -12,6 +12,9 @@ from jcrf.chain._chain import Argument, Chain, arguments, batch_shape
 
 Result = TypeVar("Result")
 
+FEW_LABELS = 16
+"""Up to this many, a step is faster written out, so that XLA fuses it into one kernel, than as a library call."""
+
 
 class Position(NamedTuple):
     """What a recursion reads at one position, or, with a leading axis, at all of them."""
@@ -23,9 +26,10 @@ class Position(NamedTuple):
 
 
 class Lattice(NamedTuple):
-    """One sequence, in one precision. What the mask deletes is 0, and so are `start` and `end` if it deletes all.
+    """One sequence, in one precision. A position is `linked` if it is kept and follows a kept one.
 
-    A position is `linked` if it is kept and follows a kept one. Entry t of `steps` is the step into position t.
+    Entry t of `steps` is the step into position t, and 0 unless that is linked. `start` and `end` are 0 if nothing is
+    kept. `emissions` may hold anything at a deleted position, to spare a copy; those of `positions` are 0 there.
     """
 
     emissions: Float[Array, "time label"]
@@ -38,7 +42,7 @@ class Lattice(NamedTuple):
 
     @property
     def positions(self) -> Position:
-        return Position(self.emissions, self.steps, self.kept, self.linked)
+        return Position(jnp.where(self.kept[:, None], self.emissions, 0), self.steps, self.kept, self.linked)
 
     @property
     def origin(self) -> Float[Array, " label"]:
@@ -74,8 +78,7 @@ def to_lattice(fields: dict[str, Array]) -> Lattice:
     steps = scores.get("step_transitions")
     if steps is not None:
         steps = jnp.where(linked[:, None, None], jnp.pad(steps, ((min(length, 1), 0), (0, 0), (0, 0))), 0)
-    emissions = jnp.where(kept[:, None], scores["emissions"], 0)
-    return Lattice(emissions, scores["transitions"], start, end, steps, kept, linked)
+    return Lattice(scores["emissions"], scores["transitions"], start, end, steps, kept, linked)
 
 
 def broadcast_map(function: Callable[[dict[str, Array]], Result], named: dict[str, Argument]) -> Result:
@@ -136,7 +139,7 @@ def prune(lattice: Lattice) -> Lattice:
 
     _, reached = lax.scan(arrive, lattice.origin == 0, lattice.positions)
     _, continued = lax.scan(leave, lattice.end != -jnp.inf, lattice.positions, reverse=True)
-    return lattice._replace(emissions=jnp.where(reached & continued, lattice.emissions, -jnp.inf))
+    return lattice._replace(emissions=jnp.where(reached & continued, lattice.positions.emissions, -jnp.inf))
 
 
 def center(lattice: Lattice) -> tuple[Lattice, Float[Array, " time"]]:

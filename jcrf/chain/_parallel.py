@@ -23,7 +23,7 @@ def _log_product(left: Array, right: Array) -> Array:
 
 def forward(lattice: Lattice) -> Forward:
     lattice, shifts = center(lattice)
-    matrices = jax.vmap(lattice.moves)(lattice.positions) + lattice.emissions[:, None, :]
+    matrices = jax.vmap(lattice.moves)(lattice.positions) + lattice.positions.emissions[:, None, :]
     origin = jnp.broadcast_to(lattice.origin, (1, *lattice.transitions.shape))
     alphas = lax.associative_scan(_log_product, jnp.concatenate([origin, matrices]))[:, 0]
     _, tops = jax.vmap(partial(advance, lattice))(alphas[:-1], lattice.positions)

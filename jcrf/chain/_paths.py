@@ -7,20 +7,25 @@ from jaxtyping import Array, Float, Int
 from jcrf.chain._lattice import Lattice
 
 
-def path_score(
-    lattice: Lattice, labels: Int[Array, " time"], shifts: Float[Array, " time"] | float = 0.0
-) -> Float[Array, ""]:
-    """score(labels) - shifts.sum(), for labels that are in range at the kept positions."""
-    length, num_labels = lattice.emissions.shape
-    if length == 0:
+def _at(array: Array, *indices: Array) -> Array:
+    return array.at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def fill(lattice: Lattice, labels: Int[Array, " time"]) -> Int[Array, " time"]:
+    """The labels, clipped into range, with each deleted position repeating the kept label before it."""
+    latest = lax.cummax(jnp.where(lattice.kept, jnp.arange(len(labels)), 0))
+    return jnp.clip(_at(labels, latest), 0, len(lattice.start) - 1) if len(labels) else labels
+
+
+def path_score(lattice: Lattice, path: Int[Array, " time"], shifts: Array | float = 0.0) -> Float[Array, ""]:
+    """score(path) - sum(shifts), for a path as `fill` or a backward trace gives it."""
+    if len(path) == 0:
         return lattice.emissions.sum()
-    labels, time = jnp.clip(labels, 0, num_labels - 1), jnp.arange(length)
-    latest = labels[lax.cummax(jnp.where(lattice.kept, time, 0))]
-    previous = jnp.roll(latest, 1)
-    moves = lattice.transitions[previous, labels]
+    time, previous = jnp.arange(len(path)), jnp.roll(path, 1)
+    moves = _at(lattice.transitions, previous, path)
     if lattice.steps is not None:
-        moves += lattice.steps[time, previous, labels]
-    moves = jnp.where(lattice.linked, moves, lattice.start[labels])
-    emissions = jnp.where(labels[:, None] == jnp.arange(num_labels), lattice.emissions, 0).sum(1)
-    total = jnp.where(lattice.kept, emissions - shifts + moves, 0).sum() + lattice.end[latest[-1]]
+        moves += _at(lattice.steps, time, previous, path)
+    moves = jnp.where(lattice.linked, moves, _at(lattice.start, path))
+    terms = jnp.where(lattice.kept, _at(lattice.emissions, time, path) - shifts + moves, 0)
+    total = terms.sum() + _at(lattice.end, path[-1])
     return jnp.where(total == -jnp.inf, -jnp.inf, total)  # a forbidden path has gradient 0

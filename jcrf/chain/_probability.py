@@ -11,7 +11,7 @@ from jcrf._errors import InputError
 from jcrf.chain import _exact, _sum_product
 from jcrf.chain._chain import Chain, sizes
 from jcrf.chain._lattice import Lattice, each_sequence
-from jcrf.chain._paths import path_score
+from jcrf.chain._paths import fill, path_score
 from jcrf.chain._sum_product import Method, check_method
 
 
@@ -53,7 +53,7 @@ def score(chain: Chain, labels: Int[ArrayLike, "*batch time"]) -> Float[Array, "
 
     def one(lattice: Lattice, labels: Array) -> Array:
         outside = (labels < 0) | (labels >= len(lattice.start))
-        return _spoil(path_score(lattice, labels), (lattice.kept & outside).any())
+        return _spoil(path_score(lattice, fill(lattice, labels)), (lattice.kept & outside).any())
 
     return each_sequence(one, chain, labels=(_integers("labels", labels), sizes(chain)[:1]))
 
@@ -75,18 +75,12 @@ def log_prob(
 
 
 def _log_prob(method: Method, lattice: Lattice, labels: Array) -> Array:
-    num_labels = len(lattice.start)
-    whole = _sum_product.log_partition(method, lattice)
-    incomplete = (lattice.kept & (labels < 0)).any()
-    allowed = ((labels < 0) | ~lattice.kept)[:, None] | (labels[:, None] == jnp.arange(num_labels))
-    restricted = lattice._replace(emissions=jnp.where(allowed, lattice.emissions, -jnp.inf))
-    part = _sum_product.log_partition(method, restricted, incomplete)
-    total = jnp.where(
-        incomplete, (part.shifts - whole.shifts).sum() + part.rest, path_score(lattice, labels, whole.shifts)
-    )
-    value = jnp.where(total == -jnp.inf, -jnp.inf, total - whole.rest)
+    shifts, rest = _sum_product.log_partition(method, lattice, labels)
+    incomplete = _sum_product.is_incomplete(lattice, labels)
+    gold = jnp.where(incomplete, -shifts.sum(), path_score(lattice, fill(lattice, labels), shifts))
+    value = jnp.where((gold == -jnp.inf) | (rest == jnp.inf), -jnp.inf, gold - rest)
     value -= lax.stop_gradient(jnp.maximum(value, 0))  # rounding must not give a probability above 1
-    return _spoil(value, (lattice.kept & (labels >= num_labels)).any())
+    return _spoil(value, (lattice.kept & (labels >= len(lattice.start))).any())
 
 
 @jax.jit

@@ -1,84 +1,138 @@
 """The fast path: forward-backward on weights rather than their logs, rescaled at each position.
 
-A step is then one product with a shared [K, K] matrix, and nothing of size [T, K, K] exists. Weights can underflow,
-so the answers hold only where `is_exact` says so.
+A step is then one product with a shared [K, K] matrix, and nothing of size [T, K, K] exists. But weights underflow, so
+the answers count only where `is_exact` says so.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from jcrf.chain._exact import Counts, LogZ, collect
-from jcrf.chain._lattice import Lattice, peak
+from jcrf.chain._exact import Counts, LogZ
+from jcrf.chain._lattice import FEW_LABELS, Lattice, anywhere
 
 
-class Scaled(NamedTuple):
-    """The forward pass. `alphas[t]` holds before position t, `priors[t]` after the step into it."""
+class Forward(NamedTuple):
+    """`alphas[t]` weighs the prefixes that end at position t. The next step divides it by its sum, `totals[t]`."""
 
+    emit: Float[Array, " time*label"]
     alphas: Float[Array, "time label"]
-    priors: Float[Array, "time label"]
-    emit: Float[Array, "time label"]
     totals: Float[Array, " time"]
-    last: Float[Array, " label"]
+    final: Float[Array, ""]
     log_z: LogZ
 
 
 def _weights(scores: Array) -> Array:
-    return jnp.exp(scores - peak(scores, None))
+    return jnp.exp(scores - scores.max())
 
 
-def _product(left: Array, right: Array) -> Array:
-    return jnp.matmul(left, right, precision="highest")
+def _takes_batches(function: Callable[..., Array]) -> Callable[..., Array]:
+    """Let `vmap` hand its axis to a function of `(moves, *arrays)`, which gets shared moves as one matrix.
+
+    Under `vmap`, a `scan` would transpose all that goes in and comes out, to put time before the batch.
+    """
+    wrapped = jax.custom_batching.custom_vmap(function)
+
+    @wrapped.def_vmap
+    def rule(size: int, batched: list[bool], *given: Array) -> tuple[Array, bool]:
+        moves, first, *rest = (
+            x if has_axis else jnp.broadcast_to(x, (size, *x.shape)) for x, has_axis in zip(given, batched, strict=True)
+        )
+        if moves.ndim == 3 and not batched[0]:
+            moves = given[0]
+        elif moves.ndim == 3:  # shared along the inner batch axes, but not along this one
+            moves = jnp.broadcast_to(jnp.expand_dims(moves, range(1, first.ndim - 1)), (*first.shape, first.shape[-1]))
+        return wrapped(moves, first, *rest), True
+
+    return wrapped
 
 
-def forward(lattice: Lattice) -> Scaled:
-    shifts = peak(lattice.emissions)
-    moves, emit = _weights(lattice.transitions), jnp.exp(lattice.emissions - shifts)
-
-    def step(alpha: Array, inputs: tuple[Array, Array]) -> tuple[Array, tuple[Array, Array, Array]]:
-        emit, linked = inputs
-        prior = jnp.where(linked, _product(alpha, moves), alpha)
-        total = (prior * emit).sum()
-        return prior * emit * (1 / total), (alpha, prior, total)
-
-    alpha, (alphas, priors, totals) = lax.scan(step, _weights(lattice.start), (emit, lattice.linked))
-    terms = jnp.log(totals) + jnp.where(lattice.linked, lattice.transitions.max(), 0)
-    rest = lattice.start.max() + terms.sum() + lattice.end.max() + jnp.log((alpha * _weights(lattice.end)).sum())
-    return Scaled(alphas, priors, emit, totals, alpha, LogZ(shifts[:, 0], jnp.where(lattice.kept.any(), rest, 0)))
+def _slice(array: Array, t: Array, size: int = 1, axis: int = -1) -> Array:
+    return lax.dynamic_slice_in_dim(array, t * size, size, array.ndim + axis, allow_negative_indices=False)
 
 
-def is_exact(lattice: Lattice, passed: Scaled) -> Bool[Array, ""]:
+def _store(rows: Array, t: Array, row: Array) -> Array:
+    return lax.dynamic_update_index_in_dim(rows, row, t, rows.ndim - 2, allow_negative_indices=False)
+
+
+def _move(weights: Array, moves: Array) -> Array:
+    if moves.shape[-1] <= FEW_LABELS:
+        return (weights[..., :, None] * moves).sum(-2)
+    return jnp.einsum("...i,...ij->...j", weights, moves, precision="highest")
+
+
+# XLA's CPU runtime gives a loop body of more than eight kernels to a slower scheduler, so these two stay bare.
+@_takes_batches
+def _alphas(moves: Array, start: Array, emit: Array, linked: Array) -> Array:
+    def step(t: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        alpha, alphas = carry
+        moved = _move(alpha, moves) * (1 / alpha.sum(-1, keepdims=True))
+        alpha = jnp.where(_slice(linked, t), moved, alpha) * _slice(emit, t, num_labels)
+        return alpha, _store(alphas, t, alpha)
+
+    length, num_labels = linked.shape[-1], start.shape[-1]
+    return lax.fori_loop(0, length, step, (start, jnp.zeros((*linked.shape, num_labels), start.dtype)))[1]
+
+
+@_takes_batches
+def _betas(moves: Array, end: Array, emit: Array, followed: Array, alphas: Array) -> Array:
+    """The weights of the suffixes after each position, scaled so that `alphas * betas` are the marginals."""
+
+    def step(count: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        (message, betas), t = carry, length - 1 - count
+        alpha = _slice(alphas, t, axis=-2)[..., 0, :]
+        beta = jnp.where(_slice(followed, t), _move(message, moves), message)
+        scale = 1 / (alpha * beta).sum(-1, keepdims=True)
+        beta = jnp.where(alpha > 0, beta * scale, 0)  # it has no bound at a label that nothing reaches
+        return beta * _slice(emit, t, num_labels), _store(betas, t, beta)
+
+    length, num_labels = alphas.shape[-2:]
+    return lax.fori_loop(0, length, step, (end, jnp.ones_like(alphas)))[1]
+
+
+def forward(lattice: Lattice) -> Forward:
+    shifts = jnp.where(lattice.kept, lattice.emissions.max(1), 0)
+    # Flat, because XLA does not vectorise `exp` along a short last axis.
+    emit = jnp.exp(jnp.where(lattice.kept[:, None], lattice.emissions - shifts[:, None], 0).ravel())
+    alphas = _alphas(_weights(lattice.transitions), _weights(lattice.start), emit, lattice.linked)
+    totals, final = alphas.sum(1), (alphas[-1] * _weights(lattice.end)).sum()
+    steps = jnp.where(lattice.linked[1:], jnp.log(totals[:-1]) + lattice.transitions.max(), 0)
+    rest = lattice.start.max() + steps.sum() + lattice.end.max() + jnp.log(final)
+    return Forward(emit, alphas, totals, final, LogZ(shifts, jnp.where(lattice.kept.any(), rest, 0)))
+
+
+def backward(lattice: Lattice, passed: Forward) -> Counts:
+    moves, followed = _weights(lattice.transitions), jnp.roll(lattice.linked, -1)
+    betas = _betas(moves.T, _weights(lattice.end), passed.emit, followed, passed.alphas)
+    messages = jnp.pad((passed.emit.reshape(betas.shape) * betas)[1:], ((0, 1), (0, 0)))
+    messages *= jnp.where(followed, 1 / passed.totals, 0)[:, None]
+    transitions = moves * jnp.matmul(passed.alphas.T, messages, precision="highest")
+    first, last = (passed.alphas[t] * betas[t] for t in (0, -1))
+    return Counts(jnp.where(lattice.kept[:, None], passed.alphas * betas, 0), transitions, first, last, None)
+
+
+def is_exact(lattice: Lattice, passed: Forward) -> Bool[Array, ""]:
     """Whether underflow has left the answers as they should be. NaN, and a chain with no valid path, give false.
 
-    Underflow takes at most `tiny` from a weight that is at most 1. That is harmless if every weight that the next step
-    makes of it is far above `tiny`. Where forbidden labels make some of those 0, nothing may underflow at all.
+    Underflow takes at most `tiny` from a weight of at most 1. That does not show in a sum of `floor` or more.
     """
-    floor = np.finfo(passed.emit.dtype).tiny ** 0.75
-    totals = jnp.concatenate([jnp.ones(1, passed.totals.dtype), passed.totals])
-    ends = (passed.last * _weights(lattice.end)).sum() * totals[-1] >= floor
-    harmless = ((passed.priors * totals[:-1, None] >= floor) | ~lattice.linked[:, None]).all()
+    floor = float(np.finfo(passed.emit.dtype).tiny) ** 0.75
+    moves = _weights(lattice.transitions)
 
-    shared = lattice.transitions, lattice.start, lattice.end
-    least = jnp.stack([jnp.min(_weights(x), where=x != -jnp.inf, initial=1) for x in shared]).min()
-    forbidden = (passed.priors == 0) | (lattice.emissions == -jnp.inf)
-    none = ((passed.priors * passed.emit * least >= floor) | forbidden).all()
-    return ends & (harmless | none)
+    def inspect() -> Array:
+        sums = jnp.matmul(passed.alphas, moves, precision="highest")[:-1]
+        large = jnp.where(lattice.linked[1:], sums.min(1), 1).min(initial=1) >= floor
+        # Forbidden labels can make a sum 0. That is sure to be their doing only if nothing at all has underflowed.
+        reached = jnp.where(lattice.linked[:, None], jnp.pad(sums, ((1, 0), (0, 0))) != 0, lattice.start != -jnp.inf)
+        possible = lattice.kept[:, None] & reached & (lattice.emissions != -jnp.inf)
+        least_move = jnp.min(moves, where=lattice.transitions != -jnp.inf, initial=1)
+        return large | (jnp.min(passed.alphas, where=possible, initial=1) * least_move >= floor)
 
-
-def backward(lattice: Lattice, passed: Scaled) -> Counts:
-    moves, end = _weights(lattice.transitions), _weights(lattice.end)
-    end = end / (passed.last * end).sum()
-    reverse = moves.T
-
-    def step(beta: Array, inputs: tuple[Array, Array, Array, Array]) -> tuple[Array, Array]:
-        prior, emit, total, linked = inputs
-        message = jnp.where(prior > 0, emit * beta * (1 / total), 0)  # unbounded at a label that nothing reaches
-        return jnp.where(linked, _product(message, reverse), message), message
-
-    _, messages = lax.scan(step, end, (passed.priors, passed.emit, passed.totals, lattice.linked), reverse=True)
-    messages = messages * (1 / (passed.priors * messages).sum(1, keepdims=True))  # rounding drifts over a long scan
-    transitions = moves * _product(passed.alphas.T, jnp.where(lattice.linked[:, None], messages, 0))
-    return collect(lattice, passed.priors * messages, transitions, passed.last * end, None)
+    # Moderate transitions, with nothing forbidden, make every sum large whatever the emissions are.
+    moderate = moves.min() * jnp.minimum(moves.min(), _weights(lattice.start).min()) >= floor
+    return lax.cond(anywhere(~moderate), inspect, lambda: moderate) & (passed.final >= floor)
