@@ -8,7 +8,7 @@
 | `bmes` | `S` | `B M E` |
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
@@ -87,8 +87,11 @@ def detect(labels: Iterable[Sequence[str]]) -> str | None:
     >>> detect([["I-X", "O", "I-X", "B-X"]]), detect([["NN", "VB"]])
     ('iob1', None)
     """
-    steps = {step for sequence in labels for step in pairwise(["O", *sequence, "O"])}
-    names = {label for _, label in steps}
+    return _obeyed({step for sequence in labels for step in pairwise(["O", *sequence, "O"])})
+
+
+def _obeyed(steps: Collection[tuple[str, str]], names: Collection[str] = ()) -> str | None:
+    names = {*names, *(label for _, label in steps)}
     for scheme in _PREFIXES if _has_entities(names) else ():
         if not _strangers(names, scheme) and all(_may_follow(*step, scheme) for step in steps):
             return scheme

@@ -1,1 +1,5 @@
-"""The command line."""
+"""The `jcrf` command."""
+
+from jcrf.cli._commands import main
+
+__all__ = ["main"]

@@ -117,7 +117,11 @@ def encode_flat(vocabulary: Vocabulary, corpus: Corpus, dtype: Any = np.float32)
         vectors = np.zeros((0, vocabulary._dimensions)) if corpus.vectors is None else corpus.vectors
         vectors = _within_range(np.hstack([vectors, vectors**2.0]) if vocabulary._squares else vectors, dtype, corpus)
     steps = None if vocabulary.transitions is None else _matrix(vocabulary.transitions, values, dtype)
-    return Encoded(corpus.lengths, _matrix(vocabulary, values, dtype), vectors, steps)
+    matrix = _matrix(vocabulary, values, dtype)
+    if vocabulary._binary:
+        matrix.sum_duplicates()
+        matrix.data, vectors = (matrix.data > 0).astype(dtype), None if vectors is None else (vectors > 0).astype(dtype)
+    return Encoded(corpus.lengths, matrix, vectors, steps)
 
 
 def _check_inputs(vocabulary: Vocabulary, corpus: Corpus) -> None:

@@ -36,6 +36,8 @@ class Vocabulary:
     _dimensions: int = 0
     _squares: bool = False
     """Whether each vector is followed by its squares, in which Gaussian models are linear."""
+    _binary: bool = False
+    """Whether an attribute counts only as present or absent, as in a Bernoulli model."""
     transitions: "Vocabulary | None" = None
     """The attributes of the `transition:` templates, if there are any."""
 

@@ -23,6 +23,7 @@ class Checkpoints:
     every_seconds: float = 30.0
     """Applies where no number of steps is given."""
     _last: float = field(default_factory=time.monotonic)
+    _loaded: tuple[Any, dict[str, np.ndarray]] | None = None
 
     def is_due(self, steps: int) -> bool:
         return (
@@ -35,15 +36,21 @@ class Checkpoints:
         _files.write_whole(self.path, _files.to_bytes("checkpoint", FORMAT_VERSION, description, arrays))
         self._last = time.monotonic()
 
-    def restore(self, like: Any) -> tuple[Any, list[dict[str, Any]]] | None:
-        """The state, as NumPy arrays in the tree of `like`, and the history; or None if there is no checkpoint."""
+    def load(self) -> None:
+        """Make training go on from the file, if there is one."""
         if not self.path.exists():
-            return None
-        description, arrays = _files.read(self.path, "checkpoint", FORMAT_VERSION)
+            return
+        description, _ = self._loaded = _files.read(self.path, "checkpoint", FORMAT_VERSION)
         for key, theirs in description["identity"].items():
             if (ours := self.identity.get(key)) != theirs:
                 difference = "differs" if key.startswith("the ") else f"was {theirs!r}, and is now {ours!r}"
                 raise InputError(
                     f"{self.path}: was made by another run: {key} {difference}; use --force to start again"
                 )
+
+    def restore(self, like: Any) -> tuple[Any, list[dict[str, Any]]] | None:
+        """The loaded state, as NumPy arrays in the tree of `like`, and its history."""
+        if self._loaded is None:
+            return None
+        (description, arrays), self._loaded = self._loaded, None
         return jax.tree.structure(like).unflatten(arrays[str(i)] for i in range(len(arrays))), description["history"]

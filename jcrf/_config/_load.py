@@ -1,0 +1,112 @@
+"""From a file or a mapping, with dotted overrides, to a `Config` whose paths are absolute."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path, PurePath
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from jcrf._config import _yaml
+from jcrf._config._schema import PATH_KEYS, Config
+from jcrf._errors import InputError, suggestion
+from jcrf.data._datasets import PREFIX
+from jcrf.data._layout import excerpt
+from jcrf.data._text import read_text
+
+Source = str | os.PathLike[str] | Mapping[str, Any] | Config | None
+
+
+def load(source: Source, overrides: Mapping[str, Any] | None = None) -> Config:
+    """Paths in a file are relative to it. Those in a mapping or in the overrides are relative to the working folder."""
+    name, lines, folder, overrides = "the config", dict[str, int](), Path.cwd(), overrides or {}
+    if isinstance(source, str | os.PathLike):
+        name, folder = str(source), Path(source).absolute().parent
+        source, lines = _yaml.parse(read_text(Path(source)), name)
+    raw = source.model_dump() if isinstance(source, Config) else {} if source is None else source
+    if not isinstance(raw, Mapping):
+        raise InputError(f"{name}: must be keys with values, as in `data: {{train: FILE}}`, not {excerpt(raw)}")
+
+    def where(key: str) -> str:
+        if any(f"{key}.".startswith(f"{given}.") or given.startswith(f"{key}.") for given in overrides):
+            return "the overrides"
+        known = [line for given, line in lines.items() if f"{key}.".startswith(f"{given}.")]
+        return f"{name}:{max(known)}" if known else name
+
+    merged: dict[str, Any] = {}
+    for values, base in ((raw, folder), (overrides, Path.cwd())):
+        for key, value in values.items():
+            _put(merged, str(key), _anchored(str(key), value, base), where)
+    return _validated(merged, where)
+
+
+def updated(config: Config, changes: Mapping[str, Any], where: str = "the config") -> Config:
+    """The config with new values at these dotted keys."""
+    raw = config.model_dump()
+    for key, value in changes.items():
+        _put(raw, key, value, lambda _: where)
+    return _validated(raw, lambda _: where)
+
+
+def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
+    """`train.l2=0.5` and the like. A value is YAML, but for a path, which is taken as typed."""
+    overrides = {}
+    for argument in arguments:
+        key, equals, text = argument.partition("=")
+        if not equals or not key:
+            raise InputError(f"cannot read the override {argument!r}; write KEY=VALUE, as in train.l2=0.5")
+        is_path = key in PATH_KEYS and key != "features.gazetteers" and text not in ("", "null")
+        overrides[key] = text if is_path else _yaml.parse(text, f"the override {key}")[0]
+    return overrides
+
+
+def _put(raw: dict[str, Any], key: str, value: Any, where: Callable[[str], str]) -> None:
+    *sections, last = key.split(".", 1 if key.startswith("sweep.") else -1)  # a sweep's own keys are dotted
+    for section in sections:
+        if not isinstance(inner := raw.get(section) or {}, Mapping):
+            raise InputError(f"{where(key)}: {key}: {section} has no keys of its own")
+        raw[section] = dict(inner)
+        raw = raw[section]
+    is_section = isinstance(value, Mapping) and isinstance(raw.get(last), Mapping) and not sections and last != "sweep"
+    raw[last] = {**raw[last], **value} if is_section else value
+
+
+def _anchored(key: str, value: Any, folder: Path) -> Any:
+    if isinstance(value, Mapping) and key.count(".") < 3:
+        return {name: _anchored(f"{key}.{name}", inner, folder) for name, inner in value.items()}
+    if key.startswith("sweep.") and isinstance(value, list | tuple):
+        return [_anchored(key.removeprefix("sweep."), each, folder) for each in value]
+    is_path = key in PATH_KEYS or key.startswith("features.gazetteers.")
+    if is_path and isinstance(value, str | PurePath) and not str(value).startswith(PREFIX):
+        return os.path.normpath(folder / os.path.expanduser(value))  # noqa: PTH111 - Path's raises on an unknown user
+    return value
+
+
+def _validated(raw: dict[str, Any], where: Callable[[str], str]) -> Config:
+    try:
+        return Config.model_validate(raw)
+    except ValidationError as failure:
+        error = failure.errors()[0]
+    path = [str(part) for part in error["loc"]]
+    key = ".".join(path[:3])
+    if error["type"] == "extra_forbidden":
+        everywhere = list(_keys(Config))
+        beside = [name for name in everywhere if name.split(".")[:-1] == path[:-1]]
+        misplaced = [name for name in everywhere if name.split(".")[-1] == path[-1]]
+        names = {name.split(".")[-1]: name for name in beside}
+        hint = f"did you mean {misplaced[0]!r}?" if misplaced else suggestion(path[-1], names)
+        raise InputError(f"{where(key)}: unknown key {key!r}; {hint}")
+    problem = (
+        error["msg"].removeprefix("Value error, ").replace("Input should", "should").replace("valid tuple", "list")
+    )
+    if error["type"] == "model_type":
+        problem = "should be keys with values"
+    got = "" if isinstance(error["input"], dict) else f"; got {excerpt(error['input'])}"
+    raise InputError(f"{where(key)}: {key}: {problem}{got}")
+
+
+def _keys(section: type[BaseModel], prefix: str = "") -> Iterable[str]:
+    for name, field in section.model_fields.items():
+        yield prefix + name
+        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
+            yield from _keys(field.annotation, f"{prefix}{name}.")

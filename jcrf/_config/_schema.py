@@ -1,0 +1,125 @@
+"""Every key of a config. None stands for a default that depends on the data or on other keys."""
+
+from pathlib import PurePath
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
+
+from jcrf.data._text import DEFAULT_ENCODING
+
+Count = Annotated[int, Field(ge=0)]
+Positive = Annotated[int, Field(ge=1)]
+Amount = Annotated[float, Field(ge=0)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+
+PATH_KEYS = ("data.train", "data.dev", "data.test", "features.template_file", "features.gazetteers", "train.init")
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _as_meant(cls, value: Any, info: ValidationInfo) -> Any:
+        field = cls.model_fields[str(info.field_name)]
+        kinds = (field.annotation, *get_args(field.annotation))
+        if isinstance(value, bool) and bool not in kinds:
+            raise ValueError("cannot be true or false")
+        if isinstance(value, str) and any(get_origin(kind) is Literal for kind in kinds):
+            return value.lower()
+        if value is None and field.default_factory is not None:  # a heading with nothing under it
+            return {}
+        return str(value) if isinstance(value, PurePath) else value
+
+
+class Split(_Section):
+    dev: Share = 0
+    test: Share = 0
+    folds: Annotated[int, Field(ge=2)] | None = None
+    fold: Count = 0
+
+    @model_validator(mode="after")
+    def _fits(self) -> "Split":
+        if self.dev + self.test >= 1:
+            raise ValueError("dev and test leave nothing to train on")
+        if self.folds and self.dev:
+            raise ValueError("give dev or folds, not both: the fold is the dev set")
+        if self.fold >= (self.folds or 1):
+            raise ValueError("fold counts from 0, and must be less than folds")
+        return self
+
+
+class Data(_Section):
+    train: str | None = None
+    dev: str | None = None
+    test: str | None = None
+    split: Split = Field(default_factory=Split)
+    format: Literal["conll", "conllu", "jsonl", "crfsuite", "segmented", "csv", "tsv", "npz"] | None = None
+    columns: tuple[str, ...] | None = None
+    encoding: str = DEFAULT_ENCODING
+    label: str | None = None
+    text: str | None = None
+    partial_labels: bool = True
+
+    @model_validator(mode="after")
+    def _one_source_each(self) -> "Data":
+        if (self.dev and (self.split.dev or self.split.folds)) or (self.test and self.split.test):
+            raise ValueError("a dev or test set comes from a file or from a split of train, not from both")
+        return self
+
+
+class Features(_Section):
+    preset: Literal["words", "characters", "text"] | None = None
+    templates: tuple[str, ...] | None = None
+    template_file: str | None = None
+    gazetteers: dict[Annotated[str, Field(pattern=r"^\w+$")], str | tuple[str, ...]] = Field(default_factory=dict)
+    min_count: Positive = 1
+    pairs: Literal["seen", "all"] = "seen"
+
+
+class Model(_Section):
+    kind: Literal["chain_crf", "naive_bayes", "maxent", "hmm", "graph_crf"] = "chain_crf"
+    transitions: Literal["all", "seen", "none"] | None = None
+    boundaries: bool = True
+    bias: bool | None = None
+    constraints: Literal["auto", "bio", "iob1", "bioes", "bmes", "none"] = "auto"
+    constrain_training: bool = False
+    smoothing: Amount = 1.0
+    distribution: Literal["auto", "multinomial", "bernoulli", "categorical", "gaussian"] = "auto"
+    structure: Literal["skip_chain", "factorial", "grid", "relational"] | None = None
+
+
+class Train(_Section):
+    optimizer: Literal["lbfgs", "adam", "adagrad", "sgd"] = "lbfgs"
+    l1: Amount | None = None
+    l2: Amount | None = None
+    max_steps: Count | None = None
+    tolerance: Amount = 1e-5
+    memory: Annotated[int, Field(ge=1, le=100)] = 10
+    batch_size: Positive = 64
+    epochs: Positive = 10
+    learning_rate: Annotated[float, Field(gt=0)] | None = None
+    schedule: Literal["constant", "linear", "cosine"] = "linear"
+    warmup_steps: Count = 0
+    clip_norm: Annotated[float, Field(gt=0)] | None = None
+    patience: Positive | None = None
+    init: str | None = None
+    precision: Literal["float32", "float64"] = "float32"
+    devices: Positive | None = None
+    checkpoint_every: Positive | None = None
+
+    @model_validator(mode="after")
+    def _l1_is_possible(self) -> "Train":
+        if self.l1 and self.optimizer != "lbfgs":
+            raise ValueError(f"l1 needs the optimizer lbfgs: {self.optimizer} cannot bring weights to exactly 0")
+        return self
+
+
+class Config(_Section):
+    seed: Count = 0
+    data: Data = Field(default_factory=Data)
+    features: Features = Field(default_factory=Features)
+    model: Model = Field(default_factory=Model)
+    train: Train = Field(default_factory=Train)
+    report: bool = True
+    sweep: dict[str, Any] = Field(default_factory=dict)

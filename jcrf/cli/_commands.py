@@ -1,0 +1,131 @@
+"""The commands and their options. Each imports its own work, so that `--help` is quick."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import jcrf
+from jcrf._errors import InputError
+from jcrf.cli._terminal import say, show, show_notices
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+Overrides = Annotated[list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Config keys, as in train.l2=0.5.")]
+Out = Annotated[Path, Option(metavar="DIR", help="The folder for the model, metrics and report.")]
+Resume = Annotated[bool, Option("--resume", help="Go on from the folder's checkpoint.")]
+Force = Annotated[bool, Option("--force", help="Overwrite the run that is in the folder.")]
+Model = Annotated[Path, Argument(metavar="MODEL", help="A model file, or a run's folder.")]
+Encoding = Annotated[str | None, Option(metavar="NAME", help="The input's encoding, such as cp1252.")]
+Distributed = Annotated[bool, Option("--distributed", help="Train as one of the processes of a Slurm, MPI or TPU job.")]
+Coordinator = Annotated[str | None, Option(metavar="HOST:PORT", help="Or: where process 0 listens for the others.")]
+Processes = Annotated[int | None, Option(min=1, metavar="N", help="With --coordinator: how many processes there are.")]
+ProcessId = Annotated[int | None, Option(min=0, metavar="I", help="With --coordinator: which this is, from 0.")]
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        show(f"jcrf {jcrf.__version__}\n")
+        raise typer.Exit
+
+
+@app.callback()
+def _jcrf(version: Annotated[bool, Option("--version", callback=_version, help="Print the version.")] = False) -> None:
+    """Train and run conditional random fields."""
+
+
+@app.command()
+def train(
+    file: Annotated[str, Argument(metavar="FILE", help="Labelled data, or dataset:NAME/FILE.")],
+    overrides: Overrides = None,
+    *,
+    out: Out,
+    resume: Resume = False,
+    force: Force = False,
+) -> None:
+    """Train a tagger on a labelled file, with no config."""
+    from jcrf.cli import _train
+
+    _train.train({"data": {"train": file}}, overrides or [], out, resume, force)
+
+
+@app.command()
+def run(
+    config: Annotated[Path, Argument(metavar="CONFIG", help="A YAML file.")],
+    overrides: Overrides = None,
+    *,
+    out: Out,
+    resume: Resume = False,
+    force: Force = False,
+    distributed: Distributed = False,
+    coordinator: Coordinator = None,
+    processes: Processes = None,
+    process_id: ProcessId = None,
+) -> None:
+    """Train and evaluate as a config says."""
+    from jcrf.cli import _train
+
+    cluster = _train.Cluster(coordinator, processes, process_id)
+    joins = distributed or any(value is not None for value in cluster)
+    _train.train(config, overrides or [], out, resume, force, cluster if joins else None)
+
+
+@app.command()
+def tag(
+    model: Model,
+    file: Annotated[Path | None, Argument(metavar="[FILE]", help="Default: standard input.")] = None,
+    marginals: Annotated[bool, Option("--marginals", help="Add the probability of the labels.")] = False,
+    top_k: Annotated[int | None, Option(min=1, metavar="N", help="Give the N best label sequences.")] = None,
+    text: Annotated[bool, Option("--text", help="Read raw text, a sentence a line.")] = False,
+    jsonl: Annotated[bool, Option("--jsonl", help="Write JSON Lines, with entities and their offsets.")] = False,
+    encoding: Encoding = None,
+    format: Annotated[str | None, Option(metavar="NAME", help="The input's format, if not that of training.")] = None,
+) -> None:
+    """Label a file that has the training columns, and print it with the prediction last."""
+    from jcrf.cli import _tag
+
+    _tag.tag(model, None if str(file) == "-" else file, _tag.Options(marginals, top_k, text, jsonl, encoding, format))
+
+
+@app.command()
+def score(
+    file: Annotated[Path, Argument(metavar="FILE", help="Columns that end in the gold and the predicted label.")],
+    gold: Annotated[
+        Path | None, Option(metavar="FILE", help="Take the gold labels from this file's last column.")
+    ] = None,
+    strict: Annotated[bool, Option("--strict", help="Count only entities that obey the tag scheme.")] = False,
+    json: Annotated[bool, Option("--json", help="Print the scores as JSON.")] = False,
+    encoding: Encoding = None,
+) -> None:
+    """Score predictions, as conlleval does."""
+    from jcrf.cli import _score
+
+    show(_score.score(None if str(file) == "-" else file, gold, strict, json, encoding))
+
+
+@app.command()
+def infer(
+    file: Annotated[Path, Argument(metavar="FILE", help="A model in the UAI format.")],
+    evidence: Annotated[Path | None, Option(metavar="FILE", help="A UAI evidence file.")] = None,
+    task: Annotated[str, Option(metavar="PR|MAR|MAP", help="log10 Z, the marginals, or the best states.")] = "MAR",
+    method: Annotated[str, Option(metavar="exact|bp|trw|mean_field|gibbs")] = "exact",
+    iterations: Annotated[int, Option(min=1, help="For the approximate methods.")] = 1000,
+    damping: Annotated[float, Option(min=0, max=0.999, help="For message passing.")] = 0.5,
+    seed: Annotated[int, Option(min=0, help="For Gibbs sampling.")] = 0,
+) -> None:
+    """Run inference on a factor graph, and print the UAI result format."""
+    from jcrf.cli import _infer
+
+    show(_infer.infer(file, evidence, task, method, iterations=iterations, damping=damping, seed=seed))
+
+
+def main() -> None:
+    """Run the command line. A user's mistake gets one message, and the exit status 2."""
+    show_notices()
+    try:
+        app(prog_name="jcrf")
+    except InputError as error:
+        say(f"error: {error}")
+        sys.exit(2)

@@ -1,0 +1,29 @@
+"""Results to standard output, and messages to standard error. What users wrote stays text on a terminal."""
+
+import logging
+import sys
+
+from jcrf._errors import notices, printable
+
+
+def show(text: str) -> None:
+    """In UTF-8, whatever the locale. Into a file or a pipe, tokens go exactly as they came."""
+    sys.stdout.buffer.write((printable(text) if sys.stdout.isatty() else text).encode(errors="backslashreplace"))
+    sys.stdout.buffer.flush()
+
+
+def say(message: str) -> None:
+    print(printable(message), file=sys.stderr)
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say({logging.WARNING: "note: ", logging.ERROR: "error: "}.get(record.levelno, "") + record.getMessage())
+
+
+_HANDLER = _Handler()
+
+
+def show_notices() -> None:
+    notices.addHandler(_HANDLER)
+    notices.setLevel(logging.INFO)

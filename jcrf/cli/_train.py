@@ -1,0 +1,126 @@
+"""`jcrf run` and `jcrf train`: the process's devices, a progress bar, and a few lines of results."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jcrf
+from jcrf import _config
+from jcrf._errors import InputError
+from jcrf.cli._terminal import say, show
+
+_MOST_CPU_DEVICES = 8
+_HEARTBEAT_SECONDS = 30
+
+
+class Cluster(NamedTuple):
+    """The arguments of `jax.distributed.initialize`. It finds those that are None from the scheduler."""
+
+    coordinator_address: str | None
+    num_processes: int | None
+    process_id: int | None
+
+
+def train(
+    source: Any, arguments: list[str], out: Path, resume: bool, force: bool, cluster: Cluster | None = None
+) -> None:
+    config: Any = _config.load(source, _config.parse_overrides(arguments))
+    if config.data.train is None and "data.train" not in config.sweep:
+        raise InputError(f"{source}: needs data.train: the file to train on")
+    if cluster is None:
+        _use_the_cores()
+    with _joined(cluster) as is_first, _progress(is_first) as on_step:
+        metrics = jcrf.run(config, out, resume=resume, force=force, on_step=on_step).metrics
+    if is_first:
+        show((out / "summary.md").read_text(encoding="utf-8") if config.sweep else _results(metrics, out))
+    if metrics["stop_reason"] == "interrupted":
+        say("interrupted; go on with --resume")
+        sys.exit(130)
+    if metrics.get("failed"):
+        sys.exit(1)
+
+
+def _use_the_cores() -> None:
+    """A scan runs on one core, so make each core a device with its share of the data, unless the user chose."""
+    if "xla_force_host_platform_device_count" not in os.environ.get("XLA_FLAGS", ""):
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        os.environ.setdefault("JAX_NUM_CPU_DEVICES", str(min(cores, _MOST_CPU_DEVICES)))
+
+
+@contextmanager
+def _joined(cluster: Cluster | None) -> Iterator[bool]:
+    """Gives whether this is the first process."""
+    if cluster is None:
+        yield True
+        return
+    import jax
+
+    try:
+        jax.distributed.initialize(
+            *cluster, heartbeat_timeout_seconds=_HEARTBEAT_SECONDS, coordinator_bind_address=_bind_address(cluster)
+        )
+    except (ValueError, RuntimeError) as error:
+        raise InputError(
+            f"cannot join the other processes: {error} Give --coordinator, --processes and --process-id"
+        ) from None
+    try:
+        yield jax.process_index() == 0
+    except (InputError, ValueError, jax.errors.JaxRuntimeError) as error:
+        mistake = isinstance(error, InputError)
+        say(f"error: {error}" if mistake else f"error: another process may have ended: {str(error).splitlines()[0]}")
+        os._exit(2 if mistake else 1)  # a normal exit would wait for the others, which are waiting for this one
+
+
+def _bind_address(cluster: Cluster) -> str | None:
+    """JAX would listen on every interface, even for processes that share a machine."""
+    address = cluster.coordinator_address
+    return address if address and address.startswith(("localhost:", "127.", "[::1]:")) else None
+
+
+@contextmanager
+def _progress(shown: bool) -> Iterator[Callable[[dict[str, Any]], None] | None]:
+    """A bar on a terminal. In a log, a line every ten seconds."""
+    if not shown:
+        yield None
+    elif sys.stderr.isatty():
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+        columns = BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}")
+        with Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4) as bar:
+            task = bar.add_task("reading and compiling", total=None)
+            yield lambda record: bar.update(task, description=_describe(record))
+    else:
+        last = time.monotonic()
+
+        def log(record: dict[str, Any]) -> None:
+            nonlocal last
+            if time.monotonic() - last >= 10:
+                last = time.monotonic()
+                say(_describe(record))
+
+        yield log
+
+
+def _describe(record: dict[str, Any]) -> str:
+    names = ("epoch", "step", "objective", "batch_objective", "dev")
+    return ", ".join(f"{name.replace('_', ' ')} {record[name]:.7g}" for name in names if name in record)
+
+
+def _results(metrics: dict[str, Any], out: Path) -> str:
+    objective = (
+        "" if metrics["objective"] is None else f"objective {metrics['objective']:.2f} after {metrics['steps']} steps, "
+    )
+    lines = [
+        f"{metrics['stop_reason']}: {objective}{metrics['active_weights']:,} active weights "
+        f"of {metrics['weights']:,}, {metrics['seconds']:.1f} s"
+    ]
+    for name, scores in metrics.items():
+        if isinstance(scores, dict) and "accuracy" in scores:
+            keys = ("accuracy", "macro_f1") if scores.get("f1") is None else ("accuracy", "precision", "recall", "f1")
+            lines.append(f"{name}: " + ", ".join(f"{key} {100 * scores[key]:.2f}" for key in keys if key in scores))
+    return "\n".join([*lines, f"saved in {out}", ""])

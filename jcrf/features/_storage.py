@@ -1,0 +1,48 @@
+"""A vocabulary as JSON values and arrays, for a model file."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from jcrf.features._gazetteer import Gazetteer
+from jcrf.features._templates import Template, Term, checked
+from jcrf.features._vocabulary import Vocabulary
+
+
+def describe(vocabulary: Vocabulary, name: str = "attributes") -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    arrays, steps = {name: vocabulary._rows}, None
+    if vocabulary.transitions is not None:
+        steps, more = describe(vocabulary.transitions, f"{name}.transitions")
+        arrays |= more
+    description = {
+        "columns": vocabulary.columns,
+        "templates": vocabulary._templates,
+        "gazetteers": {key: sorted(gazetteer.entries) for key, gazetteer in vocabulary._gazetteers.items()},
+        "symbols": vocabulary._symbols,
+        "dimensions": vocabulary._dimensions,
+        "squares": vocabulary._squares,
+        "binary": vocabulary._binary,
+        "transitions": steps,
+    }
+    return description, arrays
+
+
+def restore(description: Mapping[str, Any], arrays: Mapping[str, np.ndarray], name: str = "attributes") -> Vocabulary:
+    columns, steps = tuple(description["columns"]), description["transitions"]
+    gazetteers = {key: Gazetteer(entries) for key, entries in description["gazetteers"].items()}
+    templates = [
+        Template(tuple(pieces), tuple(Term(column, offset, tuple(names)) for column, offset, names in terms), on_step)
+        for pieces, terms, on_step in description["templates"]
+    ]
+    return Vocabulary(
+        columns,
+        tuple(checked(template, columns, gazetteers, "a stored template") for template in templates),
+        gazetteers,
+        description["symbols"],
+        arrays[name],
+        description["dimensions"],
+        description["squares"],
+        description["binary"],
+        None if steps is None else restore(steps, arrays, f"{name}.transitions"),
+    )

@@ -1,0 +1,44 @@
+"""What a tagger answers with."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jcrf.data._corpus import Corpus
+
+
+class Candidate(NamedTuple):
+    """One way to label a sentence."""
+
+    labels: list[str]
+    probability: float
+
+
+class Entity(NamedTuple):
+    """Tokens `begin` up to, but not including, `end`."""
+
+    begin: int
+    end: int
+    type: str
+    text: str
+    probability: float
+    """Of exactly this span and type, so of its neighbours' not continuing it too."""
+    offsets: tuple[int, int]
+    """Its characters in the raw text or, where there was none, in the tokens joined by spaces."""
+
+
+def words(corpus: Corpus) -> Sequence[str]:
+    """What stands for each token in a result: its `word` column, or else its first."""
+    return corpus.columns.get("word") or next(iter(corpus.columns.values()), ["_"] * corpus.num_tokens)
+
+
+def texts_and_offsets(corpus: Corpus) -> tuple[Sequence[str], np.ndarray]:
+    """Each sequence's raw text, or else its tokens joined by spaces; and the tokens' characters [tokens, 2] in that."""
+    if corpus.texts is not None and corpus.offsets is not None:
+        return corpus.texts, corpus.offsets
+    tokens = words(corpus)
+    sizes = np.array([len(token) for token in tokens], int)
+    before = np.r_[0, (sizes + 1).cumsum()]
+    begins = before[:-1] - np.repeat(before[corpus.starts], corpus.lengths)
+    return [" ".join(sentence) for sentence in corpus.split(tokens)], np.c_[begins, begins + sizes]

@@ -1,0 +1,71 @@
+"""The train, dev and test sets of a config, and scores on them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jcrf import metrics
+from jcrf._config import Config, Data
+from jcrf._errors import InputError
+from jcrf.data._corpus import Corpus
+from jcrf.data._layout import Layout
+from jcrf.data._read import read_labelled
+from jcrf.tagger._labels import alternatives
+
+
+class Sets(NamedTuple):
+    train: Corpus
+    held_out: dict[str, Corpus]
+    """`dev` and `test`, where there are any."""
+    layout: Layout
+
+
+def read_sets(data: Data) -> Sets:
+    if data.train is None:
+        raise InputError("the config needs data.train: the file to train on")
+    given = Layout(data.format, data.columns, data.encoding, data.label, data.text)
+    train, layout = read_labelled(data.train, given)
+    held_out = {name: read_labelled(path, given)[0] for name, path in (("dev", data.dev), ("test", data.test)) if path}
+    for corpus in held_out.values():
+        if list(corpus.columns) != list(train.columns):
+            ours, theirs = (", ".join(each.columns) or "none" for each in (corpus, train))
+            raise InputError(f"{corpus.where(0)}: has the input columns {ours}, but {train.source} has {theirs}")
+    return Sets(train, held_out, layout)
+
+
+def split_sets(sets: Sets, config: Config) -> Sets:
+    """Hold out what `data.split` asks for, at random. Documents stay whole where there are enough of them."""
+    split, corpus = config.data.split, sets.train
+    if not (split.dev or split.test or split.folds):
+        return sets
+    unit = np.arange(len(corpus))
+    if corpus.documents is not None and len(np.unique(corpus.documents)) >= 20:
+        unit = np.unique(corpus.documents, return_inverse=True)[1]
+    count = int(unit.max()) + 1
+    order = np.random.default_rng(config.seed).permutation(count)
+    num_test, num_dev = (max(round(share * count), share > 0) for share in (split.test, split.dev))
+    test, rest = np.split(order, [num_test])
+    dev = rest[split.fold :: split.folds] if split.folds else rest[:num_dev]
+    if len(dev) >= len(rest) or len(rest) < (split.folds or num_dev):
+        raise InputError(f"{corpus.source}: {len(corpus)} sequences are too few for data.split")
+    parts = {"dev": dev, "test": test, "train": np.setdiff1d(rest, dev)}
+    taken = {name: corpus.take(np.flatnonzero(np.isin(unit, part))) for name, part in parts.items() if len(part)}
+    return Sets(taken.pop("train"), dict(sorted((sets.held_out | taken).items())), sets.layout)
+
+
+def scorable(corpus: Corpus, known: Sequence[str], partial: bool) -> list[int]:
+    """The sequences with no partial label."""
+    written = {*(corpus.token_labels or ()), *known}
+    vague = {label for label in written - set(known) if partial and alternatives(label, written) is not None}
+    return [i for i, labels in enumerate(corpus.labels) if not vague or vague.isdisjoint(labels)]
+
+
+def score(corpus: Corpus, predicted: list[list[str]], sequences: list[int]) -> metrics.Scores:
+    gold = corpus.labels
+    return metrics.score([gold[i] for i in sequences], [predicted[i] for i in sequences])
+
+
+def headline(summary: dict[str, float | None]) -> float:
+    """The one score by which models are compared: entity F1, or else accuracy."""
+    return summary["f1"] if summary["f1"] is not None else summary["accuracy"] or 0.0

@@ -1,0 +1,175 @@
+"""The `Tagger`. Its methods import JAX only when they need it."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jcrf import schemes
+from jcrf._errors import InputError
+from jcrf.data._corpus import Corpus
+from jcrf.data._raw import from_lines
+from jcrf.data._sentences import Sentences, from_sentences
+from jcrf.features import Vocabulary
+from jcrf.features._encode import Encoded, encode_flat
+from jcrf.tagger import _model, _viterbi
+from jcrf.tagger._results import Candidate, Entity, texts_and_offsets
+
+if TYPE_CHECKING:
+    from jcrf.chain import Chain
+    from jcrf.models.chain_crf import Params
+
+MAX_CANDIDATES = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Tagger:
+    """A model with its features, labels and constraints. Make one with `fit` or `load`.
+
+    It is immutable, and safe to pickle and to share between threads. A sentence is a list of tokens, and a token is a
+    string, or a tuple or mapping of the model's input columns. A `data.Corpus` may stand for the sentences.
+
+    >>> tagger = Tagger.fit([["in", "New", "York"], ["New", "ideas"]], [["O", "B-LOC", "I-LOC"], ["O", "O"]])
+    >>> tagger.tag([["New", "York"]])
+    [['B-LOC', 'I-LOC']]
+    """
+
+    _model: _model.Model
+
+    @staticmethod
+    def fit(
+        sentences: Sentences,
+        labels: Iterable[Iterable[str]] | None = None,
+        config: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+        *,
+        weights: Sequence[float] | None = None,
+    ) -> "Tagger":
+        """Train on labelled sentences, each of which may have a weight. `config` is a mapping or a path."""
+        from jcrf.tagger._fit import fit_sentences
+
+        return Tagger(fit_sentences(sentences, labels, config, weights))
+
+    @staticmethod
+    def load(path: str | os.PathLike[str]) -> "Tagger":
+        """Open a model file, or the one in a run's folder."""
+        path = Path(path)
+        return Tagger(_model.load(path / "model.jcrf" if path.is_dir() else path))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file that holds all that tagging needs. The path gets all of it or stays as it was."""
+        _model.save(self._model, Path(path))
+
+    def __repr__(self) -> str:
+        return f"<Tagger: {self._model.kind}, {len(self.labels)} labels, {len(self.vocabulary):,} attributes>"
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The labels, in the order of `params` and `chain`."""
+        return self._model.labels
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        """The attributes, in the order of `params`."""
+        return self._model.vocabulary
+
+    @property
+    def params(self) -> "Params":
+        """The weights, as read-only NumPy arrays. Every kind of model is stored in this log-linear form."""
+        from jcrf.models.chain_crf import Params
+
+        return Params(*self._model.arrays)  # type: ignore[arg-type]
+
+    def tokenize(self, texts: Sequence[str]) -> Corpus:
+        """Cut raw texts into tokens as this model expects them, keeping their offsets for `entities`."""
+        if isinstance(texts, str):
+            raise InputError("texts must be a list of strings, not one string")
+        return self._tokenize(list(texts), None, "the texts")
+
+    def _tokenize(self, texts: list[str], lines: Sequence[int] | None, source: str) -> Corpus:
+        if not all(isinstance(text, str) for text in texts):
+            raise InputError("texts must be a list of strings")
+        if len(columns := self.vocabulary.columns) != 1:
+            raise InputError(
+                f"raw text suits a model with one input column; this one has: {', '.join(columns) or 'none'}"
+            )
+        if any(template.is_bag for template in self.vocabulary._templates) and columns == ("text",):
+            return from_sentences([[text] for text in texts], columns=columns)
+        return from_lines(texts, lines, source, self._model.characters, columns[0])
+
+    def tag(self, sentences: Sentences) -> list[list[str]]:
+        """The most probable labels of each sentence."""
+        corpus, encoded = self._encode(sentences)
+        return corpus.split(self._best(corpus, encoded))
+
+    def marginals(self, sentences: Sentences) -> list[list[dict[str, float]]]:
+        """For each token, the probability of each label."""
+        corpus, encoded = self._encode(sentences)
+        return corpus.split(
+            [dict(zip(self.labels, row, strict=True)) for row in self._marginals(corpus, encoded).tolist()]
+        )
+
+    def top_k(self, sentences: Sentences, k: int = 3) -> list[list[Candidate]]:
+        """The k most probable label sequences of each sentence, best first; fewer where fewer are valid."""
+        from jcrf.tagger import _posterior
+
+        if not isinstance(k, int | np.integer) or not 1 <= k <= MAX_CANDIDATES:
+            raise InputError(f"k must be a whole number from 1 to {MAX_CANDIDATES}, not {k!r}")
+        corpus, encoded = self._encode(sentences)
+        label_ids, probabilities = _posterior.top_k(self._model, encoded, corpus, int(k))
+        paths = [corpus.split(self._model.spell(ids, corpus)) for ids in label_ids]
+        counts = [
+            (label_ids[:, at] >= 0).sum() if n else 1 for at, n in zip(corpus.starts, corpus.lengths, strict=True)
+        ]
+        return [
+            [Candidate(paths[rank][i], float(probabilities[rank, i])) for rank in range(count)]
+            for i, count in enumerate(counts)
+        ]
+
+    def entities(self, sentences: Sentences) -> list[list[Entity]]:
+        """The entities in each sentence's best labels, each with its exact probability."""
+        from jcrf.tagger import _posterior
+
+        if not schemes._has_entities(self.labels):
+            raise InputError("the model's labels follow no tag scheme, so they spell no entities")
+        corpus, encoded = self._encode(sentences)
+        spans = [schemes.spans(labels) for labels in corpus.split(self._best(corpus, encoded))]
+        probabilities = _posterior.span_probabilities(self._model, encoded, corpus, spans)
+        texts, offsets = texts_and_offsets(corpus)
+        entities: list[list[Entity]] = [[] for _ in spans]
+        for i, first in enumerate(corpus.starts.tolist()):
+            for span, probability in zip(spans[i], probabilities[i], strict=True):
+                begin, end = int(offsets[first + span.begin, 0]), int(offsets[first + span.end - 1, 1])
+                entities[i].append(Entity(*span, texts[i][begin:end], probability, (begin, end)))
+        return entities
+
+    def chain(self, sentences: Sentences) -> "Chain":
+        """The constrained chain [sentences, time] from which all the other answers come, for `jcrf.chain`."""
+        from jcrf.tagger import _posterior
+
+        corpus, encoded = self._encode(sentences)
+        shape, emissions = (len(corpus), int(corpus.lengths.max(initial=0))), self._model.emissions(encoded, corpus)
+        return _posterior.to_chain(self._model, emissions, encoded, np.arange(len(corpus)), shape)
+
+    def _encode(self, sentences: Sentences) -> tuple[Corpus, Encoded]:
+        corpus = from_sentences(sentences, columns=self.vocabulary.columns)
+        return corpus, encode_flat(self.vocabulary, corpus, self._model.arrays.weights.dtype)
+
+    def _best(self, corpus: Corpus, encoded: Encoded) -> list[str]:
+        model = self._model
+        if encoded.steps is None:
+            label_ids = _viterbi.best_labels(model.emissions(encoded, corpus), corpus.lengths, *model.moves)
+        else:
+            from jcrf.tagger import _posterior
+
+            label_ids = _posterior.best_labels(model, encoded, corpus)
+        if label_ids.min(initial=0) < 0:
+            raise model.no_path(corpus, int(label_ids.argmin()))
+        return model.spell(label_ids, corpus)
+
+    def _marginals(self, corpus: Corpus, encoded: Encoded) -> np.ndarray:
+        from jcrf.tagger import _posterior
+
+        return _posterior.marginals(self._model, encoded, corpus)
