@@ -28,6 +28,31 @@ class Entity(NamedTuple):
     """Its characters in the raw text or, where there was none, in the tokens joined by spaces."""
 
 
+class Contribution(NamedTuple):
+    """One term of the difference between two label sequences' scores."""
+
+    position: int
+    kind: str
+    """`attribute`, `transition` (into this position), `bias`, `start` or `end`."""
+    name: str
+    score: float
+    """Positive where it speaks for the prediction, and negative for the rival."""
+
+
+class Explanation(NamedTuple):
+    """The predicted labels against the best valid ones that have a rival label at one position."""
+
+    position: int
+    label: str
+    rival: str
+    margin: float
+    """log p(labels) - log p(rival_labels), which is the sum of the contributions' scores."""
+    contributions: list[Contribution]
+    """Largest first. Those that are 0 are left out."""
+    labels: list[str]
+    rival_labels: list[str]
+
+
 def words(corpus: Corpus) -> Sequence[str]:
     """What stands for each token in a result: its `word` column, or else its first."""
     return corpus.columns.get("word") or next(iter(corpus.columns.values()), ["_"] * corpus.num_tokens)

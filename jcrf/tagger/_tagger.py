@@ -10,13 +10,13 @@ import numpy as np
 
 from jcrf import schemes
 from jcrf._errors import InputError
-from jcrf.data._corpus import Corpus
+from jcrf.data._corpus import Corpus, Token
 from jcrf.data._raw import from_lines
 from jcrf.data._sentences import Sentences, from_sentences
 from jcrf.features import Vocabulary
 from jcrf.features._encode import Encoded, encode_flat
-from jcrf.tagger import _model, _viterbi
-from jcrf.tagger._results import Candidate, Entity, texts_and_offsets
+from jcrf.tagger import _crfsuite, _model, _viterbi
+from jcrf.tagger._results import Candidate, Entity, Explanation, texts_and_offsets
 
 if TYPE_CHECKING:
     from jcrf.chain import Chain
@@ -54,9 +54,12 @@ class Tagger:
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "Tagger":
-        """Open a model file, or the one in a run's folder."""
-        path = Path(path)
-        return Tagger(_model.load(path / "model.jcrf" if path.is_dir() else path))
+        """Open a model file, or the one in a run's folder.
+
+        It may be one of CRFsuite's binary models, whose tokens are `{"attributes": names}`, or names with values.
+        """
+        path = Path(path) / "model.jcrf" if Path(path).is_dir() else Path(path)
+        return Tagger(_crfsuite.load(path) if _crfsuite.recognises(path) else _model.load(path))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file that holds all that tagging needs. The path gets all of it or stays as it was."""
@@ -145,6 +148,33 @@ class Tagger:
                 entities[i].append(Entity(*span, texts[i][begin:end], probability, (begin, end)))
         return entities
 
+    def explain(self, sentence: Sequence[Token], position: int, rival: str | None = None) -> Explanation:
+        """Why one token gets its label and not the rival, which by default is the runner-up.
+
+        The predicted labels are set against the best valid ones that have the rival there, which may differ at the
+        neighbours too. The contributions add up to the margin, score(labels) - score(rival_labels).
+
+        >>> tagger = Tagger.fit([["in", "New", "York"], ["New", "ideas"]], [["O", "B-LOC", "I-LOC"], ["O", "O"]])
+        >>> tagger.explain(["New", "York"], 1, rival="O").rival_labels
+        ['O', 'O']
+        """
+        from jcrf.tagger._explain import explain
+
+        if isinstance(sentence, str):
+            raise InputError("the sentence must be a list of tokens, not one string")
+        corpus, encoded = self._encode([sentence])
+        length = corpus.num_tokens
+        if not isinstance(position, int | np.integer) or not -length <= position < length:
+            raise InputError(f"position must be the index of one of the sentence's {length} tokens, not {position!r}")
+        best, position = self._best_ids(corpus, encoded), int(position) % length
+        if (found := next(explain(self._model, corpus, encoded, best, [position], rival))) is None:
+            label = self._model.spell(best, corpus)[position]
+            if rival == label:
+                raise InputError(f"{rival!r} is the predicted label at position {position}; name another as the rival")
+            wanted = f"a label other than {label!r}" if rival is None else repr(rival)
+            raise InputError(f"no valid sequence has {wanted} at position {position}")
+        return found
+
     def chain(self, sentences: Sentences) -> "Chain":
         """The constrained chain [sentences, time] from which all the other answers come, for `jcrf.chain`."""
         from jcrf.tagger import _posterior
@@ -158,6 +188,9 @@ class Tagger:
         return corpus, encode_flat(self.vocabulary, corpus, self._model.arrays.weights.dtype)
 
     def _best(self, corpus: Corpus, encoded: Encoded) -> list[str]:
+        return self._model.spell(self._best_ids(corpus, encoded), corpus)
+
+    def _best_ids(self, corpus: Corpus, encoded: Encoded) -> np.ndarray:
         model = self._model
         if encoded.steps is None:
             label_ids = _viterbi.best_labels(model.emissions(encoded, corpus), corpus.lengths, *model.moves)
@@ -167,7 +200,7 @@ class Tagger:
             label_ids = _posterior.best_labels(model, encoded, corpus)
         if label_ids.min(initial=0) < 0:
             raise model.no_path(corpus, int(label_ids.argmin()))
-        return model.spell(label_ids, corpus)
+        return label_ids
 
     def _marginals(self, corpus: Corpus, encoded: Encoded) -> np.ndarray:
         from jcrf.tagger import _posterior
