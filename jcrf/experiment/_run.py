@@ -16,6 +16,7 @@ from jcrf._config._schema import PATH_KEYS
 from jcrf._errors import InputError, notices
 from jcrf.data import _write
 from jcrf.data._corpus import Corpus, flatten
+from jcrf.experiment import _report
 from jcrf.experiment._folder import Folder
 from jcrf.metrics import Scores
 from jcrf.tagger import Tagger, _defaults, _fit, _sets
@@ -74,6 +75,10 @@ def run_once(config: Config, folder: Folder | None, reuse: Reuse, on_step: Calla
     if folder is not None:
         if shown := evaluations.get("test") or evaluations.get("dev"):
             folder.write("predictions.txt", _write.columns(shown.corpus, [flatten(shown.predicted)]))
+        if config.report and folder.writes:
+            held_out = (shown.corpus, shown.predicted) if shown else None
+            page = _report.render(str(data.train), metrics, result.history, tagger, held_out, data.partial_labels)
+            folder.write("report.html", page)
         folder.finish(metrics)
     return Run(tagger, metrics)
 

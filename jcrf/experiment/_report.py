@@ -1,0 +1,227 @@
+"""`report.html`: one page that needs no network and runs no script."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from importlib.resources import files
+from pathlib import PurePath
+from typing import Any, NamedTuple
+
+import jinja2
+import numpy as np
+
+from jcrf import schemes
+from jcrf._errors import printable
+from jcrf.data._corpus import Corpus, flatten
+from jcrf.experiment import _report_charts as charts
+from jcrf.experiment._report_charts import Cell, Chart, HeatMap
+from jcrf.experiment._report_marginals import marginals
+from jcrf.tagger import Tagger, _explain, _sets
+from jcrf.tagger._defaults import GENERATIVE
+from jcrf.tagger._model import Model
+
+_MOST_LABELS = 30
+"""In a heat map, or with a list of features."""
+_MOST_TOKENS, _MOST_SCORES, _MOST_LENGTH = 50_000, 1_200_000, 5_000
+"""Of the sample whose probabilities are found: tokens, tokens x labels, and tokens in one sequence."""
+_MISTAKES, _FEATURES, _BINS = 15, 8, 10
+
+
+class Calibration(NamedTuple):
+    chart: Chart
+    bins: list[tuple[int, float, float]]
+    """Tokens, their mean probability, and the share of them that is right."""
+    error: float
+    tokens: int
+    is_sample: bool
+
+
+class Mistake(NamedTuple):
+    probability: float
+    predicted: str
+    gold: str
+    before: str
+    token: str
+    after: str
+    where: str
+
+
+def render(
+    source: str,
+    metrics: Mapping[str, Any],
+    history: Sequence[Mapping[str, Any]],
+    tagger: Tagger | None = None,
+    held_out: tuple[Corpus, list[list[str]]] | None = None,
+    partial_labels: bool = True,
+) -> str:
+    """The page of a run on this training data. It has each section for which there is something to show.
+
+    `metrics` is as in `metrics.json`. A tagger adds its weights. With it, the test set (or else the dev set) and its
+    predicted labels add the calibration and the mistakes.
+    """
+    sets = {name: metrics[name] for name in ("test", "dev") if name in metrics}
+    shown = next(iter(sets), None)
+    confusion = {
+        (gold, predicted): count
+        for gold, row in (sets[shown].get("confusion", {}) if shown else {}).items()
+        for predicted, count in row.items()
+    }
+    parts: dict[str, Any] = dict.fromkeys(["kind", "transitions", "features", "calibration", "mistakes"])
+    if tagger is not None:
+        parts |= _weights(tagger._model, confusion)
+        if held_out is not None and shown:
+            parts |= _confidence(tagger, *held_out, partial_labels)
+    return _template().render(
+        parts,
+        title="/".join(PurePath(source).parts[-2:]) if source.startswith("dataset:") else PurePath(source).name,
+        metrics=metrics,
+        sets=sets,
+        shown=shown,
+        curves=_curves(history, sets),
+        types=sorted(sets[shown].get("by_type", {}).items(), key=lambda item: -item[1]["support"]) if shown else [],
+        confusion=_confusion(confusion),
+        confused=Counter({pair: n for pair, n in confusion.items() if pair[0] != pair[1]}).most_common(8),
+        WIDTH=charts.WIDTH,
+        HEIGHT=charts.HEIGHT,
+    )
+
+
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    environment.filters |= {"percent": lambda share: f"{100 * share:.2f}", "number": "{:,}".format}
+    return environment.from_string((files(__package__) / "_report.html.jinja").read_text(encoding="utf-8"))
+
+
+def _curves(history: Sequence[Mapping[str, Any]], sets: Mapping[str, Any]) -> list[Chart]:
+    def of(key: str, name: str, scale: float = 1) -> Chart | None:
+        return charts.curve(name, [(at["step"], scale * at[key]) for at in history if at.get(key) is not None])
+
+    measure = "accuracy" if sets.get("dev", {}).get("f1") is None else "F1"
+    found = of("objective", "objective"), of("batch_objective", "batch objective"), of("dev", f"dev {measure}, %", 100)
+    return [chart for chart in found if chart]
+
+
+def _by_type(labels: Iterable[str]) -> list[str]:
+    """B-X beside I-X."""
+    names = sorted(labels)
+    return sorted(names, key=lambda name: schemes._parse(name)[1]) if schemes._has_entities(names) else names
+
+
+def _confusion(counts: Mapping[tuple[str, str], int]) -> HeatMap | None:
+    totals, errors = Counter[str](), Counter[str]()
+    for (gold, predicted), count in counts.items():
+        totals[gold] += count
+        for label in (gold, predicted):
+            errors[label] += count * (gold != predicted)
+    labels = _by_type(label for label, _ in errors.most_common(_MOST_LABELS))
+
+    def cell(gold: str, predicted: str) -> Cell:
+        count = counts.get((gold, predicted), 0)
+        share, tone = count / max(totals[gold], 1), "for" if gold == predicted else "against"
+        hint = f"{gold} predicted as {predicted}: {count:,} ({share:.1%})" if count else ""
+        return Cell(f"{count // 1000}k" if count > 9999 else str(count or ""), hint, tone, share**0.5)
+
+    return HeatMap(labels, [[cell(a, b) for b in labels] for a in labels], len(errors)) if counts else None
+
+
+def _weights(model: Model, confusion: Mapping[tuple[str, str], int]) -> dict[str, Any]:
+    """Of many labels, it shows the most frequent; with no scores, those whose features are strongest."""
+    features, support = _explain.strongest(model, _FEATURES), Counter[str]()
+    for (gold, _), count in confusion.items():
+        support[gold] += count
+    ranked = sorted(model.labels, key=lambda label: (-support[label], -sum(weight for _, weight in features[label])))
+    labels = _by_type(ranked[:_MOST_LABELS])
+    return {
+        "kind": model.kind,
+        "transitions": _transitions(model, labels) if model.arrays.transitions.any() else None,
+        "features": {label: features[label] for label in labels if features[label]},
+        "num_labels": len(model.labels),
+        "is_generative": model.kind in GENERATIVE,
+    }
+
+
+def _transitions(model: Model, labels: list[str]) -> HeatMap:
+    ids = [model.labels.index(label) for label in labels]
+    weights = model.moves[0][np.ix_(ids, ids)]
+    finite = weights[np.isfinite(weights)]
+    centre = finite.mean() if model.kind in GENERATIVE and len(finite) else 0
+    scale = np.abs(finite - centre).max(initial=1e-9)
+
+    def cell(before: str, label: str, weight: float) -> Cell:
+        if weight == -np.inf:
+            return Cell("", f"{before} → {label}: forbidden", "forbidden", 0)
+        tone, text = "for" if weight > centre else "against", f"{weight:.1f}" if abs(weight) >= 0.05 else ""
+        return Cell(text, f"{before} → {label}: {weight:+.3f}", tone, abs(weight - centre) / scale)
+
+    rows = [[cell(a, b, weights[i, j]) for j, b in enumerate(labels)] for i, a in enumerate(labels)]
+    return HeatMap(labels, rows, len(model.labels))
+
+
+def _confidence(tagger: Tagger, corpus: Corpus, predicted: list[list[str]], partial_labels: bool) -> dict[str, Any]:
+    scorable = np.array(_sets.scorable(corpus, tagger.labels, partial_labels), int)
+    order = np.random.default_rng(0).permutation(scorable)
+    most = min(_MOST_TOKENS, _MOST_SCORES // len(tagger.labels))
+    order = order[(corpus.lengths[order] > 0) & (corpus.lengths[order] <= min(most, _MOST_LENGTH))]
+    if not len(chosen := np.sort(order[corpus.lengths[order].cumsum() <= most])):
+        return {}
+    sample = corpus if len(chosen) == len(corpus) else corpus.take(chosen)
+    labels, index = flatten(predicted[i] for i in chosen), {label: i for i, label in enumerate(tagger.labels)}
+    confidence = marginals(tagger, sample)[np.arange(len(labels)), [index[label] for label in labels]]
+    right = np.array([a == b for a, b in zip(labels, sample.token_labels or (), strict=True)])
+    wrong = np.flatnonzero(~right)[np.argsort(-confidence[~right], kind="stable")]
+    sequences = np.searchsorted(sample.starts, wrong, side="right") - 1
+    worst = np.sort(np.unique(sequences, return_index=True)[1])[:_MISTAKES]  # one from each sequence
+    mistakes = [
+        Mistake(
+            confidence[t],
+            labels[t],
+            *_in_context(sample, i, t, tagger._model.characters),
+            _where(corpus, chosen[i], t - sample.starts[i]),
+        )
+        for t, i in zip(wrong[worst], sequences[worst], strict=True)
+    ]
+    return {"calibration": _calibration(confidence, right, len(chosen) < len(scorable)), "mistakes": mistakes}
+
+
+def _calibration(confidence: np.ndarray, right: np.ndarray, is_sample: bool) -> Calibration:
+    bins = np.minimum((confidence * _BINS).astype(int), _BINS - 1)
+    counts = np.bincount(bins)
+    stated, observed = (np.bincount(bins, each)[counts > 0] / counts[counts > 0] for each in (confidence, right))
+    counts = counts[counts > 0]
+    axes = charts.linear("probability of the predicted label, %", 0, 100), charts.linear("right, %", 0, 100)
+    return Calibration(
+        charts.chart(*axes, 100 * stated, 100 * observed),
+        list(zip(counts.tolist(), stated.tolist(), observed.tolist(), strict=True)),
+        float(np.average(np.abs(stated - observed), weights=counts)),
+        len(right),
+        is_sample,
+    )
+
+
+def _in_context(corpus: Corpus, sequence: int, token: int, characters: bool) -> tuple[str, str, str, str]:
+    """The gold label, and the text before, at and after the token. Where there is no text, gold labels stand for it."""
+    gold = corpus.token_labels or ()
+    shown = corpus.columns.get("word") or next(iter(corpus.columns.values()), gold)
+    (gap, reach), first = ("", 14) if characters else (" ", 7), corpus.starts[sequence]
+    last = first + corpus.lengths[sequence]
+    begin, end = max(token - reach, first), min(token + reach + 1, last)
+    before = "…" * int(begin > first) + "".join(_cut(each, 40) + gap for each in shown[begin:token])
+    after = "".join(gap + _cut(each, 40) for each in shown[token + 1 : end]) + "…" * int(end < last)
+    return gold[token], before, _cut(shown[token], 240), after
+
+
+def _cut(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def _where(corpus: Corpus, sequence: int, position: int) -> str:
+    if corpus.lines is None:
+        return f"sequence {sequence}"
+    return f"line {corpus.lines[corpus.starts[sequence] + position]}"
