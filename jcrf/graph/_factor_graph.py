@@ -51,7 +51,7 @@ class FactorGraph:
             Factors(*(part if part is None else as_array(part) for part in group)) for group in self.factors
         )
         sizes = [size for group in factors for size in group.log_potentials.shape[1:]]
-        most = int(np.max(num_states, initial=1)) if is_concrete(num_states) else 1
+        most = int(np.asarray(num_states).max(initial=1)) if is_concrete(num_states) else 1
         object.__setattr__(self, "num_states", num_states)
         object.__setattr__(self, "factors", factors)
         object.__setattr__(self, "max_states", max([most, *sizes]))
@@ -77,10 +77,8 @@ def check(graph: FactorGraph) -> FactorGraph:
             f"num_states must hold one integer for each of one or more variables, not {_describe(num_states)}; "
             "for a batch of graphs use jax.vmap"
         )
-    if is_concrete(num_states) and np.min(num_states) < 1:
-        raise InputError(
-            f"num_states: variable {np.argmin(num_states)} has {np.min(num_states)} states; the least is 1"
-        )
+    if is_concrete(num_states) and (sizes := np.asarray(num_states)).min() < 1:
+        raise InputError(f"num_states: variable {sizes.argmin()} has {sizes.min()} states; the least is 1")
     for number, group in enumerate(graph.factors):
         check_group(group, num_states, f"factors[{number}]")
     return graph

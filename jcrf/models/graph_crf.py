@@ -66,9 +66,7 @@ def potentials(params: Params, inputs: Inputs) -> graph.FactorGraph:
             raise InputError(f"cliques[{name!r}]: params has weights only for {sorted(params.weights)}")
         features = cliques.features
         if group.mask is not None and len(group.mask):
-            # A NaN under the mask would reach the gradient, and zeros may be outside a user's function's domain.
-            rows = jnp.where(group.mask, jnp.arange(len(group.mask)), jnp.argmax(group.mask))
-            features = jax.tree.map(functools.partial(_rows, rows=rows), features)
+            features = jax.tree.map(functools.partial(_cleared, mask=jnp.asarray(group.mask, bool)), features)
         try:
             tables = cliques.template.log_potentials(params.weights[name], features)
         except ValueError as error:
@@ -79,8 +77,10 @@ def potentials(params: Params, inputs: Inputs) -> graph.FactorGraph:
     return replace(skeleton, factors=tuple(groups))
 
 
-def _rows(features: ArrayLike, rows: Array) -> Array:
-    return jnp.asarray(features)[rows]
+def _cleared(features: ArrayLike, mask: Array) -> Array:
+    """A real row in place of each masked one: a NaN would reach the gradient, and 0 may not suit a user's function."""
+    rows = jnp.asarray(features)
+    return jnp.where(mask.reshape(-1, *[1] * (rows.ndim - 1)), rows, jnp.nan_to_num(rows[mask.argmax()], nan=1))
 
 
 def log_prob(params: Params, inputs: Inputs, labels: Labels, *, method: Method | None = None) -> Float[Array, ""]:
@@ -102,6 +102,10 @@ def log_prob(params: Params, inputs: Inputs, labels: Labels, *, method: Method |
             )
         method = functools.partial(graph.exact, plan=inputs.plan or graph.plan(model))
 
+    log_partition = method(model).log_partition
+    if log_partition is None:
+        raise InputError("the likelihood needs a method that estimates log Z, which Gibbs sampling does not")
+
     def with_all_labels() -> Array:
         return graph.score(model, jnp.maximum(labels, 0))
 
@@ -113,7 +117,7 @@ def log_prob(params: Params, inputs: Inputs, labels: Labels, *, method: Method |
         clamped = with_all_labels() if complete else with_some_labels()
     else:
         clamped = jax.lax.cond(complete, with_all_labels, with_some_labels)
-    return jnp.where(clamped == -jnp.inf, -jnp.inf, clamped - method(model).log_partition)
+    return jnp.where(clamped == -jnp.inf, -jnp.inf, clamped - log_partition)
 
 
 def _centred(model: graph.FactorGraph) -> graph.FactorGraph:

@@ -83,7 +83,8 @@ def test_exact_inference_matches_the_published_answers(data_dir, name, log_parti
     assert_allclose([result.log_partition, graph.decode(g, plan)[1]], [log_partition, best], atol=1e-3, rtol=0)
 
 
-def test_mean_field_finds_a_bound_among_deterministic_factors(data_dir):
-    path = data_dir / "uai/Promedus_24.uai"
-    [bound] = numbers(infer(path, path.with_suffix(".uai.evid"), "PR", "mean_field")) * math.log(10)
-    assert -20 < bound < -13.497319
+def test_mean_field_finds_a_bound_among_deterministic_factors(files):
+    # All three variables must agree, and the two ends pull apart: Z = 1 * 2 + 3 * 1, and one labelling holds 3 of it.
+    chain = "MARKOV 3 2 2 2 4 1 0 1 2 2 0 1 2 1 2  2 1 3  2 2 1  4 1 0 0 1  4 1 0 0 1"
+    [bound] = numbers(infer(*files(chain, "0"), "PR", "mean_field"))
+    assert math.log10(2) - 1e-6 <= bound <= math.log10(3) + 1e-6

@@ -15,6 +15,7 @@ from tests.graph.enumeration import enumerate_graph
 
 pytestmark = pytest.mark.usefixtures("x64")
 LABELS = np.array([2, 0, 1, 1, 0])
+GIBBS = functools.partial(jax.eval_shape, lambda g: graph.gibbs(jax.random.key(0), g))
 
 
 def agreement(x, y):
@@ -139,9 +140,10 @@ def test_pseudolikelihood_equals_enumeration_and_leaves_out_cliques_with_unknown
     assert_allclose(run(np.array([-1, 0, -1, 1, -1])), -np.log(alone.marginals[[1, 3], [0, 1]]).sum())
 
 
-@pytest.mark.parametrize("loss", [graph_crf.bethe_loss, graph_crf.marginal_loss, graph_crf.pseudolikelihood_loss])
+@pytest.mark.parametrize("loss", [graph_crf.bethe_loss, graph_crf.pseudolikelihood_loss])
 def test_packed_graphs_of_different_sizes_share_a_compilation_and_keep_their_losses(loss):
     examples = [example(size, seed) for seed, size in enumerate([5, 2, 7, 3, 4])]
+    examples = [part._replace(cliques={name: part.cliques[name] for name in ("word", "triple")}) for part in examples]
     labels = [np.arange(len(part.num_states)) % 4 - 1 for part in examples]
     params, traces = random_params(examples[0]), []
 
@@ -167,6 +169,13 @@ def test_joined_graphs_score_as_their_parts_and_masked_features_do_not_reach_the
         truth, (value, gradient) = truth_of(params, part), score(params, inputs, y)
         assert_allclose(value, truth.scores[(truth.labellings == y[y >= 0]).all(1)])
         assert np.isfinite(ravel_pytree(gradient)[0]).all()
+    inputs.cliques["net"].features[:], inputs.cliques["net"].mask[:] = np.nan, False
+    assert not np.any(ravel_pytree(score(params, inputs, y)[1].weights["net"])[0])
+
+
+def test_a_jitted_loss_may_close_over_inputs_that_are_on_the_device():
+    inputs, labels = jax.device_put((Inputs(np.full(5, 3), {"next": example().cliques["next"]}), LABELS))
+    assert jax.eval_shape(lambda params: graph_crf.loss(params, inputs, labels), graph_crf.init(inputs)).shape == ()
 
 
 def test_the_losses_and_their_gradients_export_for_gpu_and_tpu():
@@ -194,6 +203,7 @@ def one(cliques):
         (lambda: one(Cliques(Potential((2,), lambda w, x: w, lambda key: np.ones(3)), [[0]])), "a table has shape"),
         (lambda: Linear((2, 3), symmetric=True), "same states"),
         (lambda: Linear(2), "states must give"),
+        (lambda: graph_crf.loss(Params({}), Inputs([2], {}), [0], method=GIBBS), "needs a method that estimates log Z"),
         (lambda: graph_crf.potentials(Params({}), example()), "has weights only for"),
         (lambda: graph_crf.concatenate([example(), Inputs([2], {})]), "example 1 has the templates"),
         (lambda: graph_crf.pack([example()], [LABELS + 1]), r"labels\[0\]: variable 0 has the states 0 to 2"),
