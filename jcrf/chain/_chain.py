@@ -122,7 +122,7 @@ def constrain(
     [0.0, -inf]
     """
     fields, (_, k) = arguments(chain), sizes(chain)
-    changes = {}
+    changes: dict[str, Any] = {}
     for name, flags, core in (("transitions", transitions, (k, k)), ("start", start, (k,)), ("end", end, (k,))):
         if flags is not None:
             allowed = jnp.asarray(flags)

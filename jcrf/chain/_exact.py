@@ -99,7 +99,7 @@ def backward(lattice: Lattice, passed: Forward, keep_pairs: bool) -> Counts:
         return (normalize(pairs.sum(1)), transitions + counted), (marginal, counted if keep_pairs else None)
 
     last = jnp.exp(passed.last)
-    carry = last, jnp.zeros_like(lattice.transitions)
+    carry = last, jnp.zeros_like(last, shape=lattice.transitions.shape)
     (_, transitions), (marginals, pairs) = lax.scan(step, carry, (passed.alphas, lattice.positions), reverse=True)
     return collect(lattice, marginals, transitions, last, pairs)
 

@@ -70,7 +70,8 @@ def to_lattice(fields: dict[str, Array]) -> Lattice:
     length, num_labels = fields["emissions"].shape
     dtype = jnp.result_type(jnp.float32, *(x for name, x in fields.items() if name != "mask"))
     scores = {name: x.astype(dtype) for name, x in fields.items() if name != "mask"}
-    kept = fields["mask"] != 0 if "mask" in fields else jnp.ones(length, bool)
+    # Here and in the recursions, `*_like` gives a constant the type that a loop needs under `shard_map`.
+    kept = jnp.ones_like(fields["emissions"], bool, length) & (fields.get("mask", 1) != 0)
     time = jnp.arange(length)
     first = jnp.min(time, where=kept, initial=length)
     linked = kept & (time > first)

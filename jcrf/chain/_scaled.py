@@ -40,6 +40,8 @@ def _takes_batches(function: Callable[..., Array]) -> Callable[..., Array]:
 
     @wrapped.def_vmap
     def rule(size: int, batched: list[bool], *given: Array) -> tuple[Array, bool]:
+        if not any(batched):  # as under `jacfwd`, which would otherwise call this rule without end
+            return function(*given), False
         moves, first, *rest = (
             x if has_axis else jnp.broadcast_to(x, (size, *x.shape)) for x, has_axis in zip(given, batched, strict=True)
         )
@@ -76,7 +78,7 @@ def _alphas(moves: Array, start: Array, emit: Array, linked: Array) -> Array:
         return alpha, _store(alphas, t, alpha)
 
     length, num_labels = linked.shape[-1], start.shape[-1]
-    return lax.fori_loop(0, length, step, (start, jnp.zeros((*linked.shape, num_labels), start.dtype)))[1]
+    return lax.fori_loop(0, length, step, (start, jnp.zeros_like(emit, shape=(*linked.shape, num_labels))))[1]
 
 
 @_takes_batches

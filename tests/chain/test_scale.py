@@ -102,6 +102,30 @@ def test_vmap_leaves_a_real_branch_between_the_paths():
     assert vmapped == batched > 0
 
 
+def test_a_batch_can_be_split_with_shard_map():
+    def program(c, labels):
+        gradient = jax.grad(loss)(c, None, labels).emissions
+        return gradient, chain.viterbi(c), chain.entropy(c), chain.pair_marginals(c)
+
+    mesh, split = jax.make_mesh((1,), ("batch",), (jax.sharding.AxisType.Auto,)), jax.P("batch")
+    sharded = jax.shard_map(program, mesh=mesh, in_specs=(chain.Chain(split, jax.P()), split), out_specs=split)
+    given = chain.Chain(np.zeros((2, 5, 3)), np.zeros((3, 3))), np.zeros((2, 5), int)
+    assert [x.shape[0] for x in jax.tree.leaves(jax.eval_shape(sharded, *given))] == [2] * 5
+
+
+def test_the_hessian_is_right_through_a_scan_over_sequences():
+    """There JAX can drop a custom derivative, and differentiate the fast path itself."""
+    emissions = np.random.default_rng(0).normal(size=(2, 3, 2))
+
+    def hessians(transitions):
+        scanned = jax.hessian(lambda x: jax.lax.map(lambda e: chain.log_partition(chain.Chain(e, x)), emissions).sum())
+        return scanned(transitions), jax.hessian(lambda x: chain.log_partition(chain.Chain(emissions, x)).sum())(
+            transitions
+        )
+
+    assert_allclose(*quick_jit(hessians)(np.eye(2)), atol=1e-5)
+
+
 def test_everything_lowers_for_gpu_and_tpu_with_precise_products():
     def program(inputs):
         p = inputs["p"]

@@ -1,0 +1,166 @@
+"""The CRF layer beside pytorch-crf, dynamax and torch-struct: loss and gradient, and Viterbi, in float32.
+
+Give shapes such as `32x128x9` (batch, length, labels) on the command line to run those instead of the usual four.
+dynamax takes no mask, so every position is kept; the others get that mask as an argument.
+"""
+
+import statistics
+import sys
+import time
+import warnings
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import torch
+import torch_struct
+import torchcrf
+from dynamax.hidden_markov_model import hmm_filter, hmm_posterior_mode
+
+from experiments.tables import print_table
+from jcrf import chain, schemes
+
+SHAPES = ["32x128x9", "32x128x32", "32x128x128", "1x10000x16"]
+PEERS = ["pytorch-crf", "dynamax", "torch-struct"]
+ROUNDS, TURN_SECONDS = 5, 0.06
+STRUCT_LIMIT = 2e9
+"""torch-struct multiplies pairs of [K, K] tables through a [K, K, K] one. It is left out past this many bytes."""
+
+
+def to_chain(scores, mask):
+    emissions, transitions, start, end = scores
+    return chain.Chain(emissions, transitions, start=start, end=end, mask=mask)
+
+
+def jcrf_tasks(scores, labels, mask):
+    """The batched call, the same under `vmap`, and the same with BIO's forbidden transitions."""
+    names = ["O", *(f"{prefix}-{kind}" for kind in range(len(scores[1])) for prefix in "BI")][: len(scores[1])]
+    allowed = jax.tree.map(jnp.asarray, schemes.allowed(names, "bio"))
+    valid_labels = jnp.where(labels % 2 == 0, jnp.maximum(labels - 1, 0), labels)  # each I becomes its B
+    axes = chain.Chain(0, None, mask=0)
+
+    def tasks(log_prob, viterbi, labels, *allowed):
+        def loss(scores, labels, mask, *allowed):
+            return -log_prob(chain.constrain(to_chain(scores, mask), *allowed), labels).sum()
+
+        gradient = jax.jit(jax.value_and_grad(loss))
+        decode = jax.jit(lambda scores, mask, *allowed: viterbi(chain.constrain(to_chain(scores, mask), *allowed)))
+        return lambda: gradient(scores, labels, mask, *allowed), lambda: decode(scores, mask, *allowed)
+
+    return {
+        "jcrf": tasks(chain.log_prob, chain.viterbi, labels),
+        "vmap": tasks(jax.vmap(chain.log_prob, (axes, 0)), jax.vmap(chain.viterbi, (axes,)), labels),
+        "BIO": tasks(chain.log_prob, chain.viterbi, valid_labels, *allowed),
+    }
+
+
+def dynamax_tasks(scores, labels):
+    def each(function, emissions, transitions, start, end):
+        return jax.vmap(function, (None, None, 0))(jnp.exp(start), jnp.exp(transitions), emissions.at[:, -1].add(end))
+
+    def loss(scores, labels):
+        emissions, transitions, start, end = scores
+        gold = jnp.take_along_axis(emissions, labels[..., None], -1).sum() + start[labels[:, 0]].sum()
+        gold += transitions[labels[:, :-1], labels[:, 1:]].sum() + end[labels[:, -1]].sum()
+        return each(hmm_filter, *scores).marginal_loglik.sum() - gold
+
+    gradient = jax.jit(jax.value_and_grad(loss))
+    decode = jax.jit(lambda scores: (each(hmm_posterior_mode, *scores),))
+    return lambda: gradient(scores, labels), lambda: decode(scores)
+
+
+def torch_tasks(scores, labels, mask):
+    """pytorch-crf in its own time-major layout, and torch-struct."""
+    emissions, transitions, start, end = weights = [torch.tensor(x, requires_grad=True) for x in scores]
+    labels, mask = torch.tensor(labels), torch.tensor(mask)
+    layer = torchcrf.CRF(len(start))
+    layer.load_state_dict({"transitions": transitions, "start_transitions": start, "end_transitions": end})
+    by_time = [x.transpose(0, 1).contiguous() for x in (emissions.detach(), labels, mask)]
+    layer_weights = [by_time[0].requires_grad_(), layer.transitions, layer.start_transitions, layer.end_transitions]
+
+    def layer_gradient():
+        loss = -layer(*by_time)
+        first, *rest = torch.autograd.grad(loss, layer_weights)
+        return loss.detach(), [first.transpose(0, 1), *rest]
+
+    def edges():
+        """[batch, T-1, next, previous]"""
+        potentials = emissions[:, 1:, :, None] + transitions.T
+        potentials[:, 0] += (emissions[:, 0] + start)[:, None, :]
+        potentials[:, -1] += end[:, None]
+        return potentials
+
+    def struct_gradient():
+        gold = emissions.gather(2, labels[..., None]).sum() + transitions[labels[:, :-1], labels[:, 1:]].sum()
+        gold += start[labels[:, 0]].sum() + end[labels[:, -1]].sum()
+        loss = torch_struct.LinearChainCRF(edges(), mask.sum(1)).partition.sum() - gold
+        return loss.detach(), list(torch.autograd.grad(loss, weights))
+
+    def struct_decode():
+        used = torch_struct.LinearChainCRF(edges(), mask.sum(1)).argmax.detach()
+        return (torch.cat([used[:, :1].sum(2), used.sum(3)], 1).argmax(-1),)
+
+    tasks = {"pytorch-crf": (layer_gradient, torch.no_grad()(lambda: (layer.decode(by_time[0], by_time[2]),)))}
+    if 2 * emissions.numel() * len(start) ** 2 < STRUCT_LIMIT:
+        tasks["torch-struct"] = struct_gradient, struct_decode
+    return tasks
+
+
+def timed(task):
+    began = time.perf_counter()
+    result = jax.block_until_ready(task())
+    return time.perf_counter() - began, result
+
+
+def race(tasks):
+    """Each task's answer, the seconds of its first call, and its median seconds over turns of one call or more."""
+    first = {name: timed(task) for name, task in tasks.items()}
+    times = {name: [] for name in tasks}
+    for _ in range(ROUNDS):
+        for name, task in tasks.items():
+            if sum(times[name]) < 2:
+                turn = [timed(task)[0]]
+                while sum(turn) < TURN_SECONDS:
+                    turn.append(timed(task)[0])
+                times[name] += turn
+    return {name: (first[name][1], first[name][0], statistics.median(times[name])) for name in tasks}
+
+
+def measure(shape):
+    batch, length, k = map(int, shape.split("x"))
+    rng = np.random.default_rng(0)
+    scores = [rng.normal(size=size).astype(np.float32) for size in [(batch, length, k), (k, k), k, k]]
+    given = scores, rng.integers(k, size=(batch, length)), np.ones((batch, length), bool)
+    arrays = jax.tree.map(jnp.asarray, given)
+    tasks = jcrf_tasks(*arrays) | {"dynamax": dynamax_tasks(*arrays[:2])} | torch_tasks(*given)
+    losses, paths = (race({name: pair[i] for name, pair in tasks.items()}) for i in (0, 1))
+
+    for name in tasks.keys() - {"BIO"}:
+        for found, ours in zip(*(jax.tree.leaves(losses[x][0]) for x in (name, "jcrf")), strict=True):
+            error = np.abs(np.asarray(found) - ours).max() / np.abs(ours).max()
+            assert error < 2e-2, f"{name}'s loss or gradient differs by {error}"  # float32 drifts over 10,000 steps
+        same = np.mean(np.asarray(paths[name][0][0]) == paths["jcrf"][0][0])
+        assert same > 0.995, f"{name}'s path agrees at only {same} of the positions"
+    assert np.isfinite(losses["BIO"][0][0])
+    return losses, paths
+
+
+def row(shape, results):
+    _, first, seconds = results["jcrf"]
+    others = [
+        f"{1000 * results[name][2]:,.2f} ({results[name][2] / seconds:.2f}x)" if name in results else "too large"
+        for name in [*PEERS, "vmap", "BIO"]
+    ]
+    return shape.replace("x", ", "), f"{1000 * seconds:.2f}", *others, f"{first:.1f} / {results['dynamax'][1]:.1f}"
+
+
+def main(shapes=SHAPES):
+    warnings.filterwarnings("ignore", message=".*arg_constraints.*")  # torch-struct's, on every call
+    measured = {shape: measure(shape) for shape in shapes}
+    for i, task in enumerate(["Loss and gradient", "Viterbi"]):
+        header = [f"{task}, ms", "jcrf", *PEERS, "jcrf, vmap", "jcrf, BIO", "First call, s: jcrf / dynamax"]
+        print_table(header, (row(shape, results[i]) for shape, results in measured.items()))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or SHAPES)
