@@ -17,7 +17,7 @@ Overrides = Annotated[list[str] | None, Argument(metavar="[KEY=VALUE]...", help=
 Out = Annotated[Path, Option(metavar="DIR", help="The folder for the model, metrics and report.")]
 Resume = Annotated[bool, Option("--resume", help="Go on from the folder's checkpoint.")]
 Force = Annotated[bool, Option("--force", help="Overwrite the run that is in the folder.")]
-Model = Annotated[Path, Argument(metavar="MODEL", help="A model file, or a run's folder.")]
+Model = Annotated[Path, Argument(metavar="MODEL", help="A model of ours or CRFsuite's, or a run's folder.")]
 Encoding = Annotated[str | None, Option(metavar="NAME", help="The input's encoding, such as cp1252.")]
 Distributed = Annotated[bool, Option("--distributed", help="Train as one of the processes of a Slurm, MPI or TPU job.")]
 Coordinator = Annotated[str | None, Option(metavar="HOST:PORT", help="Or: where process 0 listens for the others.")]
@@ -82,11 +82,26 @@ def tag(
     jsonl: Annotated[bool, Option("--jsonl", help="Write JSON Lines, with entities and their offsets.")] = False,
     encoding: Encoding = None,
     format: Annotated[str | None, Option(metavar="NAME", help="The input's format, if not that of training.")] = None,
+    explain: Annotated[bool, Option("--explain", help="Show the features that decided each label.")] = False,
+    rival: Annotated[str | None, Option(metavar="LABEL", help="Explain against this, not the runner-up.")] = None,
 ) -> None:
     """Label a file that has the training columns, and print it with the prediction last."""
     from jcrf.cli import _tag
 
-    _tag.tag(model, None if str(file) == "-" else file, _tag.Options(marginals, top_k, text, jsonl, encoding, format))
+    options = _tag.Options(marginals, top_k, text, jsonl, encoding, format, explain or rival is not None, rival)
+    _tag.tag(model, None if str(file) == "-" else file, options)
+
+
+@app.command()
+def inspect(
+    model: Model,
+    top: Annotated[int, Option(min=1, metavar="N", help="How many to show in each list.")] = 10,
+    label: Annotated[list[str] | None, Option(metavar="NAME", help="Show only this label; may be repeated.")] = None,
+) -> None:
+    """Show a model's labels, transitions and strongest features."""
+    from jcrf.cli import _inspect
+
+    show(_inspect.inspect(model, top, label or []))
 
 
 @app.command()

@@ -1,21 +1,27 @@
 """`jcrf tag`: a block of the input at a time, so memory is bounded and a pipe gets its answers at once."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jcrf import schemes
+from jcrf._errors import InputError
+from jcrf.cli import _inspect
 from jcrf.cli._terminal import show
 from jcrf.data import _write
 from jcrf.data._corpus import Corpus, flatten
 from jcrf.data._layout import Layout, settled
 from jcrf.data._read import stream
 from jcrf.data._text import Block, read_pieces
-from jcrf.tagger import Tagger
+from jcrf.tagger import Explanation, Tagger
+from jcrf.tagger._explain import check_label, explain
 from jcrf.tagger._results import texts_and_offsets, words
+
+MAX_EXPLAINED = 10_000
+"""The most tokens in a sequence that is explained."""
 
 
 class Options(NamedTuple):
@@ -25,14 +31,22 @@ class Options(NamedTuple):
     jsonl: bool
     encoding: str | None
     format: str | None
+    explain: bool = False
+    rival: str | None = None
 
 
 def tag(model: Path, path: Path | None, options: Options) -> None:
+    if options.explain and not options.jsonl and (options.marginals or options.top_k):
+        raise InputError("--explain prints no columns; add --jsonl to have it beside --marginals or --top-k")
     tagger = Tagger.load(model)
+    check_label(tagger._model, options.rival)
     layout = _layout(tagger, path, options)
     for block, corpus in _raw_lines(tagger, path, layout) if options.text else stream(path, layout):
         if options.jsonl:
             show("".join(json.dumps(record, ensure_ascii=False) + "\n" for record in _records(tagger, corpus, options)))
+        elif options.explain:
+            for tokens, labels, found in _explained(tagger, corpus, options.rival):
+                show(_inspect.explanations(tokens, labels, found))
         else:
             extra = _columns(tagger, corpus, options)
             show(_write.annotate(block, corpus, layout, list(extra.values()), list(extra)))
@@ -92,7 +106,34 @@ def _records(tagger: Tagger, corpus: Corpus, options: Options) -> list[dict[str,
         fields["marginals"] = tagger.marginals(corpus)
     if options.top_k:
         fields["top_k"] = [[each._asdict() for each in found] for found in tagger.top_k(corpus, options.top_k)]
+    if options.explain:
+        explained = _explained(tagger, corpus, options.rival)
+        fields["explanations"] = [[each and _explanation(each) for each in found] for _, _, found in explained]
     return [dict(zip(fields, values, strict=True)) for values in zip(*fields.values(), strict=True)]
+
+
+def _explained(
+    tagger: Tagger, corpus: Corpus, rival: str | None
+) -> Iterator[tuple[Sequence[str], list[str], Iterable[Explanation | None]]]:
+    """Each sequence's tokens and labels, and for each token an explanation, unless it can have no rival."""
+    for i, length in enumerate(corpus.lengths.tolist()):
+        if length > MAX_EXPLAINED:
+            raise InputError(
+                f"{corpus.where(corpus.starts[i])}: the sequence is past the limit of {MAX_EXPLAINED:,} tokens for "
+                "--explain; separate the sentences"
+            )
+        if not length:
+            yield [], [], []
+            continue
+        sentence, encoded = tagger._encode(corpus.take(np.array([i])))
+        best = tagger._best_ids(sentence, encoded)
+        found = explain(tagger._model, sentence, encoded, best, range(length), rival)
+        yield words(sentence), tagger._model.spell(best, sentence), found
+
+
+def _explanation(found: Explanation) -> dict[str, Any]:
+    contributions = [part._asdict() for part in found.contributions]
+    return {"rival": found.rival, "margin": found.margin, "contributions": contributions}
 
 
 def _entity(entity: Any) -> dict[str, Any]:

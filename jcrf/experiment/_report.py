@@ -73,7 +73,7 @@ def render(
             parts |= _confidence(tagger, *held_out, partial_labels)
     return _template().render(
         parts,
-        title="/".join(PurePath(source).parts[-2:]) if source.startswith("dataset:") else PurePath(source).name,
+        title=source.removeprefix("dataset:") if source.startswith("dataset:") else PurePath(source).name,
         metrics=metrics,
         sets=sets,
         shown=shown,
@@ -104,7 +104,12 @@ def _curves(history: Sequence[Mapping[str, Any]], sets: Mapping[str, Any]) -> li
         return charts.curve(name, [(at["step"], scale * at[key]) for at in history if at.get(key) is not None])
 
     measure = "accuracy" if sets.get("dev", {}).get("f1") is None else "F1"
-    found = of("objective", "objective"), of("batch_objective", "batch objective"), of("dev", f"dev {measure}, %", 100)
+    found = [of("objective", "objective"), of("batch_objective", "batch objective")]
+    found.append(of("dev", f"dev {measure}, %", 100))
+    if found[0] and not any(found[1:]):  # the objective looks flat long before it is, but this does not
+        points = [(at["step"], at["objective"]) for at in history if np.isfinite(at.get("objective") or np.nan)]
+        least = min((value for _, value in points), default=0)
+        found.append(charts.curve("excess over the best objective", [(x, y - least) for x, y in points if y > least]))
     return [chart for chart in found if chart]
 
 
@@ -143,6 +148,7 @@ def _weights(model: Model, confusion: Mapping[tuple[str, str], int]) -> dict[str
         "transitions": _transitions(model, labels) if model.arrays.transitions.any() else None,
         "features": {label: features[label] for label in labels if features[label]},
         "num_labels": len(model.labels),
+        "is_iob1": model.scheme == "iob1",
         "is_generative": model.kind in GENERATIVE,
     }
 

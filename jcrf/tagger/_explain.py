@@ -1,6 +1,6 @@
 """Why a model answers as it does: its strongest weights, and the parts of one decision. Nothing here imports JAX."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from math import fsum
 
 import numpy as np
@@ -35,12 +35,15 @@ def strongest(model: Model, count: int, sign: int = 1) -> dict[str, list[tuple[s
     }
 
 
+def check_label(model: Model, label: str | None) -> None:
+    if label is not None and label not in model.labels:
+        raise InputError(f"the model has no label {label!r}; {suggestion(str(label), model.labels)}")
+
+
 def explain(
-    model: Model, corpus: Corpus, encoded: Encoded, best: np.ndarray, positions: list[int], rival: str | None
+    model: Model, corpus: Corpus, encoded: Encoded, best: np.ndarray, positions: Iterable[int], rival: str | None
 ) -> Iterator[Explanation | None]:
     """For each position of one sentence, its `best` path against the best with another label there, if any is valid."""
-    if rival is not None and rival not in model.labels:
-        raise InputError(f"the model has no label {rival!r}; {suggestion(rival, model.labels)}")
     lattice, labels = _Lattice(model, corpus, encoded), model.spell(best, corpus)
     ids, k = {label: i for i, label in enumerate(model.labels)}, len(model.labels)
     first = following = np.arange(k)
@@ -50,7 +53,7 @@ def explain(
     for t in positions:
         spelled = following if t else first
         is_rival = (spelled != ids[labels[t]]) & (True if rival is None else spelled == ids[rival])
-        if (other := lattice.best_through(t, is_rival)) is None:
+        if (other := lattice.best_through(t, is_rival, best)) is None:
             yield None
             continue
         parts = [part for part in _contributions(model, encoded, best, other) if part.score]
@@ -78,17 +81,24 @@ class _Lattice:
         ids, values = _row(self._steps, t)
         return self._model.moves[0] + np.tensordot(values, self._model.arrays.step_weights[ids], 1)
 
-    def best_through(self, position: int, allowed: np.ndarray) -> np.ndarray | None:
-        """The best path whose step into the position is allowed: [previous, label], or [label] for any previous."""
+    def best_through(self, position: int, allowed: np.ndarray, best: np.ndarray) -> np.ndarray | None:
+        """The best path whose step into the position is allowed: [previous, label], or [label] for any previous.
+
+        Once it meets the best of all paths, it can do no better than to follow it.
+        """
         arriving = self._before[position - 1][:, None] + self._into(position) if position else self._model.moves[1]
         scores = np.atleast_2d(np.where(allowed, arriving + self._emissions[position] + self._after[position], -np.inf))
         if scores.max() == -np.inf:
             return None
-        path = np.empty(len(self._emissions), int)
-        path[position - 1], path[position] = np.unravel_index(scores.argmax(), scores.shape)
+        path, (previous, label) = best.copy(), np.unravel_index(scores.argmax(), scores.shape)
+        path[max(position - 1, 0)], path[position] = previous, label
         for t in range(position - 1, 0, -1):
+            if path[t] == best[t]:
+                break
             path[t - 1] = (self._before[t - 1] + self._into(t)[:, path[t]]).argmax()
         for t in range(position + 1, len(path)):
+            if path[t - 1] == best[t - 1]:
+                break
             path[t] = (self._into(t)[path[t - 1]] + self._emissions[t] + self._after[t]).argmax()
         return path
 

@@ -109,10 +109,7 @@ class Tagger:
 
     def marginals(self, sentences: Sentences) -> list[list[dict[str, float]]]:
         """For each token, the probability of each label."""
-        corpus, encoded = self._encode(sentences)
-        return corpus.split(
-            [dict(zip(self.labels, row, strict=True)) for row in self._marginals(corpus, encoded).tolist()]
-        )
+        return self._named_marginals(*self._encode(sentences))
 
     def top_k(self, sentences: Sentences, k: int = 3) -> list[list[Candidate]]:
         """The k most probable label sequences of each sentence, best first; fewer where fewer are valid."""
@@ -158,10 +155,11 @@ class Tagger:
         >>> tagger.explain(["New", "York"], 1, rival="O").rival_labels
         ['O', 'O']
         """
-        from jcrf.tagger._explain import explain
+        from jcrf.tagger._explain import check_label, explain
 
         if isinstance(sentence, str):
             raise InputError("the sentence must be a list of tokens, not one string")
+        check_label(self._model, rival)
         corpus, encoded = self._encode([sentence])
         length = corpus.num_tokens
         if not isinstance(position, int | np.integer) or not -length <= position < length:
@@ -201,6 +199,10 @@ class Tagger:
         if label_ids.min(initial=0) < 0:
             raise model.no_path(corpus, int(label_ids.argmin()))
         return label_ids
+
+    def _named_marginals(self, corpus: Corpus, encoded: Encoded) -> list[list[dict[str, float]]]:
+        rows = self._marginals(corpus, encoded).tolist()
+        return corpus.split([dict(zip(self.labels, row, strict=True)) for row in rows])
 
     def _marginals(self, corpus: Corpus, encoded: Encoded) -> np.ndarray:
         from jcrf.tagger import _posterior

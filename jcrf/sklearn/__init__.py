@@ -1,0 +1,6 @@
+"""sklearn-crfsuite's estimator, metrics and scorers, on jcrf. It needs scikit-learn: `pip install jcrf[sklearn]`."""
+
+from jcrf.sklearn import metrics, scorers
+from jcrf.sklearn._estimator import CRF
+
+__all__ = ["CRF", "metrics", "scorers"]

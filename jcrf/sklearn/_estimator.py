@@ -1,0 +1,237 @@
+"""The estimator."""
+
+import tempfile
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from jcrf import _files
+from jcrf._errors import InputError
+from jcrf.data._corpus import Corpus
+from jcrf.features._encode import Encoded
+from jcrf.features._symbols import GIVEN
+from jcrf.sklearn import _items, _options, _training, metrics
+from jcrf.tagger import Tagger, _model
+
+Weights = dict[tuple[str, str], float]
+
+
+class CRF(BaseEstimator):
+    """A linear-chain CRF with the arguments, defaults and attributes of `sklearn_crfsuite.CRF`.
+
+    It minimises the sum of -log p(y | x) + c1 |w|_1 + c2 |w|^2, with no bias, boundary weights or constraints.
+    A token is a list of strings or a dict. In a dict, a string gives the attribute `key:value`, a number or a boolean
+    is the value of `key`, a list or set gives `key:item` for each item, and a nested dict prefixes its keys.
+
+    >>> crf = CRF(c2=0.1).fit([[{"word": "in"}, {"word": "Oslo", "title": True}]], [["O", "B-LOC"]])
+    >>> crf.predict_single([{"word": "to"}, {"word": "Lima", "title": True}])
+    ['O', 'B-LOC']
+
+    Args:
+        algorithm: Only "lbfgs". The others are refused, as are `trainer_cls` and the arguments that only they take.
+        min_freq: An attribute-label pair needs absolute values that sum to this, and a transition this count.
+        all_possible_states: Give weights to the pairs that training never saw. A `min_freq` above 0 undoes it.
+        all_possible_transitions: The same for transitions.
+        c1: The L1 penalty (default 0).
+        c2: The L2 penalty (default 1).
+        max_iterations: By default there is no limit.
+        num_memories: The steps that L-BFGS remembers (default 6).
+        epsilon: Stop where |gradient| <= epsilon max(1, |w|) (default 1e-5).
+        period: The iterations over which `delta` is judged (default 10).
+        delta: Stop at this relative change of the objective (default 1e-5). Below 1e-7, training is in float64.
+        linesearch: Has no effect but a notice, like `max_linesearch`: our one line search leads to the same optimum.
+        verbose: Print a line for each iteration.
+        model_filename: A model of CRFsuite's or ours to predict from. `fit` writes its own there, in our format.
+        keep_tempfiles: Has no effect, as there are no temporary files.
+    """
+
+    training_log_: _training.TrainingLog | None = None
+    """After `fit`: its `iterations` have the loss, the norms and any dev scores."""
+    _fitted: "_Fitted | None" = None
+
+    def __init__(
+        self,
+        algorithm: str | None = None,
+        min_freq: float | None = None,
+        all_possible_states: bool | None = None,
+        all_possible_transitions: bool | None = None,
+        c1: float | None = None,
+        c2: float | None = None,
+        max_iterations: int | None = None,
+        num_memories: int | None = None,
+        epsilon: float | None = None,
+        period: int | None = None,
+        delta: float | None = None,
+        linesearch: str | None = None,
+        max_linesearch: int | None = None,
+        calibration_eta: float | None = None,
+        calibration_rate: float | None = None,
+        calibration_samples: int | None = None,
+        calibration_candidates: int | None = None,
+        calibration_max_trials: int | None = None,
+        pa_type: int | None = None,
+        c: float | None = None,
+        error_sensitive: bool | None = None,
+        averaging: bool | None = None,
+        variance: float | None = None,
+        gamma: float | None = None,
+        verbose: bool = False,
+        model_filename: str | Path | None = None,
+        keep_tempfiles: bool = False,
+        trainer_cls: type | None = None,
+    ) -> None:
+        self.algorithm, self.min_freq, self.c1, self.c2 = algorithm, min_freq, c1, c2
+        self.all_possible_states, self.all_possible_transitions = all_possible_states, all_possible_transitions
+        self.max_iterations, self.epsilon, self.period, self.delta = max_iterations, epsilon, period, delta
+        self.num_memories, self.linesearch, self.max_linesearch = num_memories, linesearch, max_linesearch
+        self.calibration_eta, self.calibration_rate = calibration_eta, calibration_rate
+        self.calibration_samples, self.calibration_candidates = calibration_samples, calibration_candidates
+        self.calibration_max_trials = calibration_max_trials
+        self.pa_type, self.c, self.error_sensitive, self.averaging = pa_type, c, error_sensitive, averaging
+        self.variance, self.gamma, self.verbose, self.trainer_cls = variance, gamma, verbose, trainer_cls
+        self.model_filename, self.keep_tempfiles = model_filename, keep_tempfiles
+
+    def fit(self, X: Iterable[Any], y: Iterable[Any], X_dev: Any = None, y_dev: Any = None) -> "CRF":
+        """Train. A dev set is scored after each iteration, into `training_log_`, and does not change the model."""
+        if (X_dev is None) != (y_dev is None):
+            raise InputError("give both X_dev and y_dev, or neither")
+        options, path = _options.read(self.get_params(deep=False)), self.model_filename
+        if path is not None:
+            with _files.writing(Path(path)):
+                tempfile.TemporaryFile(dir=Path(path).parent).close()
+        dev = None if X_dev is None else (X_dev, y_dev)
+        model, self.training_log_ = _training.train((X, y), dev, options, self.verbose)
+        self._fitted = _Fitted(Tagger(model))
+        if path is not None:
+            self._fitted.tagger.save(path)
+        return self
+
+    def predict(self, X: Iterable[Any]) -> np.ndarray:
+        """The most probable labels of each sequence, in an array of objects."""
+        return np.array(self._ready().tag(X), dtype=object)
+
+    def predict_single(self, xseq: Iterable[Any]) -> list[str]:
+        """The most probable labels of one sequence."""
+        return self._ready().tag([xseq])[0]
+
+    def predict_marginals(self, X: Iterable[Any]) -> np.ndarray:
+        """For each token of each sequence, a dict of each label's probability, in an array of objects."""
+        return np.array(self._ready().marginals(X), dtype=object)
+
+    def predict_marginals_single(self, xseq: Iterable[Any]) -> list[dict[str, float]]:
+        """For each token of one sequence, a dict of each label's probability."""
+        return self._ready().marginals([xseq])[0]
+
+    def score(self, X: Iterable[Any], y: Iterable[Any]) -> float:
+        """The share of the tokens whose labels are right."""
+        return metrics.flat_accuracy_score(y, self._ready().tag(X))
+
+    @property
+    def tagger_(self) -> Tagger | None:
+        """The model as a `jcrf.Tagger`, for n-best lists and explanations. Before `fit` this and the rest are None."""
+        return (fitted := self._known()) and fitted.tagger
+
+    @property
+    def classes_(self) -> list[str] | None:
+        """The labels, in the order in which training met them."""
+        return (fitted := self._known()) and list(fitted.tagger.labels)
+
+    @property
+    def attributes_(self) -> list[str] | None:
+        """The attributes that have a weight other than 0."""
+        return (fitted := self._known()) and list(fitted.attributes)
+
+    @property
+    def num_attributes_(self) -> int | None:
+        """How many `attributes_` there are."""
+        return (fitted := self._known()) and len(fitted.tagger.vocabulary)
+
+    @property
+    def state_features_(self) -> Weights | None:
+        """`{(attribute, label): weight}`, without those that are 0."""
+        return (fitted := self._known()) and fitted.state_features
+
+    @property
+    def transition_features_(self) -> Weights | None:
+        """`{(label, next label): weight}`, without those that are 0."""
+        return (fitted := self._known()) and fitted.transition_features
+
+    @property
+    def size_(self) -> int | None:
+        """The bytes of the model's file."""
+        return (fitted := self._known()) and fitted.size
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._known() is not None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the model itself, so it needs no file."""
+        with suppress(InputError):  # the file may be one that `fit` is about to replace
+            self._known()
+        return super().__getstate__()
+
+    def _known(self) -> "_Fitted | None":
+        path = self.model_filename
+        is_stale = self._fitted is None or self._fitted.path not in (None, path)
+        if is_stale:
+            self._fitted = _Fitted(Tagger.load(path), path) if path is not None and Path(path).exists() else None
+        return self._fitted
+
+    def _ready(self) -> "_Fitted":
+        if (fitted := self._known()) is None:
+            missing = "" if self.model_filename is None else f", and there is no file {self.model_filename}"
+            raise NotFittedError(f"this CRF has no model: fit has not been called{missing}")
+        return fitted
+
+
+class _Fitted:
+    """A tagger of ready-made attributes, and the views of it that are worked out when first asked for."""
+
+    def __init__(self, tagger: Tagger, path: str | Path | None = None) -> None:
+        vocabulary = tagger.vocabulary
+        if vocabulary._templates != (GIVEN,) or vocabulary._dimensions or vocabulary._binary or vocabulary.transitions:
+            raise InputError(f"{path}: is not a model of feature dicts; open it with jcrf.Tagger.load")
+        self.tagger, self.path = tagger, path
+
+    def __reduce__(self) -> Any:
+        return _Fitted, (self.tagger, self.path)
+
+    @cached_property
+    def attributes(self) -> dict[str, int]:
+        symbols, rows = self.tagger.vocabulary._symbols, self.tagger.vocabulary._rows
+        return {symbols[symbol - 1]: i for i, symbol in enumerate(rows[:, 1].tolist())}
+
+    @cached_property
+    def state_features(self) -> Weights:
+        return self._named(list(self.attributes), self.tagger._model.arrays.weights)
+
+    @cached_property
+    def transition_features(self) -> Weights:
+        return self._named(self.tagger.labels, self.tagger._model.arrays.transitions)
+
+    @cached_property
+    def size(self) -> int:
+        if self.path is not None and Path(self.path).is_file():
+            return Path(self.path).stat().st_size
+        return len(_files.to_bytes("model", _model.FORMAT_VERSION, *self.tagger._model.describe()))
+
+    def tag(self, sequences: Iterable[Any]) -> list[list[str]]:
+        corpus, encoded = self._encode(sequences)
+        return corpus.split(self.tagger._best(corpus, encoded))
+
+    def marginals(self, sequences: Iterable[Any]) -> list[list[dict[str, float]]]:
+        return self.tagger._named_marginals(*self._encode(sequences))
+
+    def _encode(self, sequences: Iterable[Any]) -> tuple[Corpus, Encoded]:
+        return _items.encode(sequences, "X", self.attributes, self.tagger._model.arrays.weights.dtype)
+
+    def _named(self, sources: Sequence[str], table: np.ndarray) -> Weights:
+        (rows, columns), labels = table.nonzero(), self.tagger.labels
+        entries = zip(rows.tolist(), columns.tolist(), table[rows, columns].tolist(), strict=True)
+        return {(sources[i], labels[j]): weight for i, j, weight in entries}

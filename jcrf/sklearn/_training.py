@@ -1,0 +1,183 @@
+"""Training as CRFsuite does it: its choice of weights, its rules for stopping, and its log."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jcrf import metrics
+from jcrf._errors import InputError, notices
+from jcrf.data._corpus import Corpus, number
+from jcrf.data._sentences import _sequences
+from jcrf.features._encode import Encoded
+from jcrf.models._packed import Examples
+from jcrf.models.chain_crf import Params
+from jcrf.sklearn import _items
+from jcrf.sklearn._options import Options
+from jcrf.sklearn.metrics import sequence_accuracy_score
+from jcrf.tagger import Tagger, _crfsuite, _fit
+from jcrf.tagger._labels import MAX_LABELS
+from jcrf.tagger._model import Model
+from jcrf.training._lbfgs import LBFGS
+from jcrf.training._loop import Record, Watchers, minimise
+from jcrf.training._problem import Problem, _scale, flat_loss
+
+
+class LabelScore(NamedTuple):
+    """Of one label on the dev set: tokens that are right, predicted and gold."""
+
+    match: int
+    model: int
+    ref: int
+    precision: float
+    recall: float
+    f1: float
+
+
+@dataclass
+class TrainingLog:
+    """What each iteration did, under python-crfsuite's names."""
+
+    featgen_num_features: int
+    iterations: list[dict[str, Any]] = field(default_factory=list)
+    training_seconds: float = 0.0
+    stop_reason: str = ""
+
+    @property
+    def last_iteration(self) -> dict[str, Any] | None:
+        return self.iterations[-1] if self.iterations else None
+
+
+def train(
+    data: tuple[Any, Any], dev: tuple[Any, Any] | None, options: Options, verbose: bool
+) -> tuple[Model, TrainingLog]:
+    attributes: dict[str, int] = {}
+    corpus, encoded = _labelled(*data, "", attributes, options.dtype, grows=True)
+    labels, label_ids = number(corpus.token_labels or ())
+    if len(labels) > MAX_LABELS:
+        raise InputError(f"y has {len(labels):,} different labels, past the limit of {MAX_LABELS:,}")
+    held_out = dev and _labelled(*dev, "_dev", attributes, options.dtype, grows=False)
+    vocabulary = _crfsuite.vocabulary_of(list(attributes))
+
+    def model_of(params: Params) -> Model:
+        return _crfsuite.model_of(vocabulary, labels, np.asarray(params.weights), np.asarray(params.transitions))
+
+    def on_iteration(line: dict[str, Any], weights: np.ndarray) -> None:
+        if held_out:
+            line |= _dev_scores(Tagger(model_of(support.unflatten(weights))), *held_out)
+        log.iterations.append(line)
+        if verbose:
+            print(_spell(line), flush=True)
+
+    with jax.enable_x64(options.dtype == "float64"):
+        problem = _problem(encoded, label_ids, len(labels), options)
+        support, began = problem.packer.support, time.perf_counter()
+        log = TrainingLog(len(support))
+        result = minimise(_Optimiser(problem, options, on_iteration), support.unflatten, None, Watchers())
+    if result.stop_reason == "interrupted":
+        raise KeyboardInterrupt
+    if not np.isfinite(result.objective):
+        raise InputError("X: the objective is not finite even at the start; scale the values down")
+    if result.stop_reason in _fit.FAILURES:
+        notices.warning("training stopped early (%s); the best weights so far are kept", result.stop_reason)
+    log.training_seconds, log.stop_reason = time.perf_counter() - began, result.stop_reason
+    return _fit.pruned(model_of(result.params)), log
+
+
+def _labelled(
+    X: Any, y: Any, suffix: str, attributes: dict[str, int], dtype: str, grows: bool
+) -> tuple[Corpus, Encoded]:
+    corpus, encoded = _items.encode(X, f"X{suffix}", attributes, dtype, grows)
+    rows, labels = _sequences(y, f"y{suffix}"), list[str]()
+    if len(rows) != len(corpus):
+        raise InputError(f"X{suffix} has {len(corpus)} sequences, but y{suffix} has {len(rows)}")
+    for i, (row, length) in enumerate(zip(rows, corpus.lengths.tolist(), strict=True)):
+        if len(row) != length:
+            raise InputError(f"X{suffix}[{i}] has {length} tokens, but y{suffix}[{i}] has {len(row)} labels")
+        labels += map(partial(_items.text, role=f"a label in y{suffix}[{i}]"), row)
+    if not labels:
+        raise InputError(f"X{suffix} holds no tokens")
+    return replace(corpus, token_labels=labels), encoded
+
+
+def _problem(encoded: Encoded, label_ids: np.ndarray, k: int, options: Options) -> Problem:
+    """To CRFsuite a pair is seen even where its value is 0 or False. A problem keeps the pairs that `start` marks."""
+    matrix, lengths, structure = encoded.matrix, encoded.lengths[encoded.lengths > 0], options.structure
+    zeros, start = np.flatnonzero(matrix.data == 0), None
+    if len(zeros) and structure.pairs == "seen" and not structure.min_value:
+        shapes = [(matrix.shape[1], k), k, (k, k), k, k, (0, k, k)]
+        marks: list[Any] = [np.zeros(shape, bool) for shape in shapes]  # type: ignore[call-overload]
+        marks[0][matrix.indices[zeros], label_ids[np.searchsorted(matrix.indptr, zeros, side="right") - 1]] = True
+        start = Params(*marks)
+    matrix.eliminate_zeros()
+    examples = Examples(Encoded(lengths, matrix), label_ids, np.eye(k, dtype=bool), np.ones(len(lengths)))
+    return Problem(examples, structure, start=start)
+
+
+class _Optimiser(LBFGS):
+    """From 0, until |gradient| <= epsilon max(1, |weights|), or `period` iterations have gained less than delta."""
+
+    def __init__(self, problem: Problem, options: Options, on_iteration: Callable[[dict, np.ndarray], None]) -> None:
+        packer, settings = problem.packer, options.settings
+        start, scale = np.zeros(len(packer.support), packer.dtype), _scale(packer.support.mass(), settings)
+        until_stuck = replace(settings, tolerance=np.finfo(float).tiny)
+        super().__init__(
+            flat_loss, problem.packed, start, until_stuck, packer.replicate, packer.support.penalised(), scale
+        )
+        self._options, self._on_iteration = options, on_iteration
+
+    def step(self, state: Any, history: list[Record]) -> tuple[Any, Record]:
+        began = time.perf_counter()
+        state, record = super().step(state, history)
+        weights, slope = self.weights(state, history), np.asarray(state[1].grad) / self._scale
+        if l1 := self._options.settings.l1:
+            slope += np.where(weights == 0, -slope.clip(-l1, l1), l1 * np.sign(weights))
+        record["feature_norm"], record["error_norm"] = (float(np.square(x).sum()) ** 0.5 for x in (weights, slope))
+        if history:
+            line = {
+                "num": record["step"],
+                "loss": record["objective"],
+                "feature_norm": record["feature_norm"],
+                "error_norm": record["error_norm"],
+                "active_features": int(np.count_nonzero(weights != 0)),
+                "linesearch_trials": record["evaluations"],
+                "time": time.perf_counter() - began,
+                "scores": {},
+            }
+            self._on_iteration(line, weights)
+        return state, record
+
+    def stop_reason(self, history: list[Record]) -> str | None:
+        _, settings, epsilon, period, _ = self._options
+        if history and np.isfinite((last := history[-1])["objective"]):
+            gain = history[-1 - period]["objective"] - last["objective"] if 0 < period < len(history) else np.inf
+            is_flat = last["error_norm"] <= epsilon * max(1, last["feature_norm"])
+            if is_flat or gain < settings.tolerance * last["objective"]:
+                return "converged"
+        return super().stop_reason(history)
+
+
+def _dev_scores(tagger: Tagger, corpus: Corpus, encoded: Encoded) -> dict[str, Any]:
+    gold, predicted = corpus.labels, corpus.split(tagger._best(corpus, encoded))
+    scores = metrics.score(gold, predicted)
+    counts = scores.by_label.values()
+    return {
+        "scores": {
+            label: LabelScore(each.correct, each.found, each.gold, each.precision, each.recall, each.f1)
+            for label, each in scores.by_label.items()
+        },
+        "avg_precision": sum(each.precision for each in counts) / len(counts),
+        "avg_recall": sum(each.recall for each in counts) / len(counts),
+        "avg_f1": scores.macro_f1,
+        "item_accuracy_float": scores.accuracy,
+        "instance_accuracy_float": sequence_accuracy_score(gold, predicted),
+    }
+
+
+def _spell(line: dict[str, Any]) -> str:
+    dev = ", dev accuracy {item_accuracy_float:.4f}, macro F1 {avg_f1:.4f}" if line["scores"] else ""
+    return ("iteration {num}: loss {loss:.2f}, {active_features:,} active weights, {time:.2f} s" + dev).format_map(line)

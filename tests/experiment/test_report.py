@@ -1,0 +1,129 @@
+import re
+from dataclasses import replace
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+
+import jcrf
+from jcrf import metrics
+from jcrf.data._sentences import from_sentences
+from jcrf.experiment import _report, _report_charts
+from jcrf.experiment._report_marginals import marginals
+from jcrf.experiment._run import summarise
+from tests.tagger.test_explain import LABELS, WORDS, every_score, random_tagger
+
+METRICS = {
+    **{"objective": 1.5, "weights": 9, "active_weights": 8, "steps": 2, "stop_reason": "converged", "seconds": 0.1},
+    **{"versions": {"jcrf": "0"}, "device": "cpu"},
+}
+HISTORY = [{"step": step, "objective": 100 / 4**step + 1} for step in range(5)]
+SCORED = ["scores", "confusion", "calibration", "mistakes"]
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.attributes, self.sections, self.text = set(), set(), [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.attributes.update(name for name, _ in attributes)
+        self.sections += [dict(attributes)["id"]] if tag == "section" else []
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def page_of(tagger, sentences, gold, source="train.txt"):
+    corpus, predicted = from_sentences(sentences, gold), tagger.tag(sentences)
+    scores = {"test": summarise(metrics.score(gold, predicted))}
+    return _report.render(source, METRICS | scores, HISTORY, tagger, (corpus, predicted))
+
+
+@pytest.mark.parametrize("scheme", [None, "bio", "iob1"])
+def test_marginals_equal_enumeration(scheme):
+    sentences = [WORDS[:2], WORDS, WORDS[3:], WORDS[:0:-1]]
+    tagger, expected = random_tagger(sentences, scheme), []
+    for sentence in sentences:
+        scores = every_score(tagger, sentence)
+        paths, weights = np.array(list(scores)), np.exp(list(scores.values()))
+        expected += list(np.tensordot(weights / weights.sum(), paths[..., None] == np.array(LABELS), 1))
+    assert marginals(tagger, from_sentences(sentences)) == pytest.approx(np.array(expected), abs=1e-12)
+
+
+def test_marginals_stay_exact_where_scores_lie_far_apart():
+    model = random_tagger([WORDS])._model
+    tagger = jcrf.Tagger(replace(model, arrays=model.arrays._replace(weights=model.arrays.weights * 1e4)))
+    assert [LABELS[i] for i in marginals(tagger, from_sentences([WORDS])).argmax(1)] == tagger.tag([WORDS])[0]
+
+
+def test_users_text_stays_text_and_nothing_is_fetched():
+    tokens = ["<script>alert(1)</script>", '"><img src=x onerror=f()>', "北京", "{{ 7 * 7 }}", "\u202e\ud800"]
+    labels = ('" onclick="f()', "<iframe>", "地名")
+    tagger = random_tagger([tokens], None, ["word[0]"], labels)
+    html = page_of(tagger, [tokens], [["<object>"] * 5], "<embed>.txt")
+    page = Page(html.encode().decode())
+    assert page.sections == ["learning", *SCORED, "transitions", "features"]
+    assert not page.tags & {"script", "img", "iframe", "object", "embed", "link", "a"}
+    assert not page.attributes & {"onclick", "onerror", "src", "href"}
+    assert not re.search(r"url\(|@import|https?:", html)
+    assert all(text in page.text for text in [*tokens[:4], *labels, r"\u202e\ud800", "<embed>.txt"])
+
+
+def test_mistakes_are_the_most_confident_of_each_sequence_and_skip_partial_labels():
+    sentences, gold = [WORDS, WORDS[::-1], WORDS[1:], WORDS[:2]], [["O"] * 4, ["O"] * 4, ["O"] * 3, ["?", "B-X"]]
+    tagger = random_tagger(sentences)
+    predicted, expected = tagger.tag(sentences), []
+    for sentence, labels in zip(sentences[:3], predicted, strict=False):
+        table = marginals(tagger, from_sentences([sentence]))
+        wrong = [(table[t, LABELS.index(label)], label, sentence[t]) for t, label in enumerate(labels) if label != "O"]
+        expected.append(max(wrong))
+    found = _report._confidence(tagger, from_sentences(sentences, gold), predicted, True)
+    assert found["calibration"].tokens == 11
+    assert [(each.probability, each.predicted, each.token) for each in found["mistakes"]] == [
+        (pytest.approx(probability), *rest) for probability, *rest in sorted(expected, reverse=True)
+    ]
+
+
+def test_calibration_compares_each_bins_probability_with_its_accuracy():
+    found = _report._calibration(np.array([0.52, 0.58, 0.9, 1.0]), np.array([True, False, True, False]), False)
+    assert np.array(found.bins) == pytest.approx(np.array([(2, 0.55, 0.5), (2, 0.95, 0.5)]))
+    assert found.error == pytest.approx(0.25)
+
+
+def test_hundreds_of_labels_make_a_small_page():
+    labels = tuple(f"tag{i}" for i in range(400))
+    sentences = [[f"w{i}", f"w{i + 1}"] for i in range(0, 400, 2)] * 10
+    gold = [[word.replace("w", "tag") for word in sentence] for sentence in sentences]
+    html = page_of(random_tagger(sentences, None, ["word[0]"], labels), sentences, gold)
+    assert len(html) < 400_000
+    assert all(text in Page(html).text for text in ("30 of 400 labels", "380 more", "a sample of 3,000"))
+
+
+def test_a_model_with_only_a_history_and_scores_gets_those_sections():
+    scores = {"dev": summarise(metrics.score([["a", "b"]], [["a", "a"]]))}
+    page = Page(_report.render("grids.npz", METRICS | scores, HISTORY))
+    assert page.sections == ["learning", "scores", "confusion"]
+    assert "Dev accuracy50.00" in page.text
+
+
+@pytest.mark.parametrize("values", [[5, 5, 5], [1e9, 3, 1e-9], [0, 0], [-3, 2], [np.nan, 1, 2, np.inf], range(5000)])
+def test_a_curve_stays_inside_its_axes(values):
+    points = np.array(_report_charts.curve("objective", list(enumerate(values))).points)
+    assert 2 <= len(points) <= 400
+    assert (points >= 0).all() and (points <= [_report_charts.WIDTH, _report_charts.HEIGHT]).all()
+
+
+@pytest.mark.parametrize(
+    ("overrides", "sections"),
+    [({}, ["no-scores", "features"]), ({"data.split.dev": 0.5}, [*SCORED, "features"]), ({"report": False}, None)],
+)
+def test_a_run_of_a_generative_classifier_writes_its_report(overrides, sections, tmp_path):
+    rows = [f"{'good' if i % 3 else 'bad'} film,{'yes' if i % 4 else 'no'}\n" for i in range(24)]
+    (tmp_path / "films.csv").write_text("text,label\n" + "".join(rows))
+    config = {"data": {"train": str(tmp_path / "films.csv")}, "model": {"kind": "naive_bayes"}}
+    jcrf.run(config, tmp_path / "run", overrides=overrides)
+    path = tmp_path / "run" / "report.html"
+    assert (Page(path.read_text(encoding="utf-8")).sections if path.exists() else None) == sections
