@@ -137,4 +137,5 @@ def is_exact(lattice: Lattice, passed: Forward) -> Bool[Array, ""]:
 
     # Moderate transitions, with nothing forbidden, make every sum large whatever the emissions are.
     moderate = moves.min() * jnp.minimum(moves.min(), _weights(lattice.start).min()) >= floor
-    return lax.cond(anywhere(~moderate), inspect, lambda: moderate) & (passed.final >= floor)
+    can_move = moves.max() > 0  # with every step forbidden they are NaN, even where a single position needs none
+    return lax.cond(anywhere(~moderate), inspect, lambda: moderate) & can_move & (passed.final >= floor)

@@ -86,7 +86,7 @@ def log_partition(method: Method, lattice: Lattice, labels: Int[Array, " time"] 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def expectations(method: Method, lattice: Lattice, labels: Int[Array, " time"] | None = None) -> tuple[LogZ, Counts]:
-    """`log_partition` and its gradient."""
+    """`log_partition` and its gradient, which for all paths is the expected counts."""
     return _given(partial(_expectations, method), lattice, labels)
 
 

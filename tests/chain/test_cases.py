@@ -96,8 +96,10 @@ def test_a_mask_of_numbers_is_as_one_of_booleans(dtype):
     assert found.dtype == np.float32
 
 
-def test_length_one():
-    assert answers(sequence([[1, 0]]))["log_prob"] == pytest.approx(-0.313262, abs=1e-6)
+@pytest.mark.parametrize("transition", [0, -INF])
+def test_length_one_uses_no_transition(transition):
+    found = assert_equals_enumeration(sequence([[1, 0]], np.full((2, 2), transition)))
+    assert found["log_prob"] == pytest.approx(-0.313262, abs=1e-6)
 
 
 def test_length_zero_in_a_batch_has_one_empty_path():
