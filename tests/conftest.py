@@ -1,8 +1,15 @@
+import io
 import os
+import signal
+import sys
 from pathlib import Path
 
 import jax
 import pytest
+
+from jcrf.cli import main
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs start with Ctrl-C ignored
 
 
 @pytest.fixture
@@ -16,3 +23,19 @@ def data_dir():
     if not os.environ.get("JCRF_DATA"):
         pytest.skip("needs real data: set JCRF_DATA to the folder that holds it")
     return Path(os.environ["JCRF_DATA"]).resolve()
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys, tmp_path):
+    """Run `jcrf ...` in this process, in a temporary folder. Gives (exit status, standard output, standard error)."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("JAX_NUM_CPU_DEVICES", "1")  # or the command would set it for later tests' processes
+
+    def run(*arguments, stdin=""):
+        monkeypatch.setattr(sys, "argv", ["jcrf", *map(str, arguments)])
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code or 0, *capsys.readouterr()
+
+    return run

@@ -34,7 +34,7 @@ def _check_size(text: str, source: str) -> None:
         aliases += isinstance(event, yaml.AliasEvent)
         if depth > MAX_DEPTH or aliases > MAX_ALIASES:
             limit = f"nests more than {MAX_DEPTH} deep" if depth > MAX_DEPTH else f"has over {MAX_ALIASES} aliases"
-            raise InputError(f"{source}:{event.start_mark.line + 1}: {limit}")
+            raise InputError(f"{source}:{event.start_mark.line + 1 if event.start_mark else 1}: {limit}")
 
 
 def _lines(node: Any, source: str, prefix: str) -> dict[str, int]:

@@ -103,7 +103,7 @@ def pad(matrix: csr_array, lengths: np.ndarray, vectors: np.ndarray | None = Non
     ids = np.zeros((*mask.shape, dense + counts.max(initial=0)), np.int32)
     values = np.zeros(ids.shape, matrix.dtype)
     filled = np.zeros(ids[..., dense:].shape, bool)
-    filled[mask] = np.arange(filled.shape[-1]) < counts[:, None]
+    filled[mask] = np.arange(counts.max(initial=0)) < counts[:, None]
     ids[..., dense:][filled], values[..., dense:][filled] = matrix.indices, matrix.data
     if vectors is not None:
         ids[..., :dense], values[mask, :dense] = np.arange(dense), vectors

@@ -42,7 +42,7 @@ def parse(text: str, columns: Collection[str], gazetteers: Collection[str] = ())
     body = body.removeprefix(_ON_TRANSITION).strip()
     if body == "bias":
         return Template(("bias",), (), on_transition)
-    terms, at = [], 0
+    terms, at = list[Term](), 0
     while at < len(body) or not terms:
         match = _TERM.match(body, at)
         if not match or match[1].count("(") != match[4].count(")"):

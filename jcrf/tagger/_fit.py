@@ -57,7 +57,7 @@ class Prepared(NamedTuple):
     start: Arrays | None
 
     def digest(self) -> str:
-        inputs, arrays = self.examples.inputs, {}
+        inputs, arrays = self.examples.inputs, dict[str, Any]()
         for name, matrix in (("matrix", inputs.matrix), ("steps", inputs.steps)):
             if matrix is not None:
                 arrays |= {f"{name}.{part}": getattr(matrix, part) for part in ("data", "indices", "indptr")}
@@ -104,7 +104,8 @@ def prepare(config: Config, sets: Sets) -> Prepared:
     if not weights.any():
         raise InputError(f"{corpus.source}: every sequence has the weight 0")
     examples = Examples(encode_flat(vocabulary, corpus, config.train.precision), labels.ids, labels.sets, weights)
-    return Prepared(vocabulary, labels, examples, old and _grown(old.arrays, vocabulary, len(labels.names)))
+    start = None if old is None else _grown(old.arrays, vocabulary, len(labels.names))
+    return Prepared(vocabulary, labels, examples, start)
 
 
 def _grown(arrays: Arrays, vocabulary: Vocabulary, k: int) -> Arrays:
@@ -188,15 +189,22 @@ def _count(config: Config, sets: Sets, prepared: Prepared) -> tuple[Vocabulary, 
     from jcrf.tagger._generative import estimate
 
     examples, model = prepared.examples, config.model
-    if (vague := ~examples.label_sets.all(1)[examples.labels] & (examples.labels >= examples.num_labels)).any():
+    if (
+        vague := (examples.label_sets.sum(1) < examples.num_labels)[examples.labels]
+        & (examples.labels >= examples.num_labels)
+    ).any():
         raise InputError(
             f"{sets.train.where(int(vague.argmax()))}: {model.kind} takes ? for an unknown label, but not A|B"
         )
     label_ids = np.where(examples.labels < examples.num_labels, examples.labels, -1)
-    options = {"smoothing": model.smoothing, "distribution": model.distribution, "weights": examples.weights}
+    options: dict[str, Any] = {
+        "smoothing": model.smoothing,
+        "distribution": model.distribution,
+        "weights": examples.weights,
+    }
     vocabulary, params = estimate(
         model.kind, prepared.vocabulary, examples.inputs, label_ids, examples.num_labels, **options
-    )  # type: ignore[arg-type]
+    )
     size = (
         params.weights.size + params.bias.size + (params.transitions.size + params.start.size) * (model.kind == "hmm")
     )
@@ -211,7 +219,7 @@ def pruned(model: Model) -> Model:
     if not kept.all():
         vocabulary, arrays = vocabulary._keep(kept), arrays._replace(weights=arrays.weights[kept])
     if vocabulary.transitions is not None:
-        kept = arrays.step_weights.any((1, 2))
+        kept = np.asarray(arrays.step_weights.any((1, 2)))
         vocabulary = replace(vocabulary, transitions=vocabulary.transitions._keep(kept))
         arrays = arrays._replace(step_weights=arrays.step_weights[kept])
     return replace(model, vocabulary=vocabulary, arrays=arrays)

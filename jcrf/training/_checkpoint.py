@@ -53,4 +53,5 @@ class Checkpoints:
         if self._loaded is None:
             return None
         (description, arrays), self._loaded = self._loaded, None
-        return jax.tree.structure(like).unflatten(arrays[str(i)] for i in range(len(arrays))), description["history"]
+        leaves = [arrays[str(i)] for i in range(len(arrays))]
+        return jax.tree.unflatten(jax.tree.structure(like), leaves), description["history"]

@@ -50,18 +50,15 @@ def value_and_grad(
     Where scores are too far apart for the fast recursion, a block takes the plain one. If not `guarded`, that is not
     compiled, which saves about a second, and the value is NaN instead.
     """
-    local = partial(_on_one_device, guarded=guarded, num_labels=len(packed.gold_moves))
-    if packed.mesh.size > 1:
-        specs = PartitionSpec(), PartitionSpec(AXIS), PartitionSpec()
-        alone = local
-        local = jax.shard_map(  # type: ignore[assignment]
-            lambda *arguments: lax.psum(alone(*arguments), AXIS),
-            mesh=packed.mesh,
-            in_specs=specs,
-            out_specs=PartitionSpec(),
-            check_vma=False,
-        )
-    value, gradient = local(flat, packed.tiers, packed.shared)
+    alone = partial(_on_one_device, guarded=guarded, num_labels=len(packed.gold_moves))
+    together = jax.shard_map(
+        lambda *arguments: lax.psum(alone(*arguments), AXIS),
+        mesh=packed.mesh,
+        in_specs=(PartitionSpec(), PartitionSpec(AXIS), PartitionSpec()),
+        out_specs=PartitionSpec(),
+        check_vma=False,
+    )
+    value, gradient = (together if packed.mesh.size > 1 else alone)(flat, packed.tiers, packed.shared)
     gold = packed.gold_moves.ravel()[packed.shared.transitions]
     return value, gradient.at[len(flat) - len(gold) :].add(-gold)
 
@@ -81,7 +78,7 @@ def _on_one_device(
     transitions = jnp.zeros(num_labels**2, flat.dtype).at[shared.transitions].set(of_transitions)
     model = _Model(
         shared.labels.spread(of_labels),
-        shared.steps and shared.steps.spread(of_steps),
+        None if shared.steps is None else shared.steps.spread(of_steps),
         transitions.reshape(num_labels, num_labels),
     )
     value, gradient = jnp.zeros((), flat.dtype), jax.tree.map(jnp.zeros_like, model)

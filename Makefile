@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+API := jcrf $(addprefix jcrf.,chain graph models training optim features data schemes metrics tagger sklearn)
+
+.PHONY: demo test lint docs bench
+
+demo: .venv/.base
+	$(BIN)/jcrf run configs/quickstart.yaml --out runs/quickstart --force
+	echo "Emma Stone reads the New York Times when she is in New York." | $(BIN)/jcrf tag runs/quickstart --text
+
+test: .venv/.dev
+	$(BIN)/pytest -n auto --dist loadfile
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: .venv/.dev
+	$(BIN)/pdoc --docformat google --output-directory build/api $(API)
+
+# `make bench` runs the headline benchmark; `make bench ONLY=all`, or names such as ONLY="tagging chains", run others.
+bench: .venv/.dev $(if $(ONLY),.venv/.bench)
+	$(BIN)/python -m experiments.benchmarks $(ONLY)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.base: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/.dev .venv/.bench: .venv/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@

@@ -1,0 +1,49 @@
+"""jcrf against python-crfsuite, each as a whole process from the file to the saved model.
+
+python -m experiments.benchmarks.training [JOB ...]
+"""
+
+import json
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from experiments.benchmarks import jobs
+from experiments.benchmarks.jobs import JCRF, JOBS, PEER, measure
+from experiments.tables import print_table
+from jcrf import data, metrics
+
+
+def score(tag: list[object], folder: Path) -> str:
+    measure(tag, folder / "tagged.txt")
+    tagged = data.read(folder / "tagged.txt")
+    summary = metrics.score(tagged.split(list(tagged.columns.values())[-1]), tagged.labels).summary()
+    return f"F1 {100 * summary['f1']:.2f}" if summary["f1"] else f"accuracy {100 * summary['accuracy']:.2f}"
+
+
+def compare(name: str, folder: Path) -> Iterator[list[object]]:
+    """We run before and after the peer. A short job alternates three times."""
+    files, log, ours, theirs = jobs.write(JOBS[name], folder), folder / "log", [], []
+    peer_model, run = folder / "peer.crfsuite", [*JCRF, "run", files.config, "--out", folder / "run", "--force"]
+    ours.append(measure(run, log))
+    while not theirs or (len(theirs) < 3 and theirs[0].seconds < 20):
+        theirs.append(measure([*PEER, "train", files.peer_job, files.train, peer_model], folder / "peer.json"))
+        ours.append(measure(run, log))
+    results = [json.loads(path.read_text()) for path in (folder / "peer.json", folder / "run/metrics.json")]
+    tags = [*PEER, "tag", files.peer_job, files.test, peer_model], [*JCRF, "tag", folder / "run", files.test]
+    costs = jobs.median(theirs), jobs.median(ours)
+    for tool, cost, result, tag in zip(("CRFsuite", "jcrf"), costs, results, tags, strict=True):
+        figures = f"{result['objective']:.2f}", result["steps"], f"{result['active_weights']:,}", score(tag, folder)
+        speed = f"**{costs[0].seconds / cost.seconds:.1f}×**" if tool == "jcrf" else ""
+        yield [name, tool, f"{cost.seconds:.1f}", speed, f"{cost.megabytes:.0f}", *figures]
+
+
+def main() -> None:
+    header = ["job", "tool", "seconds", "speed-up", "peak MB", "objective", "steps", "active weights", "test"]
+    with tempfile.TemporaryDirectory() as folder:
+        print_table(header, (row for name in sys.argv[1:] or JOBS for row in compare(name, Path(folder))))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,143 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+import jcrf
+from jcrf.cli import _terminal
+from tests.paths import QUICKSTART, TEST, TRAIN
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    jcrf.run(QUICKSTART, out := tmp_path_factory.mktemp("run"))
+    return out
+
+
+def test_a_run_writes_its_folder_and_its_config_repeats_it(cli, tmp_path, folder):
+    status, out, _ = cli("run", folder / "config.yaml", "--out", "again")
+    names = {"config.yaml", "model.jcrf", "history.jsonl", "predictions.txt", "report.html", "metrics.json"}
+    assert status == 0 and "f1" in out and {path.name for path in (tmp_path / "again").iterdir()} == names
+    assert (tmp_path / "again/model.jcrf").read_bytes() == (folder / "model.jcrf").read_bytes()
+    metrics, history = (
+        json.loads((folder / "metrics.json").read_text()),
+        (folder / "history.jsonl").read_text().splitlines(),
+    )
+    assert metrics["stop_reason"] == "converged" and json.loads(history[-1])["objective"] == metrics["objective"]
+    assert json.loads(cli("score", folder / "predictions.txt", "--json")[1]).items() <= metrics["test"].items()
+
+
+def test_train_needs_no_config_and_never_overwrites_without_force(cli, tmp_path, folder):
+    assert cli("train", TRAIN, "--out", "m")[0] == 0
+    assert (tmp_path / "m/model.jcrf").read_bytes() == (folder / "model.jcrf").read_bytes()
+    status, _, error = cli("train", TRAIN, "train.l2=5", "--out", "m")
+    assert status == 2 and "--force" in error
+    assert cli("train", "missing.txt", "--out", "m", "--force")[0] == 2 and (tmp_path / "m/metrics.json").exists()
+    assert cli("train", TRAIN, "train.l2=5", "--out", "m", "--force")[0] == 0
+    assert (tmp_path / "m/model.jcrf").read_bytes() != (folder / "model.jcrf").read_bytes()
+
+
+def test_tag_takes_the_columns_with_or_without_the_label(cli, folder):
+    labelled = cli("tag", folder / "model.jcrf", TEST)[1].splitlines()
+    bare = cli("tag", folder, stdin="".join(line.split(" ")[0] + "\n" for line in TEST.read_text().splitlines()))[1]
+    assert [line.rpartition(" ")[0] for line in labelled] == TEST.read_text().splitlines()
+    assert [line.split()[-1:] for line in labelled] == [line.split()[-1:] for line in bare.splitlines()]
+    assert cli("tag", folder, stdin="") == (0, "", "")
+
+
+def test_the_demo_tells_the_city_from_the_newspaper(cli, folder):
+    text = "Emma Stone reads the New York Times when she is in New York."
+    record, blank = map(
+        json.loads,
+        cli("tag", folder, "--text", "--jsonl", "--marginals", "--top-k", 2, stdin=f"{text}\n\n")[1].splitlines(),
+    )
+    found = [(text[entity["start"] : entity["end"]], entity["type"]) for entity in record["entities"]]
+    assert found == [("Emma Stone", "PER"), ("New York Times", "ORG"), ("New York", "LOC")]
+    assert record["top_k"][0]["labels"] == record["labels"] and blank["tokens"] == []
+    last = cli("tag", folder, "--text", "--marginals", "--top-k", 2, stdin=text)[1].split("\n")[-4].split("\t")
+    assert (last[0], last[-1]) == ("York", "I-LOC") and last[1].startswith("I-LOC/0.")
+    assert float(last[-2]) == pytest.approx(record["marginals"][-2]["I-LOC"], abs=1e-6)
+
+
+def test_a_pipe_gets_each_answer_at_once_and_no_jax_is_imported(folder):
+    script = (
+        "import atexit, sys; atexit.register(lambda: print('jax' in sys.modules)); from jcrf.cli import main; main()"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script, "--help"], text=True).endswith("False\n")
+    command = [sys.executable, "-c", script, "tag", folder]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1) as process:
+        process.stdin.write("in\nParis\n\n")
+        assert [process.stdout.readline().split() for _ in range(3)] == [["in", "O"], ["Paris", "B-LOC"], []]
+        assert process.communicate()[0] == "False\n"
+
+
+def test_importing_inference_loads_no_application_and_changes_no_settings():
+    script = (
+        "import os, sys, jax; before = dict(os.environ), dict(jax.config.values); import jcrf.chain, jcrf.graph\n"
+        "assert not {'pydantic', 'yaml', 'typer', 'optax', 'safetensors', 'jcrf.data'} & set(sys.modules)\n"
+        "import jcrf.experiment, jcrf.cli\n"
+        "assert before[0] == os.environ and before[1].items() <= jax.config.values.items()"
+    )
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("content", "arguments", "message"),
+    [
+        (b"a O\nb c O\nd O\n", [], "t.txt:2: has 3 columns"),
+        (b"a O\n", ["data.test=none.txt"], "none.txt: cannot be read"),
+        (b"a O\n\xff O\n", [], "t.txt:2: these bytes are not"),
+        (b"a O\n", ["train.l22=1"], "unknown key 'train.l22'; did you mean 'l2'"),
+        (b"a O\n", ["features.templates=['pos[0]']"], "no input column 'pos'"),
+        (b"\n\n", [], "t.txt: holds no data"),
+        (b"a O\n", ["train.patience=2"], "needs a dev set"),
+        (b"a O\n", ["data.split.dev=0.5"], "too few"),
+        (b"a O\n", ["--out", "t.txt/m"], "t.txt/m: cannot be written"),
+        (b"a \x1b[2J\nb O\n", ["model.constraints=bio"], r"\x1b[2J"),
+    ],
+)
+def test_a_mistake_gets_one_message_and_status_2_before_any_training(cli, tmp_path, content, arguments, message):
+    (tmp_path / "t.txt").write_bytes(content)
+    status, out, error = cli("train", "t.txt", "--out", "m", *arguments)
+    assert (status, out, error.count("\n")) == (2, "", 1) and message in error and not (tmp_path / "m").exists()
+
+
+def test_a_cut_off_model_is_named(cli, tmp_path, folder):
+    (tmp_path / "cut.jcrf").write_bytes((folder / "model.jcrf").read_bytes()[:-10])
+    status, _, error = cli("tag", "cut.jcrf", TEST)
+    assert status == 2 and "cut.jcrf: is not a whole jcrf model" in error
+
+
+def test_a_users_own_config_is_not_overwritten(cli, tmp_path):
+    (tmp_path / "config.yaml").write_text(mine := f"data: {{train: {TRAIN}}}")
+    assert cli("run", "config.yaml", "--out", ".")[0] == 2 and (tmp_path / "config.yaml").read_text() == mine
+
+
+def test_a_label_only_in_the_test_set_is_an_error_with_a_notice(cli, tmp_path):
+    (tmp_path / "t.txt").write_text("in O\nParis B-CITY\n")
+    _, out, error = cli("train", TRAIN, "data.test=t.txt", "--out", "m")
+    assert "never saw count as errors: B-CITY" in error and "accuracy 50.00" in out
+
+
+def test_control_characters_are_escaped_on_a_terminal_only(capsys, monkeypatch):
+    _terminal.show("a\x1b[2J\tb\n")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    _terminal.show("a\x1b[2J\tb\n")
+    assert capsys.readouterr().out == "a\x1b[2J\tb\na\\x1b[2J\tb\n"
+
+
+def test_score_reproduces_conlleval_and_the_wnut_result(cli, data_dir):
+    assert cli("score", data_dir / "conlleval/output.txt")[1] == (data_dir / "conlleval/result.txt").read_text()
+    submission, gold = data_dir / "wnut17/submission_spinningbytes.txt", data_dir / "wnut17/emerging.test.annotated"
+    assert "FB1:  40.78" in cli("score", submission, "--gold", gold)[1]
+
+
+def test_score_strict_and_files_that_do_not_line_up(cli, tmp_path):
+    rows = "a B-X I-X\nb I-X I-X\n"
+    assert [json.loads(cli("score", "-", "--json", *flags, stdin=rows)[1])["f1"] for flags in ([], ["--strict"])] == [
+        1,
+        0,
+    ]
+    assert "do not line up" in cli("score", "-", "--gold", TEST, stdin=rows)[2]
+    assert "give --gold" in cli("score", TEST)[2]

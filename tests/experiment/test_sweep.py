@@ -1,0 +1,67 @@
+import json
+
+import jax
+import numpy as np
+import pytest
+
+import jcrf
+from jcrf import _config
+from jcrf.tagger import _fit, _sets
+from tests.paths import QUICKSTART, TRAIN
+
+SMALL = {"features.templates": ["word[0]", "suffix2(word[1])"], "report": False}
+
+
+def test_six_penalties_extract_features_and_compile_once(tmp_path, monkeypatch, caplog):
+    calls, build = [], _fit.build
+    monkeypatch.setattr(_fit, "build", lambda *arguments: calls.append(1) or build(*arguments))
+    overrides = SMALL | {"data.split.dev": 0.3, "sweep": {"train.l2": [30, 10, 3, 0.01, 1, 100]}}
+    with jax.log_compiles():
+        model, summary = jcrf.run(QUICKSTART, tmp_path, overrides=overrides)
+    assert (len(calls), caplog.text.count("Finished XLA compilation")) == (1, 1)
+    assert summary["best"] == {"train.l2": 0.01} and (tmp_path / "summary.md").read_text().count("best") == 1
+    alone = jcrf.run(tmp_path / summary["best_run"] / "config.yaml").model
+    np.testing.assert_array_equal(alone.params.weights, model.params.weights)
+    assert json.loads((tmp_path / "metrics.json").read_text()) == summary
+
+
+def test_folds_part_the_data():
+    sets = _sets.read_sets(_config.load(QUICKSTART).data)
+    folds = [_sets.split_sets(sets, _config.load({"data": {"split": {"folds": 3, "fold": i}}})) for i in range(3)]
+    assert sorted(each for fold in folds for each in fold.held_out["dev"].sentences) == sorted(sets.train.sentences)
+    for fold in folds:
+        assert sorted(fold.train.sentences + fold.held_out["dev"].sentences) == sorted(sets.train.sentences)
+
+
+def test_a_failed_run_does_not_lose_the_others_and_resuming_repeats_only_it(cli, tmp_path):
+    sweep = f"sweep={{folds: 2, data.train: [late.txt, '{TRAIN}']}}"
+    command = "run", QUICKSTART, sweep, "model.kind=naive_bayes", "report=false", "--out", "s"
+    status, table, error = cli(*command)
+    summary = json.loads((tmp_path / "s/metrics.json").read_text())
+    scores = [run["metrics"]["dev"]["f1"] for run in summary["runs"][2:]]
+    assert status == 1 and "late.txt: cannot be read" in error and "2 failed" in table
+    assert summary["settings"][1]["dev"]["std"] == pytest.approx(np.std(scores, ddof=1))
+    assert f"{100 * np.mean(scores):.2f} ±" in table
+
+    (tmp_path / "late.txt").write_bytes(TRAIN.read_bytes())
+    written = (tmp_path / "s/run-3/model.jcrf").stat().st_mtime_ns
+    assert cli(*command)[0] == 2 and cli(*command, "--resume")[0] == 0
+    assert (tmp_path / "s/run-3/model.jcrf").stat().st_mtime_ns == written and (
+        tmp_path / "s/run-1/model.jcrf"
+    ).exists()
+
+
+@pytest.mark.parametrize(
+    ("sweep", "message"),
+    [
+        ({"train.l2": 1}, "a list"),
+        ({"train.l3": [1]}, "unknown key"),
+        ({"train.l2": [1, -1]}, "train.l2: should be"),
+        ({"folds": 1}, "folds"),
+        ({"seed": list(range(200)), "train.l2": list(range(200))}, "the limit"),
+    ],
+)
+def test_a_bad_sweep_is_refused_before_any_run(tmp_path, sweep, message):
+    with pytest.raises(jcrf.InputError, match=message):
+        jcrf.run(QUICKSTART, tmp_path / "s", overrides={"sweep": sweep})
+    assert not (tmp_path / "s").exists()

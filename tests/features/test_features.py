@@ -1,0 +1,134 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from jcrf import InputError, features
+from jcrf.data._sentences import from_sentences
+from jcrf.features._table import Table
+from jcrf.features._templates import parse, parse_crfpp
+from jcrf.features._vocabulary import build
+
+
+def found(vocabulary, sentence):
+    """Each token's attributes by name, with their values."""
+    inputs, tokens = features.encode(vocabulary, [sentence]), []
+    for ids, values in zip(inputs.ids[0], inputs.values[0], strict=True):
+        tokens.append(Counter())
+        for name, value in zip(vocabulary.names(ids[values != 0]), values[values != 0], strict=True):
+            tokens[-1][name] += value
+    return tokens
+
+
+def spelled_out(sentence, windows):
+    """The same, built from strings."""
+
+    def word(i):
+        return f"_B{i}" if i < 0 else f"_B+{i - len(sentence) + 1}" if i >= len(sentence) else sentence[i]
+
+    return [
+        [" ".join(f"word[{o}]" for o in window) + "=" + "|".join(word(t + o) for o in window) for window in windows]
+        for t in range(len(sentence))
+    ]
+
+
+@pytest.mark.parametrize("min_count", [1, 3])
+def test_attributes_equal_those_built_from_strings(min_count):
+    rng = np.random.default_rng(min_count)
+    windows = [(0,), (-3,), (2, -1), (-1, 0, 1), tuple(range(-7, 8))]  # the last wraps round 64 bits
+    templates = [" ".join(f"word[{offset}]" for offset in window) for window in windows]
+    train, test = ([[f"w{i}" for i in rng.zipf(1.5, rng.integers(0, 9))] for _ in range(n)] for n in (200, 40))
+    counts = Counter(name for sentence in train for token in spelled_out(sentence, windows) for name in token)
+    vocabulary = features.fit(train, templates, min_count=min_count)
+    assert sorted(vocabulary.names()) == sorted(name for name, count in counts.items() if count >= min_count)
+    for sentence in train[:20] + test:
+        expected = [
+            {name: 1 for name in token if counts[name] >= min_count} for token in spelled_out(sentence, windows)
+        ]
+        assert found(vocabulary, sentence) == expected
+
+
+def test_table_equals_a_dict():
+    rng = np.random.default_rng(0)
+    for size in (0, 1, 5000):
+        keys, asked = rng.permutation(8000)[:size].astype(np.uint64), np.arange(8000, dtype=np.uint64)
+        index = {key: i for i, key in enumerate(keys.tolist())}
+        assert Table(keys).find(asked).tolist() == [index.get(key, -1) for key in range(8000)]
+
+
+@pytest.mark.parametrize(
+    ("function", "token", "value"),
+    [
+        ("lower", "ÉCOLE", "école"),
+        ("prefix2", "a", "a"),
+        ("suffix3", "walking", "ing"),
+        ("shape", "Мир-24", "Xxx-dd"),
+        ("short_shape", "東京タワー", "CK"),
+        ("short_shape", "हिन्दी", "D"),
+        ("category", "a1", "LlNd"),
+        ("normalize", "Ａ１", "A1"),
+        ("is_title", "Word", "True"),
+    ],
+)
+def test_functions(function, token, value):
+    assert features.fit([[token]], [f"{function}(word[0])"]).names() == [f"{function}(word[0])={value}"]
+
+
+def test_repeats_stay_inside_a_sentence():
+    vocabulary = features.fit([["a", "A"]], ["repeats1(lower(word[0]))"])
+    ids = features.encode(vocabulary, [["b", "a", "A"], ["a", "b", "c"]]).ids.ravel()
+    assert [name.endswith("True") for name in vocabulary.names(ids)] == [False, False, True, False, False, False]
+
+
+def test_gazetteers_take_the_longest_match_whatever_the_case():
+    sentence = ["new", "York", "Times", "in", "New", "York", "or", "Paris", "New"]
+    vocabulary = features.fit(
+        [sentence], ["names(word[0])"], gazetteers={"names": ["New York", "New York Times", "paris"]}
+    )
+    assert "".join(next(iter(token))[-1] for token in found(vocabulary, sentence)) == "BIEOBEOSO"
+
+
+def test_ngrams_vectors_and_ready_made_attributes_go_side_by_side():
+    token = {"text": "to be to", "vector": [0.5, -2.0], "attributes": {"a:b": -3.0}}
+    vocabulary = features.fit([[token]], ["ngrams1(text[0])"])
+    words = {"ngrams1(text[0])=to": 2, "ngrams1(text[0])=be": 1}
+    assert found(vocabulary, [token]) == [{"vector[0]": 0.5, "vector[1]": -2, "a:b": -3, **words}]
+
+
+def test_crfpp_templates_with_one_name_share_their_attributes():
+    text = "# words nearby\n\nU01:%x[-1,0]\nU01:%x[1,0]\nU02:%x[0,0]/%x[0,2]\nB\nB03:%x[0,2]\n"
+    templates, transitions = parse_crfpp(text, "template", ["word", "_", "pos", "label"])
+    sentence = [("a", "N"), ("b", "V"), ("a", "N")]
+    vocabulary = build(from_sentences([sentence[:2]], columns=["word", "pos"]), templates, {})
+    assert transitions and vocabulary.transitions.names() == ["B03:V"]
+    assert found(vocabulary, sentence)[:2] == [{"U01:_B-1": 1, "U01:b": 1, "U02:a/N": 1}, {"U01:a": 2, "U02:b/V": 1}]
+
+
+def test_a_vocabulary_that_grows_keeps_its_ids():
+    old = features.fit([["a", "b"]], ["word[0]"])
+    new = build(from_sentences([["c", "a"]]), [parse("word[0] word[1]", ["word"])], {}, base=old)
+    assert new.names()[:3] == [*old.names(), "word[0]=c"] and len(new) == 5
+    assert found(new, ["a"]) == [{"word[0]=a": 1, "word[0] word[1]=a|_B+1": 1}]
+
+
+@pytest.mark.parametrize(
+    ("template", "message"),
+    [
+        ("pos[0]", "no input column 'pos'; the data has: word"),
+        ("label[0]", "no input column 'label'"),
+        ("lowr(word[0])", "did you mean 'lower'"),
+        ("lower(word[0]", "cannot read"),
+        ("", "cannot read"),
+        ("word[99]", "past the limit"),
+        ("ngrams2(word[0]) word[1]", "stand alone"),
+    ],
+)
+def test_bad_templates_are_named(template, message):
+    with pytest.raises(InputError, match=message):
+        features.fit([["a"]], [template])
+
+
+@pytest.mark.parametrize("line", ["U1:%x[0,1]", "U1:%x[0,7]", "U1:%x[0]", "X1:%x[0,0]", "Basic features"])
+def test_bad_crfpp_lines_are_named(line):
+    with pytest.raises(InputError, match="template:2: "):
+        parse_crfpp(f"B\n{line}", "template", ["word", "label"])

@@ -1,0 +1,65 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from sklearn.linear_model import ElasticNet
+
+from jcrf.optim import _curvature, owlqn
+
+
+def minimise(optimizer, loss, params, steps):
+    """The loop that optax documents for `optax.lbfgs`."""
+    value_and_grad = optax.value_and_grad_from_state(loss)
+
+    def step(carry, _):
+        params, state = carry
+        value, grad = value_and_grad(params, state=state)
+        updates, state = optimizer.update(grad, state, params, value=value, grad=grad, value_fn=loss)
+        return (optax.apply_updates(params, updates), state), state.info
+
+    (params, _), infos = jax.lax.scan(step, (params, optimizer.init(params)), length=steps)
+    return params, infos
+
+
+@pytest.mark.parametrize("ratio", [1.0, 0.5])
+def test_elastic_net_equals_scikit_learn_with_exact_zeros(x64, ratio):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(60, 20)) + rng.normal(size=(60, 1))
+    y = x[:, :4] @ [3, -2, 1, 0.5] + rng.normal(size=60) + 5
+    peer = ElasticNet(alpha=0.2, l1_ratio=ratio, tol=1e-12, max_iter=100_000).fit(x, y)
+
+    def loss(p):
+        return ((x @ p["slopes"] + p["bias"] - y) ** 2).mean() / 2 + 0.1 * (1 - ratio) * (p["slopes"] ** 2).sum()
+
+    start = {"slopes": jnp.ones(20), "bias": jnp.zeros(())}
+    params, infos = minimise(owlqn({"slopes": 0.2 * ratio, "bias": 0.0}), loss, start, 100)
+    np.testing.assert_allclose(params["slopes"], peer.coef_, atol=1e-6)
+    np.testing.assert_array_equal(params["slopes"] == 0, peer.coef_ == 0)
+    assert params["bias"] == pytest.approx(peer.intercept_, abs=1e-6)
+    assert (np.diff(infos.objective) <= 1e-12).all() and (peer.coef_ == 0).sum() > 5
+
+
+def test_with_no_penalty_it_solves_rosenbrock():
+    params, _ = minimise(owlqn(), lambda p: (1 - p[0]) ** 2 + 100 * (p[1] - p[0] ** 2) ** 2, (-1.2, 1.0), 150)
+    np.testing.assert_allclose(params, 1, atol=1e-3)
+
+
+def test_direction_equals_the_dense_bfgs_formula_after_the_ring_wraps(x64):
+    rng = np.random.default_rng(0)
+    root = rng.normal(size=(6, 6))
+    pairs = [(s, root @ root.T @ s) for s in rng.normal(size=(5, 6))]
+    known = _curvature.empty(3, jnp.zeros(6))
+    for s, y in pairs:
+        known = _curvature.remember(known, s, y)
+    inverse = np.eye(6) * (s @ y) / (y @ y)
+    for s, y in pairs[-3:]:
+        left = np.eye(6) - np.outer(s, y) / (s @ y)
+        inverse = left @ inverse @ left.T + np.outer(s, s) / (s @ y)
+    gradient = rng.normal(size=6)
+    np.testing.assert_allclose(_curvature.precondition(known, gradient), inverse @ gradient, rtol=1e-9)
+
+
+def test_it_backs_away_from_nan():
+    params, infos = minimise(owlqn(), lambda w: (100 * w - jnp.log(w)).sum(), jnp.array([0.5]), 40)
+    assert params[0] == pytest.approx(0.01, rel=1e-3) and infos.not_finite.any()

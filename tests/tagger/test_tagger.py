@@ -1,0 +1,195 @@
+import pickle
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import FrozenInstanceError, replace
+from itertools import product
+
+import jax
+import numpy as np
+import pytest
+
+from jcrf import InputError, Tagger, _files, chain, data, features, schemes
+from jcrf.models import chain_crf
+from jcrf.tagger._model import Arrays, Model
+from jcrf.tagger._viterbi import best_labels
+from tests.paths import TEST, TRAIN
+
+SENTENCES = data.read(TEST).sentences
+
+
+@pytest.fixture(scope="module")
+def tagger():
+    corpus = data.read(TRAIN)
+    return Tagger.fit(corpus.sentences, corpus.labels)
+
+
+def random_tagger(names, scheme, seed=0, scale=1.0, templates=("word[0]",)):
+    vocabulary, rng = features.fit([list("abcda")], templates), np.random.default_rng(seed)
+    arrays = Arrays(*(scale * rng.normal(size=s).astype(np.float32) for s in Arrays.shapes(vocabulary, len(names))))
+    allowed = scheme and schemes.allowed(names, "bio" if scheme == "iob1" else scheme)
+    return Tagger(Model(vocabulary, tuple(names), arrays, scheme=scheme, allowed=allowed))
+
+
+def distribution(tagger, sentence):
+    """By enumeration, from the public weights and features; keyed by the labels in the user's scheme."""
+    params, vocabulary, scheme = tagger.params, tagger.vocabulary, tagger._model.scheme
+    ids = features.encode(vocabulary, [sentence]).ids[0]
+    step_ids = vocabulary.transitions and features.encode(vocabulary.transitions, [sentence]).ids[0]
+    weights = {}
+    for path in product(range(len(tagger.labels)), repeat=len(sentence)):
+        labels, score = [tagger.labels[i] for i in path], params.start[path[0]] + params.end[path[-1]]
+        for t, label in enumerate(path):
+            score += params.weights[ids[t], label].sum() + params.bias[label]
+            score += params.transitions[path[t - 1], label] if t else 0
+            score += params.step_weights[step_ids[t], path[t - 1], label].sum() if t and vocabulary.transitions else 0
+        if scheme is None or schemes.convert(labels, "bio" if scheme == "iob1" else scheme) == labels:
+            weights[tuple(schemes.convert(labels, scheme) if scheme else labels)] = np.exp(float(score))
+    return {labels: weight / sum(weights.values()) for labels, weight in weights.items()}
+
+
+@pytest.mark.parametrize(
+    ("names", "scheme", "templates"),
+    [
+        ("O B-X I-X B-Y I-Y", None, ["word[0]"]),
+        ("O B-X I-X B-Y I-Y", "bio", ["word[0]"]),
+        ("O B-X I-X B-Y I-Y", "iob1", ["word[0]"]),
+        ("O B-X I-X E-X S-X", "bioes", ["word[0]"]),
+        ("O B-X I-X B-Y I-Y", "bio", ["word[0]", "transition: word[0]"]),
+    ],
+)
+def test_every_answer_equals_enumeration(names, scheme, templates):
+    for seed, sentence in enumerate([list("abca"), list("dcb"), list("badc")]):
+        tagger = random_tagger(names.split(), scheme, seed, templates=templates)
+        truth = distribution(tagger, sentence)
+        ranked = sorted(truth, key=truth.get, reverse=True)
+        assert tagger.tag([sentence]) == [list(ranked[0])]
+        assert tagger.top_k([sentence], 3) == [[(list(y), pytest.approx(truth[y], abs=1e-5)) for y in ranked[:3]]]
+        for t, row in enumerate(tagger.marginals([sentence])[0]):
+            assert row == pytest.approx({k: sum(p for y, p in truth.items() if y[t] == k) for k in row}, abs=1e-5)
+        spans = Counter()
+        for labels, probability in truth.items():
+            spans.update(dict.fromkeys(schemes.spans(labels), probability))
+        found = {entity[:3]: entity.probability for entity in tagger.entities([sentence])[0]}
+        assert found == pytest.approx({span: spans[span] for span in schemes.spans(ranked[0])}, abs=1e-5)
+
+
+def test_an_entity_needs_its_neighbours_not_to_continue_it():
+    uniform = random_tagger(["B-X", "I-X", "O"], "bio", scale=0)
+    assert uniform.marginals([list("abc")])[0][0]["B-X"] == pytest.approx(0.615, abs=1e-3)
+    assert uniform.entities([list("abc")])[0][0] == (0, 1, "X", "a", pytest.approx(0.385, abs=1e-3), (0, 1))
+
+
+def test_the_numpy_viterbi_equals_the_chain_one():
+    rng = np.random.default_rng(0)
+    for _ in range(10):
+        lengths = rng.choice([0, 1, 2, 3, 70], 12)
+        mask = np.arange(70) < lengths[:, None]
+        emissions, transitions, start, end = (
+            np.where(rng.random(shape) < share, -np.inf, rng.integers(-3, 3, shape)).astype(np.float32)
+            for shape, share in (((12, 70, 4), 0.1), ((4, 4), 0.3), (4, 0.3), (4, 0.3))
+        )
+        expected = np.asarray(chain.viterbi(chain.Chain(emissions, transitions, start=start, end=end, mask=mask))[0])
+        np.testing.assert_array_equal(best_labels(emissions[mask], lengths, transitions, start, end), expected[mask])
+        for row, length, labels in zip(emissions, lengths, expected, strict=True):
+            np.testing.assert_array_equal(
+                best_labels(row[:length], length[None], transitions, start, end), labels[:length]
+            )
+
+
+def test_the_chain_is_that_of_the_pure_functions(tagger):
+    pure = chain_crf.potentials(tagger.params, features.encode(tagger.vocabulary, SENTENCES))
+    pure, own = chain.constrain(pure, *schemes.allowed(tagger.labels, "bio")), tagger.chain(SENTENCES)
+    np.testing.assert_allclose(chain.log_partition(own), chain.log_partition(pure), rtol=1e-5)
+    assert [[tagger.labels[i] for i in row if i >= 0] for row in chain.viterbi(own)[0].tolist()] == tagger.tag(
+        SENTENCES
+    )
+
+
+def test_empty_input_and_batch_mates(tagger):
+    assert tagger.tag([]) == tagger.marginals([]) == tagger.entities([]) == tagger.top_k([]) == []
+    assert tagger.tag([[]]) == tagger.marginals([[]]) == tagger.entities([[]]) == [[]]
+    assert tagger.top_k([[]]) == [[([], 1.0)]]
+    assert tagger.tag([[], *SENTENCES, []]) == [[], *(tagger.tag([sentence])[0] for sentence in SENTENCES), []]
+    assert len(tagger.top_k([["Paris"]], 9)[0]) == 4
+
+
+def test_new_lengths_do_not_compile_again(tagger, caplog):
+    tagger.marginals([["a", "b"]])
+    with jax.log_compiles():
+        for length in range(2, 33):
+            assert len(tagger.marginals([["a"] * length])[0]) == len(tagger.tag([["a"] * length])[0]) == length
+    assert "Compiling" not in caplog.text
+
+
+def test_raw_text_keeps_its_offsets(tagger):
+    text = "She  reads the New York Times in New York."
+    found = tagger.entities(tagger.tokenize([text]))[0]
+    assert [(text[slice(*each.offsets)], each.type) for each in found] == [
+        ("New York Times", "ORG"),
+        ("New York", "LOC"),
+    ]
+
+
+def test_no_valid_path_is_an_error():
+    tagger = random_tagger(["B", "E", "M"], "bmes")
+    for method in (tagger.tag, tagger.marginals, tagger.top_k):
+        with pytest.raises(InputError, match=r"sequence 1, token 0: .* no valid bmes sequence"):
+            method([["a", "b"], ["a"]])
+
+
+def test_any_string_survives_saving_and_loading(tmp_path):
+    odd = [":", "\\", "#", "😀", "\u3000", "\u2028", "", "a b", "\0", "\ud800", "?", "a|b"]
+    config = {"features": {"templates": ["word[0]"]}, "data": {"partial_labels": False}, "train": {"l2": 0.01}}
+    Tagger.fit([odd], [odd], config).save(tmp_path / "m")
+    assert Tagger.load(tmp_path / "m").tag([odd]) == [odd]
+
+
+def test_the_same_seed_gives_the_same_file(tagger, tmp_path):
+    tagger.save(tmp_path / "a")
+    Tagger.fit(data.read(TRAIN)).save(tmp_path / "b")
+    assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
+
+
+def test_pickles_threads_and_many_loads_agree_and_leave_no_files(tagger, tmp_path):
+    tagger.save(tmp_path / "m")
+    copies = [pickle.loads(pickle.dumps(tagger)), *(Tagger.load(tmp_path / "m") for _ in range(4))] * 3
+    with ThreadPoolExecutor(4) as pool:
+        answers = list(pool.map(lambda each: (each.tag(SENTENCES), each.marginals(SENTENCES[:2])), copies))
+    assert answers == [(tagger.tag(SENTENCES), tagger.marginals(SENTENCES[:2]))] * 15
+    assert [path.name for path in tmp_path.iterdir()] == ["m"]
+    with pytest.raises(FrozenInstanceError):
+        tagger._model = None
+    assert not tagger.params.weights.flags.writeable
+
+
+def test_a_cut_or_corrupted_model_is_refused_or_unharmed(tagger, tmp_path):
+    tagger.save(path := tmp_path / "m")
+    whole, rng = path.read_bytes(), np.random.default_rng(0)
+    for at in [*rng.integers(0, 1500, 60), *rng.integers(0, len(whole), 60)]:
+        for damaged in (whole[:at], whole[:at] + bytes([whole[at] ^ 1 << rng.integers(8)]) + whole[at + 1 :]):
+            path.write_bytes(damaged)
+            try:
+                assert Tagger.load(path).tag(SENTENCES) == tagger.tag(SENTENCES)
+            except InputError as error:
+                assert str(path) in str(error)
+
+
+def test_a_newer_format_is_refused(tagger, tmp_path):
+    (tmp_path / "m").write_bytes(_files.to_bytes("model", 99, *tagger._model.describe()))
+    with pytest.raises(InputError, match="format version 99, which needs a newer jcrf"):
+        Tagger.load(tmp_path / "m")
+
+
+@pytest.mark.parametrize(
+    ("sentences", "message"),
+    [("New York", "list of lists"), (["New York"], r"sentences\[0\] must be a list"), ([[("a", "b")]], "columns")],
+)
+def test_a_string_in_place_of_a_sentence_is_an_error(tagger, sentences, message):
+    with pytest.raises(InputError, match=message):
+        tagger.tag(sentences)
+
+
+def test_scores_that_overflow_are_an_error(tagger):
+    huge = tagger._model.arrays._replace(weights=np.full_like(tagger.params.weights, 3e38))
+    with pytest.raises(InputError, match="overflow"):
+        Tagger(replace(tagger._model, arrays=huge)).tag(SENTENCES)

@@ -1,0 +1,116 @@
+"""Several devices, and several processes on loopback, give the one-device result."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+import jcrf
+from tests.paths import QUICKSTART, ROOT, TRAIN
+
+SCRIPT = """
+import sys, jax, numpy as np, jcrf
+out, devices, *cluster = sys.argv[1:]
+if cluster:
+    jax.distributed.initialize(cluster[0], 2, int(cluster[1]), coordinator_bind_address=cluster[0])
+from tests.training.test_devices import at_fixed_weights
+np.savez(out, **at_fixed_weights(int(devices)))
+"""
+
+
+def at_fixed_weights(devices):
+    import jax
+
+    from jcrf import data, features, training
+    from jcrf.models import chain_crf
+
+    corpus, rng = data.read(TRAIN), np.random.default_rng(0)
+    vocabulary, names = features.fit(corpus), sorted(set(corpus.token_labels))
+    params = jax.tree.map(
+        lambda x: rng.normal(0, 0.3, x.shape).astype("f"), chain_crf.init(len(vocabulary), len(names))
+    )
+    inputs, labels = features.encode(vocabulary, corpus), features.encode_labels(names, corpus.labels)
+    loss = training.packed_loss(params, inputs, labels, devices=devices)
+    value, gradient = jax.jit(lambda loss, params: jax.value_and_grad(loss)(params))(loss, params)
+    slots = loss.args[0].tiers[0].inputs.slots
+    return {
+        "value": value,
+        **gradient._asdict(),
+        "share": sum(x.data.size for x in slots.addressable_shards) / slots.size,
+    }
+
+
+def start(*arguments, devices=1):
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices), "JAX_PLATFORMS": "cpu"}
+    return subprocess.Popen(
+        [sys.executable, *map(str, arguments)], env=environment, cwd=ROOT, stderr=subprocess.PIPE, text=True
+    )
+
+
+def finish(*processes):
+    try:
+        return [(process.communicate(timeout=240)[1], process.returncode)[::-1] for process in processes]
+    finally:
+        for process in processes:
+            process.kill()
+
+
+def succeed(*processes):
+    for status, errors in finish(*processes):
+        assert status == 0, errors
+
+
+@pytest.fixture
+def address():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return f"127.0.0.1:{probe.getsockname()[1]}"
+
+
+def pair(address, folders, *overrides):
+    cluster = "--coordinator", address, "--processes", 2, "--process-id"
+    return [
+        start("-m", "jcrf", "run", QUICKSTART, *overrides, "--out", out, *cluster, i) for i, out in enumerate(folders)
+    ]
+
+
+def test_the_objective_and_gradient_are_those_of_one_device(tmp_path, address):
+    succeed(start("-c", SCRIPT, tmp_path / "four.npz", 4, devices=4))
+    succeed(*(start("-c", SCRIPT, tmp_path / f"process{i}.npz", 2, address, i) for i in range(2)))
+    alone = at_fixed_weights(1)
+    for name, share in (("four", 1), ("process0", 0.5), ("process1", 0.5)):
+        found = np.load(tmp_path / f"{name}.npz")
+        assert found["share"] == share
+        for key in set(alone) - {"share"}:
+            assert np.abs(found[key] - alone[key]).max(initial=0) <= 1e-5 * np.abs(alone[key]).max(initial=0)
+
+
+def test_training_gives_the_one_device_model_and_one_process_writes_it(tmp_path, address):
+    succeed(
+        start("-m", "jcrf", "run", QUICKSTART, "train.devices=4", "report=false", "--out", tmp_path / "four", devices=4)
+    )
+    succeed(*pair(address, [tmp_path / "two", tmp_path / "unused"]))
+    model, alone = jcrf.run(QUICKSTART)
+    corpus = jcrf.data.read(TRAIN)
+    for name in ("four", "two"):
+        metrics = json.loads((tmp_path / name / "metrics.json").read_text())
+        assert metrics["objective"] == pytest.approx(alone["objective"], rel=1e-4) and metrics["test"] == alone["test"]
+        assert jcrf.Tagger.load(tmp_path / name).tag(corpus) == model.tag(corpus)
+    assert metrics["processes"] == 2 and not (tmp_path / "unused").exists()
+
+
+@pytest.mark.parametrize("victim", [0, 1])
+def test_when_one_process_dies_the_other_ends_with_an_error(tmp_path, address, victim):
+    processes = pair(address, [tmp_path] * 2, "train.optimizer=sgd", "train.epochs=1000000")
+    history, deadline = tmp_path / "history.jsonl", time.monotonic() + 240
+    while not (history.exists() and history.stat().st_size) and time.monotonic() < deadline:
+        assert all(process.poll() is None for process in processes), finish(*processes)
+        time.sleep(0.1)
+    processes[victim].kill()
+    status, errors = finish(*processes)[1 - victim]
+    assert status != 0 and errors and history.stat().st_size
