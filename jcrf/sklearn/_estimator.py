@@ -135,37 +135,37 @@ class CRF(BaseEstimator):
     @property
     def tagger_(self) -> Tagger | None:
         """The model as a `jcrf.Tagger`, for n-best lists and explanations. Before `fit` this and the rest are None."""
-        return (fitted := self._known()) and fitted.tagger
+        return fitted.tagger if (fitted := self._known()) else None
 
     @property
     def classes_(self) -> list[str] | None:
         """The labels, in the order in which training met them."""
-        return (fitted := self._known()) and list(fitted.tagger.labels)
+        return list(fitted.tagger.labels) if (fitted := self._known()) else None
 
     @property
     def attributes_(self) -> list[str] | None:
         """The attributes that have a weight other than 0."""
-        return (fitted := self._known()) and list(fitted.attributes)
+        return list(fitted.attributes) if (fitted := self._known()) else None
 
     @property
     def num_attributes_(self) -> int | None:
         """How many `attributes_` there are."""
-        return (fitted := self._known()) and len(fitted.tagger.vocabulary)
+        return len(fitted.tagger.vocabulary) if (fitted := self._known()) else None
 
     @property
     def state_features_(self) -> Weights | None:
         """`{(attribute, label): weight}`, without those that are 0."""
-        return (fitted := self._known()) and fitted.state_features
+        return fitted.state_features if (fitted := self._known()) else None
 
     @property
     def transition_features_(self) -> Weights | None:
         """`{(label, next label): weight}`, without those that are 0."""
-        return (fitted := self._known()) and fitted.transition_features
+        return fitted.transition_features if (fitted := self._known()) else None
 
     @property
     def size_(self) -> int | None:
         """The bytes of the model's file."""
-        return (fitted := self._known()) and fitted.size
+        return fitted.size if (fitted := self._known()) else None
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._known() is not None
@@ -177,9 +177,9 @@ class CRF(BaseEstimator):
         return super().__getstate__()
 
     def _known(self) -> "_Fitted | None":
+        """The model that `fit` made, or else the one in the file that `model_filename` names now."""
         path = self.model_filename
-        is_stale = self._fitted is None or self._fitted.path not in (None, path)
-        if is_stale:
+        if self._fitted is None or self._fitted.path not in (None, path):
             self._fitted = _Fitted(Tagger.load(path), path) if path is not None and Path(path).exists() else None
         return self._fitted
 

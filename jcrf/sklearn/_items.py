@@ -24,7 +24,7 @@ _MOST_REMEMBERED = 1 << 21
 
 
 class _Codes(dict[Any, int]):
-    """For each item, its place in `ids` and `values`. An item is a name, or a key with a plain value."""
+    """For each item, its place in `ids` and `numbers`. An item is a name, or a key with a plain value."""
 
     def __init__(self, attributes: dict[str, int], grows: bool) -> None:
         self._attributes, self._grows = attributes, grows
@@ -66,7 +66,7 @@ def encode(
     for i, sequence in enumerate(sequences):
         tokens = _tokens(sequence, f"{source}[{i}]")
         try:
-            items = [token.items() if type(token) is dict else _names(token) for token in tokens]
+            items: list[Any] = [token.items() if type(token) is dict else _names(token) for token in tokens]
             codes.fromlist(list(map(table.__getitem__, chain.from_iterable(items))))
         except (TypeError, InputError, OverflowError):  # values that nest, or a mistake whose place is to be found
             items = [_slowly(token, table, f"{source}[{i}][{t}]") for t, token in enumerate(tokens)]
@@ -74,7 +74,7 @@ def encode(
         sizes.extend(map(len, items))
         lengths.append(len(tokens))
     ids, values = np.asarray(table.ids)[codes], np.asarray(table.numbers, dtype)[codes]
-    offsets = np.cumsum(sizes, dtype=np.int32 if len(codes) < 2**31 else np.int64)
+    offsets: np.ndarray = np.cumsum(sizes, dtype=np.int32 if len(codes) < 2**31 else np.int64)
     if len(unknown := np.flatnonzero(ids < 0)):
         offsets -= np.searchsorted(unknown, offsets)
         ids, values = np.delete(ids, unknown), np.delete(values, unknown)

@@ -9,7 +9,6 @@ from scipy.sparse import csr_array
 from jcrf._errors import InputError, suggestion
 from jcrf.data._corpus import Corpus
 from jcrf.features._encode import Encoded
-from jcrf.tagger._defaults import GENERATIVE
 from jcrf.tagger._model import Model
 from jcrf.tagger._results import Contribution, Explanation
 
@@ -19,6 +18,8 @@ def strongest(model: Model, count: int, sign: int = 1) -> dict[str, list[tuple[s
 
     A generative model's weights are log-probabilities, so they are measured from their mean over the labels.
     """
+    from jcrf.tagger._defaults import GENERATIVE  # it loads the config schema, which tagging has no need of
+
     weights = model.arrays.weights
     if model.kind in GENERATIVE:
         weights = weights - weights.mean(1, keepdims=True)
