@@ -69,7 +69,7 @@ class Data(_Section):
 
 
 class Features(_Section):
-    preset: Literal["words", "characters", "text"] | None = None
+    preset: Literal["words", "characters", "text", "palette", "photo"] | None = None
     templates: tuple[str, ...] | None = None
     template_file: str | None = None
     gazetteers: dict[Annotated[str, Field(pattern=r"^\w+$")], str | tuple[str, ...]] = Field(default_factory=dict)
@@ -87,6 +87,15 @@ class Model(_Section):
     smoothing: Amount = 1.0
     distribution: Literal["auto", "multinomial", "bernoulli", "categorical", "gaussian"] = "auto"
     structure: Literal["skip_chain", "factorial", "grid", "relational"] | None = None
+    second_label: str | None = None
+    loss: Literal["pseudolikelihood", "marginal"] | None = None
+
+    @model_validator(mode="after")
+    def _keys_suit_the_structure(self) -> "Model":
+        for key, structure in (("second_label", "factorial"), ("loss", "grid")):
+            if getattr(self, key) is not None and self.structure != structure:
+                raise ValueError(f"{key} is only for the structure {structure} of graph_crf")
+        return self
 
 
 class Train(_Section):

@@ -119,8 +119,15 @@ def _results(metrics: dict[str, Any], out: Path) -> str:
         f"{metrics['stop_reason']}: {objective}{metrics['active_weights']:,} active weights "
         f"of {metrics['weights']:,}, {metrics['seconds']:.1f} s"
     ]
-    for name, scores in metrics.items():
-        if isinstance(scores, dict) and "accuracy" in scores:
-            keys = ("accuracy", "macro_f1") if scores.get("f1") is None else ("accuracy", "precision", "recall", "f1")
-            lines.append(f"{name}: " + ", ".join(f"{key} {100 * scores[key]:.2f}" for key in keys if key in scores))
+    lines += _scores(metrics)
+    if second := metrics.get("second_label"):
+        lines += [f"{second['name']}, {line}" for line in _scores(second)]
     return "\n".join([*lines, f"saved in {out}", ""])
+
+
+def _scores(metrics: dict[str, Any]) -> Iterator[str]:
+    for name in ("dev", "test"):
+        for title, scores in ((name, metrics.get(name)), (f"{name} baseline", metrics.get("baseline", {}).get(name))):
+            if scores is not None:
+                keys = ("accuracy", "macro_f1") if scores["f1"] is None else ("accuracy", "precision", "recall", "f1")
+                yield f"{title}: " + ", ".join(f"{key} {100 * scores[key]:.2f}" for key in keys)

@@ -2,5 +2,6 @@
 
 from jcrf.data._corpus import Corpus
 from jcrf.data._read import read
+from jcrf.data._uai import read_uai, read_uai_evidence
 
-__all__ = ["Corpus", "read"]
+__all__ = ["Corpus", "read", "read_uai", "read_uai_evidence"]

@@ -1,13 +1,14 @@
 """Data sets with a layout or a split of their own. Each gives the layout of a plain file with the same content."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from string import ascii_lowercase
 
 import numpy as np
 
 from jcrf._errors import InputError
-from jcrf.data import _conll, _conllu, _npz, _segmented
+from jcrf.data import _conll, _conllu, _grids, _nodes, _npz, _segmented
 from jcrf.data._corpus import Corpus
 from jcrf.data._datasets import PREFIX, fetch
 from jcrf.data._layout import Layout, excerpt
@@ -19,6 +20,14 @@ def _block(name: str) -> Block:
     if not (text := read_text(path)).strip():
         raise InputError(f"{path}: holds no data; delete it, and it is downloaded again")
     return Block(text, str(path))
+
+
+def _arrays(name: str, wanted: Sequence[str]) -> tuple[Path, dict[str, np.ndarray]]:
+    path = fetch(name)
+    arrays = _npz.load(path, wanted)
+    if missing := sorted(set(wanted) - set(arrays)):
+        raise InputError(f"{path}: has no array {missing[0]!r}")
+    return path, arrays
 
 
 def _wikigold(part: str, layout: Layout) -> tuple[Corpus, Layout]:
@@ -46,10 +55,7 @@ def _trec(file: str, layout: Layout) -> tuple[Corpus, Layout]:
 
 def _ocr(size: str, part: str, layout: Layout) -> tuple[Corpus, Layout]:
     """The small task trains on fold 1 alone, and the large one tests on fold 0 alone."""
-    path = fetch("ocr/letters.npz")
-    arrays = _npz.load(path, ("pixels", "labels", "lengths", "folds"))
-    if missing := sorted({"pixels", "labels", "lengths", "folds"} - set(arrays)):
-        raise InputError(f"{path}: has no array {missing[0]!r}")
+    path, arrays = _arrays("ocr/letters.npz", ("pixels", "labels", "lengths", "folds"))
     folds = arrays["folds"]
     if folds.shape != arrays["lengths"].shape or not np.isin(arrays["labels"], range(26)).all():
         raise InputError(f"{path}: needs a fold for each word, and labels from 0 for a to 25 for z")
@@ -64,6 +70,48 @@ def _segmentation(part: str, layout: Layout) -> tuple[Corpus, Layout]:
     return _segmented.from_words(words), Layout("segmented", ("word", "label"), layout.encoding)
 
 
+def _cora(part: str, layout: Layout) -> tuple[Corpus, Layout]:
+    """Every third paper is for testing. The words have no names, so a text reads `w12 w407`, by their columns."""
+    content, cites = _block("cora/cora.content"), _block("cora/cora.cites")
+    papers = [(i, line.split()) for i, line in enumerate(content.text.split("\n")) if line.strip()]
+    links: dict[str, list[str]] = {row[0]: [] for _, row in papers}
+    for i, row in papers:
+        if len(row) != len(papers[0][1]) or len(row) < 3 or not set(row[1:-1]) <= {"0", "1"}:
+            raise InputError(f"{content.where(i)}: expected an id, a 0 or 1 for each word, and a class")
+    for i, pair in enumerate(line.split() for line in cites.text.split("\n")):
+        if pair and (len(pair) != 2 or not all(name in links for name in pair)):
+            raise InputError(f"{cites.where(i)}: expected the ids of two papers, not {excerpt(' '.join(pair))}")
+        if pair:
+            links[pair[1]].append(pair[0])
+    lines, rows = zip(*papers, strict=True)
+    nodes = _nodes.Nodes(
+        np.ones(len(rows), int),
+        {"text": [" ".join(f"w{j}" for j, flag in enumerate(row[1:-1], 1) if flag == "1") for row in rows]},
+        [row[-1] for row in rows],
+        source=content.source,
+        lines=np.array(lines) + 1,
+        ids=[row[0] for row in rows],
+        links=[links[row[0]] for row in rows],
+    )
+    chosen = np.flatnonzero((np.arange(len(rows)) % 3 == 2) == (part == "test"))
+    return nodes.take(chosen), Layout("tsv", ("text", "label"), layout.encoding, label="label", text="text")
+
+
+def _snakes(part: str, layout: Layout) -> tuple[Corpus, Layout]:
+    names = {"images": f"x_{part}", "labels": f"y_{part}", "shapes": f"shapes_{part}"}
+    path, arrays = _arrays("snakes/snakes.npz", list(names.values()))
+    grids = _grids.from_arrays({ours: arrays[theirs] for ours, theirs in names.items()}, str(path), labelled=True)
+    return grids, Layout("npz", ("label",), layout.encoding)
+
+
+def _horses(part: str, layout: Layout) -> tuple[Corpus, Layout]:
+    """The first 200 pictures are for training."""
+    path, arrays = _arrays("horses/horses32.npz", ("images", "masks"))
+    grids = _grids.from_arrays({"images": arrays["images"], "labels": arrays["masks"]}, str(path), labelled=True)
+    chosen = np.flatnonzero((np.arange(len(grids)) < 200) == (part == "train"))
+    return grids.take(chosen), Layout("npz", ("label",), layout.encoding)
+
+
 _PARTS = ("train", "test")
 _BY_NAME: dict[str, Callable[[Layout], tuple[Corpus, Layout]]] = {
     **{f"wikigold/{part}": partial(_wikigold, part) for part in _PARTS},
@@ -71,6 +119,9 @@ _BY_NAME: dict[str, Callable[[Layout], tuple[Corpus, Layout]]] = {
     "trec_qc/test": partial(_trec, "TREC_10.label"),
     **{f"ocr/{part}": partial(_ocr, "small", part) for part in _PARTS},
     **{f"ocr/{size}/{part}": partial(_ocr, size, part) for size in ("small", "large") for part in _PARTS},
+    **{f"cora/{part}": partial(_cora, part) for part in _PARTS},
+    **{f"snakes/{part}": partial(_snakes, part) for part in _PARTS},
+    **{f"horses/{part}": partial(_horses, part) for part in _PARTS},
     **{f"uner_zh_gsdsimp/segmented/{part}": partial(_segmentation, part) for part in ("train", "dev", "test")},
 }
 LOADERS = {PREFIX + name: loader for name, loader in _BY_NAME.items()}

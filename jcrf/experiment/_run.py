@@ -3,7 +3,7 @@
 import hashlib
 import platform
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -53,10 +53,8 @@ def run_once(config: Config, folder: Folder | None, reuse: Reuse, on_step: Calla
     watchers, fingerprint = Watchers(on_step), None
     if folder is not None:
         identity = identify(config, reuse("digest", key, prepared.digest), sets.held_out.get("dev"))
-        fingerprint = hashlib.sha256(ascii(identity).encode()).hexdigest()
-        if folder.resume and (finished := folder.finished()):
-            if finished.get("fingerprint") != fingerprint:
-                raise InputError(f"{folder.path}: holds a finished run with other data or settings; use --force")
+        fingerprint = fingerprint_of(identity)
+        if finished := finished_before(folder, fingerprint):
             return Run(Tagger.load(folder.model), finished)
         watchers = watch(config, folder, identity, on_step)
 
@@ -64,7 +62,10 @@ def run_once(config: Config, folder: Folder | None, reuse: Reuse, on_step: Calla
     tagger = Tagger(model)
     if folder is not None and folder.writes:
         tagger.save(folder.model)
-    evaluations = {name: _evaluate(tagger, corpus, data.partial_labels) for name, corpus in sets.held_out.items()}
+    evaluations = {
+        name: evaluate(corpus, tagger.tag(corpus), tagger.labels, data.partial_labels)
+        for name, corpus in sets.held_out.items()
+    }
     metrics = {
         **describe(result, sum(int(np.count_nonzero(array)) for array in model.arrays), began),
         "attributes": len(prepared.vocabulary) + len(prepared.vocabulary.transitions or ()),
@@ -91,6 +92,18 @@ def identify(config: Config, digest: str, dev: Corpus | None) -> dict[str, Any]:
     if config.train.patience and dev is not None:
         identity["the dev set"] = hashlib.sha256(ascii((dev.columns, dev.token_labels)).encode()).hexdigest()
     return {key: value for key, value in identity.items() if key not in _NOT_IDENTITY} | {"the training data": digest}
+
+
+def fingerprint_of(identity: dict[str, Any]) -> str:
+    return hashlib.sha256(ascii(identity).encode()).hexdigest()
+
+
+def finished_before(folder: Folder, fingerprint: str) -> dict[str, Any] | None:
+    """The metrics, where the run to resume has already ended."""
+    finished = folder.finished() if folder.resume else None
+    if finished and finished.get("fingerprint") != fingerprint:
+        raise InputError(f"{folder.path}: holds a finished run with other data or settings; use --force")
+    return finished
 
 
 def watch(
@@ -140,13 +153,16 @@ def summarise(scores: Scores) -> dict[str, Any]:
     return {**scores.summary(), "by_type": by_type, "confusion": confusion}
 
 
-def _evaluate(tagger: Tagger, corpus: Corpus, partial: bool) -> Evaluation:
-    predicted, sequences = tagger.tag(corpus), _sets.scorable(corpus, tagger.labels, partial)
-    if len(sequences) < len(corpus):
+def evaluate(
+    corpus: Corpus, predicted: list[list[str]], known: Sequence[str], partial: bool, quiet: bool = False
+) -> Evaluation:
+    sequences = _sets.scorable(corpus, known, partial)
+    if len(sequences) < len(corpus) and not quiet:
         notices.warning(
             "%s: %d sequences with partial labels are not scored", corpus.source, len(corpus) - len(sequences)
         )
     scores = _sets.score(corpus, predicted, sequences)
-    if unseen := [name for name, counts in scores.by_label.items() if counts.gold and name not in tagger.labels]:
+    unseen = [name for name, counts in scores.by_label.items() if counts.gold and name not in known]
+    if unseen and not quiet:
         notices.warning("%s: labels that training never saw count as errors: %s", corpus.source, ", ".join(unseen[:10]))
     return Evaluation(corpus, predicted, scores)

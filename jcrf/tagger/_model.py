@@ -15,6 +15,11 @@ from jcrf.features import Vocabulary, _storage
 from jcrf.features._encode import Encoded
 
 FORMAT_VERSION = 1
+GRAPH_KIND = "graph_crf"
+
+
+class GraphModelError(InputError):
+    """The file holds a general CRF, which is no `Tagger`."""
 
 
 class Arrays(NamedTuple):
@@ -150,6 +155,11 @@ def save(model: Model, path: Path) -> None:
 
 def load(path: Path) -> Model:
     description, arrays = _files.read(path, "model", FORMAT_VERSION)
+    if isinstance(description, dict) and description.get("kind") == GRAPH_KIND:
+        raise GraphModelError(
+            f"{path}: is a {GRAPH_KIND} model ({description.get('structure')}), not a chain; "
+            "open it with jcrf.structures.GraphTagger.load"
+        )
     try:
         return Model.restore(description, arrays)
     except (KeyError, IndexError, TypeError, ValueError) as error:

@@ -1,0 +1,85 @@
+"""The nodes of a network: a table for classification, with the further columns `id` and `links`."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jcrf._errors import InputError
+from jcrf.data import _rows, _table
+from jcrf.data._corpus import Corpus
+from jcrf.data._layout import Layout, excerpt, settled
+from jcrf.data._sentences import from_sentences
+from jcrf.data._text import Block, read_text, source_name
+
+_SEPARATOR = re.compile(r"[\s,;]+")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Nodes(Corpus):
+    """A node is a sequence of one token."""
+
+    ids: Sequence[str] = ()
+    links: Sequence[Sequence[str]] = ()
+    """The ids that each node names, which may be of nodes in another set."""
+
+    def take(self, sequences: np.ndarray) -> "Nodes":
+        taken = super().take(sequences)
+        return _linked(taken, [self.ids[i] for i in sequences], [self.links[i] for i in sequences])
+
+    def where(self, token: int) -> str:
+        return f"{self.source}, node {token}" if self.lines is None else super().where(token)
+
+
+def read(path: Path | None, layout: Layout, labelled: bool) -> tuple[Block, Nodes, Layout]:
+    """The text under the header, its nodes, and the layout with which to read more like them."""
+    source = source_name(path)
+    if (layout := settled(layout, source)).format not in ("csv", "tsv"):
+        raise InputError(f"{source}: nodes come in a table; name it .csv or .tsv, or set data.format to csv or tsv")
+    block = _rows.body(iter([Block(read_text(path, layout.encoding), source)]), layout)
+    header, rows = _rows.read_rows(block, layout)
+    if not rows:
+        if labelled:
+            raise InputError(f"{source}: holds no data")
+        return block, Nodes(np.zeros(0, int), source=source), layout
+    keys = [_rows.key(name) for name in header.names or ()]
+    for name in ("id", "links"):
+        if keys.count(name) != 1:
+            raise InputError(f"{source}: needs one column named {name!r}, and its header is {excerpt(keys)}")
+    hidden = io.StringIO()  # the table's reader skips `id` and `_`
+    csv.writer(hidden, delimiter=header.delimiter, lineterminator="").writerow(
+        "_" if key == "links" else name for key, name in zip(keys, header.names or (), strict=True)
+    )
+    corpus, layout = _table.parse(block._replace(header=hidden.getvalue()), layout, labelled)
+    ids, links = ([row.cells[place].strip() for row in rows] for place in map(keys.index, ("id", "links")))
+    return block, _linked(corpus, ids, [list(filter(None, _SEPARATOR.split(cell))) for cell in links]), layout
+
+
+def from_mappings(nodes: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> Nodes:
+    """Each has an `id`, perhaps `links`, and a `text` or a `vector`."""
+    if isinstance(nodes, str | Mapping) or not isinstance(nodes, Iterable):
+        raise InputError("the nodes must be a list of mappings, such as [{'id': 'a', 'links': ['b'], 'text': '...'}]")
+    given = list(nodes)
+    for i, node in enumerate(given):
+        if not isinstance(node, Mapping) or "id" not in node:
+            raise InputError(f"nodes[{i}] must be a mapping with the key 'id', not {excerpt(node)}")
+        if not isinstance(node.get("links", ()), list | tuple | set | np.ndarray):
+            raise InputError(f"nodes[{i}]: 'links' must be a list of ids, not {excerpt(node['links'])}")
+    corpus = replace(from_sentences([[node] for node in given], columns=columns), source="the nodes")
+    return _linked(corpus, [str(node["id"]) for node in given], [[*map(str, n.get("links", ()))] for n in given])
+
+
+def _linked(corpus: Corpus, ids: Sequence[str], links: Sequence[Sequence[str]]) -> Nodes:
+    nodes = Nodes(**{each.name: getattr(corpus, each.name) for each in fields(Corpus)}, ids=ids, links=links)
+    first: dict[str, int] = {}
+    for i, name in enumerate(ids):
+        if not name or _SEPARATOR.search(name):
+            raise InputError(f"{nodes.where(i)}: the id {excerpt(name)} is empty, or has a space, comma or semicolon")
+        if first.setdefault(name, i) != i:
+            raise InputError(f"{nodes.where(i)}: the id {excerpt(name)} is also that of {nodes.where(first[name])}")
+    return nodes
