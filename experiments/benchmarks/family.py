@@ -14,6 +14,7 @@ from hmmlearn.hmm import CategoricalHMM, GaussianHMM
 from scipy.special import log_softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import MultinomialNB
+from threadpoolctl import threadpool_limits
 
 from experiments.tables import print_table
 from jcrf import data, features, training
@@ -90,22 +91,30 @@ def trec_rows():
         options = {"transitions": "none", "boundaries": False, "bias": True, "l2": 1 / (2 * C)}
         return training.fit(chain_crf.init(*shape), counts, labels, **options).params[:2]
 
-    def peer_trained():
-        model = LogisticRegression(C=C, max_iter=1000).fit(counts, labels[:, 0])
+    def peer_trained(tol=1e-4):
+        with threadpool_limits(1):  # on vectors this short, BLAS's threads slow scikit-learn down
+            model = LogisticRegression(C=C, tol=tol, max_iter=1000).fit(counts, labels[:, 0])
         return model.coef_.T, model.intercept_
 
     def objective(weights, bias):
-        log_probs = np.take_along_axis(log_softmax(counts @ weights + bias, 1), labels, 1)
+        weights = np.asarray(weights, float)
+        log_probs = np.take_along_axis(log_softmax(counts @ weights + np.asarray(bias), 1), labels, 1)
         return (weights**2).sum() / (2 * C) - log_probs.sum()
 
-    for model, contenders in ("naive Bayes", (counted, peer_counted)), ("maximum entropy", (trained, peer_trained)):
-        results = [([np.asarray(x, float) for x in result], *times) for result, *times in race(*contenders)]
-        ours, theirs = (objective(*linear) for linear, *_ in results)
-        assert ours < theirs * (1 + 1e-4), f"the objectives are {ours} and {theirs}"
-        for library, ((weights, bias), first, seconds) in zip(("jcrf", "scikit-learn"), results, strict=True):
-            accuracy = ((test_counts @ weights + bias).argmax(1) == test_labels[:, 0]).mean()
-            reached = f"{objective(weights, bias):.3f}" if model == "maximum entropy" else ""
-            yield model, library, f"{100 * accuracy:.1f}", reached, f"{1000 * seconds:.0f}", f"{first:.1f}"
+    def row(model, library, linear, *seconds):
+        weights, bias = (np.asarray(x, float) for x in linear)
+        accuracy = ((test_counts @ weights + bias).argmax(1) == test_labels[:, 0]).mean()
+        reached = f"{objective(weights, bias):.3f}" if model == "maximum entropy" else ""
+        return model, library, f"{100 * accuracy:.1f}", reached, *(f"{each:.3f}" for each in seconds)
+
+    ours, theirs = race(counted, peer_counted)
+    assert np.allclose(ours[0][0], theirs[0][0], atol=1e-5), "naive Bayes differs"
+    yield from (row("naive Bayes", "jcrf", *ours), row("naive Bayes", "scikit-learn", *theirs))
+
+    ours, theirs, tight = race(trained, peer_trained, lambda: peer_trained(1e-6))
+    assert abs(objective(*ours[0]) / objective(*tight[0]) - 1) < 1e-4, "maximum entropy differs"
+    for library, result in {"jcrf": ours, "scikit-learn": theirs, "scikit-learn, tol=1e-6": tight}.items():
+        yield row("maximum entropy", library, *result)
 
 
 def main(tables=("hmm", "trec")):
@@ -115,7 +124,7 @@ def main(tables=("hmm", "trec")):
             (baum_welch_row(name, dtype) for name in ("categorical", "gaussian") for dtype in ("float32", "float64")),
         )
     if "trec" in tables:
-        print_table(["Model", "Library", "Accuracy", "Objective", "Fit, ms", "First call, s"], trec_rows())
+        print_table(["Model", "Library", "Accuracy", "Objective", "First fit, s", "Later fits, s"], trec_rows())
 
 
 if __name__ == "__main__":

@@ -24,8 +24,8 @@ from jcrf.models._distributions import Bernoulli, Categorical, Gaussian, Multino
 from jcrf.models._labels import clamp
 
 DISTRIBUTIONS = "auto", "multinomial", "bernoulli", "categorical", "gaussian"
-MAX_STEPS, TOLERANCE = 50, 1e-5
-"""Baum-Welch stops after that many steps, or at that relative change of the log-likelihood."""
+TOLERANCE = 1e-5
+"""Baum-Welch stops at this relative change of the log-likelihood."""
 MAX_OFFSET = 1000
 """How many standard deviations a Gaussian mean may lie from 0. Further out, x and x squared cancel in float32."""
 
@@ -44,11 +44,13 @@ def estimate(
     smoothing: float = 1.0,
     distribution: str = "auto",
     weights: np.ndarray | None = None,
+    max_steps: int | None = None,
 ) -> tuple[Vocabulary, chain_crf.Params]:
     """The `naive_bayes` or `hmm` model of the data, and the vocabulary with which to encode its inputs.
 
     There is a label a token, -1 where unknown, and a weight a sequence. Naive Bayes skips unknown labels; the HMM
-    starts from the known ones and runs Baum-Welch.
+    starts from the known ones and runs Baum-Welch. That takes one step unless `max_steps` says otherwise: later steps
+    bend the labels to explain the tokens, which raises the likelihood and spoils the tagging.
     """
     if not 0 < smoothing < np.inf:
         raise InputError(f"model.smoothing is {smoothing}, but must be above 0, or most new text would be impossible")
@@ -74,7 +76,8 @@ def estimate(
 
     with jax.enable_x64():
         params, previous = maximize(counts), -np.inf
-        for _ in range(MAX_STEPS if kind == "hmm" and (label_ids < 0).any() else 0):
+        steps = 1 if max_steps is None else max_steps
+        for _ in range(steps if kind == "hmm" and (label_ids < 0).any() else 0):
             total, counts = _expected(params, encoded, label_ids, weights)
             if abs(total - previous) <= TOLERANCE * abs(total):
                 break

@@ -70,10 +70,11 @@ def test_hmm_has_the_joint_probabilities_of_the_pure_one_on_unseen_symbols(min_c
     np.testing.assert_allclose(chain.score(paths(*model, symbolic(NEW_SYMBOLS)), padded(LABELS)), expected)
 
 
-def test_hmm_runs_baum_welch_on_unknown_labels(monkeypatch):
-    monkeypatch.setattr("jcrf.tagger._generative.MAX_STEPS", 3)
+def test_hmm_runs_baum_welch_on_unknown_labels():
     labels = np.where(np.arange(len(LABELS)) % 3 == 1, -1, LABELS)
-    model = estimated("hmm", symbolic(SYMBOLS), ["word[0]", "pos[0]"], labels, smoothing=0.3, weights=WEIGHTS)
+    model = estimated(
+        "hmm", symbolic(SYMBOLS), ["word[0]", "pos[0]"], labels, smoothing=0.3, weights=WEIGHTS, max_steps=3
+    )
     inputs, sizes = numbered(SYMBOLS)
     data, options = (padded(inputs), padded(labels)), {"mask": MASK, "weights": WEIGHTS, "smoothing": 0.3}
     pure, _ = hmm.baum_welch(hmm.fit(hmm.init(sizes, K, unseen=True), *data, **options), *data, num_steps=3, **options)
