@@ -10,6 +10,7 @@ from jcrf import InputError
 from jcrf.features import Attributes
 from jcrf.features._encode import pad
 from jcrf.models import maxent, naive_bayes
+from tests.graph.conftest import quick_compilation  # noqa: F401
 
 N, D, K = 60, 4, 3
 RNG = np.random.default_rng(0)
