@@ -18,6 +18,9 @@ from jcrf.features._symbols import GIVEN, Numbering, Values, bags, term_rows
 from jcrf.features._table import Table
 from jcrf.features._templates import Template, Term
 
+MAX_WEIGHTS = 500_000_000
+"""The most attributes x labels in a model: 2 GB as float32."""
+
 
 @dataclass(frozen=True, eq=False)
 class Vocabulary:

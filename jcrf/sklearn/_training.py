@@ -123,7 +123,7 @@ class _Optimiser(LBFGS):
 
     def __init__(self, problem: Problem, options: Options, on_iteration: Callable[[dict, np.ndarray], None]) -> None:
         packer, settings = problem.packer, options.settings
-        start, scale = np.zeros(len(packer.support), packer.dtype), _scale(packer.support.mass(), settings)
+        start, scale = np.zeros(len(packer.support), packer.dtype), _scale(packer.support.mass())
         until_stuck = replace(settings, tolerance=np.finfo(float).tiny)
         super().__init__(
             flat_loss, problem.packed, start, until_stuck, packer.replicate, packer.support.penalised(), scale

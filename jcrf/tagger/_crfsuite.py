@@ -14,11 +14,9 @@ from jcrf._errors import InputError
 from jcrf.data._layout import Layout
 from jcrf.features import Vocabulary
 from jcrf.features._symbols import GIVEN
+from jcrf.features._vocabulary import MAX_WEIGHTS
 from jcrf.tagger._labels import MAX_LABELS
 from jcrf.tagger._model import Arrays, Model
-
-MAX_WEIGHTS = 500_000_000
-"""The most attributes x labels."""
 
 _MAGIC = b"lCRF"
 _HEADER = struct.Struct("<4sI4s9I")

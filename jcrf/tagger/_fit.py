@@ -201,6 +201,7 @@ def _count(config: Config, sets: Sets, prepared: Prepared) -> tuple[Vocabulary, 
         "smoothing": model.smoothing,
         "distribution": model.distribution,
         "weights": examples.weights,
+        "max_steps": config.train.max_steps,
     }
     vocabulary, params = estimate(
         model.kind, prepared.vocabulary, examples.inputs, label_ids, examples.num_labels, **options

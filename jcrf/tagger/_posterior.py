@@ -9,6 +9,7 @@ import numpy as np
 from jcrf import chain, schemes
 from jcrf.data._corpus import Corpus
 from jcrf.features._encode import Encoded
+from jcrf.tagger._forward_backward import as_iob1
 from jcrf.tagger._model import Model
 
 _SCORES_AT_ONCE = 1 << 21
@@ -71,9 +72,7 @@ def marginals(model: Model, encoded: Encoded, corpus: Corpus) -> np.ndarray:
         if not single[0].any():
             raise model.no_path(corpus, corpus.starts[i])
         if iob1:
-            inside, same_type = model.iob1
-            unchanged = np.pad((parts[1] * same_type).sum(1), ((1, 0), (0, 0)))
-            single = unchanged + np.maximum(single - unchanged, 0) @ np.eye(len(inside))[inside]
+            single = as_iob1(model, single, np.pad((parts[1] * model.iob1[1]).sum(1), ((1, 0), (0, 0))))
         table[corpus.starts[i] :][: corpus.lengths[i]] = single[: corpus.lengths[i]]
     return table
 

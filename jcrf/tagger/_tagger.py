@@ -15,7 +15,7 @@ from jcrf.data._raw import from_lines
 from jcrf.data._sentences import Sentences, from_sentences
 from jcrf.features import Vocabulary
 from jcrf.features._encode import Encoded, encode_flat
-from jcrf.tagger import _crfsuite, _model, _viterbi
+from jcrf.tagger import _crfsuite, _forward_backward, _model, _viterbi
 from jcrf.tagger._results import Candidate, Entity, Explanation, texts_and_offsets
 
 if TYPE_CHECKING:
@@ -205,6 +205,10 @@ class Tagger:
         return corpus.split([dict(zip(self.labels, row, strict=True)) for row in rows])
 
     def _marginals(self, corpus: Corpus, encoded: Encoded) -> np.ndarray:
+        if encoded.steps is None:
+            table = _forward_backward.marginals(self._model, self._model.emissions(encoded, corpus), corpus.lengths)
+            if table is not None:
+                return table
         from jcrf.tagger import _posterior
 
         return _posterior.marginals(self._model, encoded, corpus)

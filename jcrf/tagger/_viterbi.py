@@ -23,10 +23,15 @@ def best_labels(
     size = max(_SCORES_AT_ONCE // transitions.size, 1)
     for begin in range(0, len(longest_first), size):
         chosen = longest_first[begin : begin + size]
-        alive = np.bincount(lengths[chosen])[::-1].cumsum()[::-1][1:]  # how many sequences reach each position
-        tokens = firsts[chosen][positions(alive)] + np.repeat(np.arange(len(alive)), alive)
+        tokens, alive = by_position(firsts[chosen], lengths[chosen])
         labels[tokens] = _together(emissions[tokens].T.copy(), alive, transitions, start, end)
     return labels
+
+
+def by_position(firsts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For sequences sorted longest first: their tokens, position by position, and how many reach each position."""
+    alive = np.bincount(lengths)[::-1].cumsum()[::-1][1:]
+    return firsts[positions(alive)] + np.repeat(np.arange(len(alive)), alive), alive
 
 
 def _together(

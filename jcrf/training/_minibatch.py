@@ -18,13 +18,7 @@ _HEADROOM = 1.25
 
 def _transformation(optimizer: Any, clip_norm: float | None, rate: Any) -> optax.GradientTransformation:
     if isinstance(optimizer, str):
-        # Optax starts Adagrad's sums at 0.1, which would all but freeze the weights of rare attributes.
-        named = {
-            "adagrad": partial(optax.adagrad, initial_accumulator_value=1e-6),
-            "adam": optax.adam,
-            "sgd": optax.sgd,
-        }
-        optimizer = named[optimizer](rate)
+        optimizer = getattr(optax, optimizer)(rate)
     return optimizer if clip_norm is None else optax.chain(optax.clip_by_global_norm(clip_norm), optimizer)
 
 

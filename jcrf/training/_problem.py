@@ -62,7 +62,7 @@ class Problem:
         support = self.packer.support
         optimiser: Optimiser
         if settings.full_batch:
-            scale = _scale(support.mass(), settings)
+            scale = _scale(support.mass())
             optimiser = LBFGS(
                 flat_loss, self.packed, self._start, settings, self.packer.replicate, support.penalised(), scale
             )
@@ -71,6 +71,6 @@ class Problem:
         return minimise(optimiser, support.unflatten, settings.patience, watchers)
 
 
-def _scale(mass: np.ndarray, settings: Settings) -> np.ndarray:
-    """Halfway, on a log scale, to whitening by the Hessian's diagonal; all the way is worse, as attributes overlap."""
-    return (2 * settings.l2 + settings.l1 + 1e-3 + 0.1 * mass[0]) ** -0.25
+def _scale(mass: np.ndarray) -> np.ndarray:
+    """About halfway, on a log scale, to whitening by the Hessian's diagonal. All the way is worse."""
+    return (1 + 0.1 * np.sqrt(mass)) ** -0.5

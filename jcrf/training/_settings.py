@@ -6,7 +6,7 @@ from typing import Any
 
 from jcrf._errors import InputError, suggestion
 
-LEARNING_RATES = {"adagrad": 0.1, "adam": 0.01, "sgd": 1.0}
+LEARNING_RATES = {"adagrad": 1.5, "adam": 0.05, "sgd": 1.0}
 SCHEDULES = ("constant", "linear", "cosine")
 
 

@@ -1,5 +1,4 @@
 import re
-from dataclasses import replace
 from html.parser import HTMLParser
 
 import numpy as np
@@ -9,9 +8,8 @@ import jcrf
 from jcrf import metrics
 from jcrf.data._sentences import from_sentences
 from jcrf.experiment import _report, _report_charts
-from jcrf.experiment._report_marginals import marginals
 from jcrf.experiment._run import summarise
-from tests.tagger.test_explain import LABELS, WORDS, every_score, random_tagger
+from tests.tagger.test_explain import WORDS, random_tagger
 
 METRICS = {
     **{"objective": 1.5, "weights": 9, "active_weights": 8, "steps": 2, "stop_reason": "converged", "seconds": 0.1},
@@ -42,23 +40,6 @@ def page_of(tagger, sentences, gold, source="train.txt"):
     return _report.render(source, METRICS | scores, HISTORY, tagger, (corpus, predicted))
 
 
-@pytest.mark.parametrize("scheme", [None, "bio", "iob1"])
-def test_marginals_equal_enumeration(scheme):
-    sentences = [WORDS[:2], WORDS, WORDS[3:], WORDS[:0:-1]]
-    tagger, expected = random_tagger(sentences, scheme), []
-    for sentence in sentences:
-        scores = every_score(tagger, sentence)
-        paths, weights = np.array(list(scores)), np.exp(list(scores.values()))
-        expected += list(np.tensordot(weights / weights.sum(), paths[..., None] == np.array(LABELS), 1))
-    assert marginals(tagger, from_sentences(sentences)) == pytest.approx(np.array(expected), abs=1e-12)
-
-
-def test_marginals_stay_exact_where_scores_lie_far_apart():
-    model = random_tagger([WORDS])._model
-    tagger = jcrf.Tagger(replace(model, arrays=model.arrays._replace(weights=model.arrays.weights * 1e4)))
-    assert [LABELS[i] for i in marginals(tagger, from_sentences([WORDS])).argmax(1)] == tagger.tag([WORDS])[0]
-
-
 def test_users_text_stays_text_and_nothing_is_fetched():
     tokens = ["<script>alert(1)</script>", '"><img src=x onerror=f()>', "北京", "{{ 7 * 7 }}", "\u202e\ud800"]
     labels = ('" onclick="f()', "<iframe>", "地名")
@@ -77,8 +58,8 @@ def test_mistakes_are_the_most_confident_of_each_sequence_and_skip_partial_label
     tagger = random_tagger(sentences)
     predicted, expected = tagger.tag(sentences), []
     for sentence, labels in zip(sentences[:3], predicted, strict=False):
-        table = marginals(tagger, from_sentences([sentence]))
-        wrong = [(table[t, LABELS.index(label)], label, sentence[t]) for t, label in enumerate(labels) if label != "O"]
+        table = tagger.marginals([sentence])[0]
+        wrong = [(table[t][label], label, sentence[t]) for t, label in enumerate(labels) if label != "O"]
         expected.append(max(wrong))
     found = _report._confidence(tagger, from_sentences(sentences, gold), predicted, True)
     assert found["calibration"].tokens == 11

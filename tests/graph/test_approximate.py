@@ -14,6 +14,8 @@ from tests.graph.enumeration import (
     with_tables,
 )
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+
 pytestmark = pytest.mark.usefixtures("x64")
 
 

@@ -8,7 +8,8 @@ from scipy.special import log_softmax
 
 from jcrf import InputError, chain
 from jcrf.models import feature_crf
-from tests.graph.conftest import quick_compilation  # noqa: F401
+
+pytestmark = pytest.mark.usefixtures("quick_compilation")
 
 pytestmark = pytest.mark.usefixtures("x64")
 

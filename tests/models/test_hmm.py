@@ -8,7 +8,8 @@ from hmmlearn.hmm import CategoricalHMM, GaussianHMM
 
 from jcrf import chain
 from jcrf.models import chain_crf, hmm
-from tests.graph.conftest import quick_compilation  # noqa: F401
+
+pytestmark = pytest.mark.usefixtures("quick_compilation")
 
 pytestmark = pytest.mark.usefixtures("x64")
 

@@ -8,7 +8,8 @@ from sklearn.linear_model import LogisticRegression
 from jcrf import InputError
 from jcrf.features._encode import pad
 from jcrf.models import chain_crf, maxent
-from tests.graph.conftest import quick_compilation  # noqa: F401
+
+pytestmark = pytest.mark.usefixtures("quick_compilation")
 
 pytestmark = pytest.mark.usefixtures("x64")
 

@@ -10,7 +10,8 @@ from jcrf import InputError
 from jcrf.features import Attributes
 from jcrf.features._encode import pad
 from jcrf.models import maxent, naive_bayes
-from tests.graph.conftest import quick_compilation  # noqa: F401
+
+pytestmark = pytest.mark.usefixtures("quick_compilation")
 
 N, D, K = 60, 4, 3
 RNG = np.random.default_rng(0)

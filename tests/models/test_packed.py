@@ -10,6 +10,8 @@ from jcrf.models import chain_crf
 from jcrf.models._packed import Packer, Structure, _packer, value_and_grad
 from jcrf.training._arrays import _examples
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+
 NAMES = ["O", "B-X", "I-X"]
 BIO = schemes.allowed(NAMES, "bio")
 

@@ -8,6 +8,8 @@ from jcrf.models import chain_crf
 from jcrf.tagger._labels import read_labels
 from tests.paths import TRAIN
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+
 CORPUS = data.read(TRAIN)
 WORDS = {"templates": ["word[0]", "word[-1]"]}
 

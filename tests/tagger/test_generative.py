@@ -13,7 +13,8 @@ from jcrf.features._templates import parse
 from jcrf.features._vocabulary import build
 from jcrf.models import chain_crf, hmm, naive_bayes
 from jcrf.tagger._generative import estimate
-from tests.graph.conftest import quick_compilation  # noqa: F401
+
+pytestmark = pytest.mark.usefixtures("quick_compilation")
 
 pytestmark = pytest.mark.usefixtures("x64")
 

@@ -10,6 +10,7 @@ import pytest
 
 from jcrf import InputError, Tagger, _files, chain, data, features, schemes
 from jcrf.models import chain_crf
+from jcrf.tagger import _forward_backward, _posterior
 from jcrf.tagger._model import Arrays, Model
 from jcrf.tagger._viterbi import best_labels
 from tests.paths import TEST, TRAIN
@@ -96,6 +97,27 @@ def test_the_numpy_viterbi_equals_the_chain_one():
             )
 
 
+@pytest.mark.parametrize("scheme", [None, "bio", "iob1"])
+@pytest.mark.parametrize("scale", [1, 10, 1e4])
+def test_the_numpy_marginals_equal_the_chain_ones_or_leave_it_to_them(scheme, scale):
+    tagger = random_tagger(["O", "B-X", "I-X", "B-Y", "I-Y"], scheme, scale=scale)
+    corpus, encoded = tagger._encode([list("ab"), [], list("dcbadcba"), list("c"), list("bca")])
+    table = _forward_backward.marginals(tagger._model, tagger._model.emissions(encoded, corpus), corpus.lengths)
+    assert (table is None) == (scale == 1e4)
+    np.testing.assert_allclose(
+        tagger._marginals(corpus, encoded), _posterior.marginals(tagger._model, encoded, corpus), atol=1e-5
+    )
+
+
+def test_a_path_that_is_all_but_lost_and_then_wins_is_found():
+    """Only B-X can open the long run of I-X, which the first half of the sentence is against."""
+    tagger = random_tagger(["O", "I-X", "B-X"], "bio", scale=0)
+    weights = np.array([[70, 0, -70], [-70, 10, -70], [0, 0, 0], [0, 0, 0]], np.float32)
+    model = replace(tagger._model, arrays=tagger._model.arrays._replace(weights=weights))
+    model.allowed.transitions[:, 2] = False
+    assert Tagger(model).marginals([list("c" + "a" * 12 + "b" * 19)])[0][6]["I-X"] == pytest.approx(1)
+
+
 def test_the_chain_is_that_of_the_pure_functions(tagger):
     pure = chain_crf.potentials(tagger.params, features.encode(tagger.vocabulary, SENTENCES))
     pure, own = chain.constrain(pure, *schemes.allowed(tagger.labels, "bio")), tagger.chain(SENTENCES)
@@ -114,10 +136,10 @@ def test_empty_input_and_batch_mates(tagger):
 
 
 def test_new_lengths_do_not_compile_again(tagger, caplog):
-    tagger.marginals([["a", "b"]])
+    tagger.top_k([["a", "b"]])
     with jax.log_compiles():
         for length in range(2, 33):
-            assert len(tagger.marginals([["a"] * length])[0]) == len(tagger.tag([["a"] * length])[0]) == length
+            assert len(tagger.top_k([["a"] * length])[0][0].labels) == len(tagger.tag([["a"] * length])[0]) == length
     assert "Compiling" not in caplog.text
 
 

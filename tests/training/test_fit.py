@@ -19,6 +19,8 @@ from jcrf.training._minibatch import batch_objective
 from jcrf.training._problem import flat_loss
 from jcrf.training._settings import Settings
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(48, 6, 5))
 Y = (X @ RNG.normal(size=(5, 3)) + RNG.normal(size=(48, 6, 3))).argmax(-1)

@@ -8,11 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from jcrf._errors import InputError
+from jcrf.features._vocabulary import MAX_WEIGHTS
 from jcrf.models._packed._examples import Examples
 from jcrf.models.chain_crf import Params
-
-MAX_WEIGHTS = 500_000_000
-"""The most attributes x labels: 2 GB as float32."""
 
 ROW_COST = 32
 """An attribute gets a dense row once its occurrences touch this many weights. The rest are summed one by one."""
@@ -35,7 +33,7 @@ class Pairs(NamedTuple):
     attribute: np.ndarray
     outcome: np.ndarray
     mass: np.ndarray
-    """The sum of the attribute's squared values where it occurs with the outcome, and where it occurs at all."""
+    """The sum of the attribute's squared values where it occurs with the outcome."""
     frequent: np.ndarray
     """The attributes with a row in the dense table, in its order."""
     num_frequent_pairs: int
@@ -69,9 +67,9 @@ class Support:
         return ~np.pad(is_bias, (0, len(self) - len(is_bias)))
 
     def mass(self) -> np.ndarray:
-        """For each weight, how much of the data it touches: [2, weights], as in `Pairs.mass`."""
+        """For each weight, how much of the data it touches, as in `Pairs.mass`."""
         of_steps = [] if self.steps is None else [self.steps.mass]
-        return np.hstack([self.labels.mass, *of_steps, np.tile(self.transition_counts, (2, 1))])
+        return np.hstack([self.labels.mass, *of_steps, self.transition_counts])
 
     def flatten(self, params: Params) -> np.ndarray:
         table, steps, transitions = _tables(params)
@@ -180,6 +178,5 @@ def _pairs(
     free = free[order]
     free.sort_indices()
     attribute, outcome = np.repeat(order, sizes[order]), free.indices.astype(np.int32)
-    together = squares[attribute, outcome] if len(attribute) else np.zeros(0)
-    mass = np.array([together, squares.sum(1)[attribute]], np.float32)
+    mass = squares[attribute, outcome] if len(attribute) else np.zeros(0)
     return Pairs(attribute, outcome, mass, frequent, int(sizes[frequent].sum()), shape)
