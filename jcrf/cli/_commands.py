@@ -87,9 +87,16 @@ def tag(
 ) -> None:
     """Label a file that has the training columns, and print it with the prediction last."""
     from jcrf.cli import _tag
+    from jcrf.tagger._model import GraphModelError
 
     options = _tag.Options(marginals, top_k, text, jsonl, encoding, format, explain or rival is not None, rival)
-    _tag.tag(model, None if str(file) == "-" else file, options)
+    file = None if str(file) == "-" else file
+    try:
+        _tag.tag(model, file, options)
+    except GraphModelError:
+        from jcrf.cli import _graphs
+
+        _graphs.tag(model, file, options)
 
 
 @app.command()
@@ -100,8 +107,14 @@ def inspect(
 ) -> None:
     """Show a model's labels, transitions and strongest features."""
     from jcrf.cli import _inspect
+    from jcrf.tagger._model import GraphModelError
 
-    show(_inspect.inspect(model, top, label or []))
+    try:
+        show(_inspect.inspect(model, top, label or []))
+    except GraphModelError:
+        from jcrf.cli import _graphs
+
+        show(_graphs.inspect(model, top, label or []))
 
 
 @app.command()
@@ -129,11 +142,15 @@ def infer(
     iterations: Annotated[int, Option(min=1, help="For the approximate methods.")] = 1000,
     damping: Annotated[float, Option(min=0, max=0.999, help="For message passing.")] = 0.5,
     seed: Annotated[int, Option(min=0, help="For Gibbs sampling.")] = 0,
+    max_entries: Annotated[int, Option(min=1, metavar="N", help="The most table entries for exact inference.")] = 2**27,
 ) -> None:
     """Run inference on a factor graph, and print the UAI result format."""
     from jcrf.cli import _infer
 
-    show(_infer.infer(file, evidence, task, method, iterations=iterations, damping=damping, seed=seed))
+    answer = _infer.infer(
+        file, evidence, task, method, iterations=iterations, damping=damping, seed=seed, max_entries=max_entries
+    )
+    show(answer)
 
 
 def main() -> None:

@@ -15,7 +15,10 @@ _CONTRIBUTIONS = 5
 
 
 def inspect(path: Path, count: int, chosen: Sequence[str]) -> str:
-    model = Tagger.load(path)._model
+    return describe(Tagger.load(path)._model, count, chosen)
+
+
+def describe(model: Model, count: int, chosen: Sequence[str]) -> str:
     for label in chosen:
         check_label(model, label)
     labels = list(dict.fromkeys(chosen or model.labels))

@@ -1,9 +1,9 @@
 """The grid CRF: a label for each cell, with templates for a cell and for its edges to the right and below."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
-import jax
 import numpy as np
 
 from jcrf import _files, graph
@@ -22,9 +22,14 @@ from jcrf.training._loop import Watchers
 
 FEW_COLOURS, MAX_COLOURS = 16, 64
 """Up to which `palette` is the default, and up to which it is allowed."""
+ITERATIONS = 10
+"""Of belief propagation, under the marginal loss."""
 
 _EDGES = ("horizontal", "vertical")
-_LOSSES = {"marginal": _structure.marginal_loss, "pseudolikelihood": _structure.pseudolikelihood_loss}
+_LOSSES: dict[str, Any] = {
+    "marginal": partial(_structure.marginal_loss, iterations=ITERATIONS),
+    "pseudolikelihood": _structure.pseudolikelihood_loss,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +50,11 @@ class Grid:
         images, parts = self.images(corpus), [np.zeros((0, len(self.names)), np.float32)]
         for run in _structure.batches(corpus, np.arange(len(corpus))):
             inputs = self.inputs([images[i] for i in run], corpus.source, _EDGES[0] in self.tables)
-            parts.append(_structure.propagate(self.tables, inputs, self.loss == "marginal", corpus.source))
+            parts.append(
+                _structure.propagate(
+                    self.tables, inputs, ITERATIONS if self.loss == "marginal" else None, corpus.source
+                )
+            )
         return _structure.likeliest(self.names, np.concatenate(parts))
 
     def images(self, grids: Grids) -> list[np.ndarray]:
@@ -129,8 +138,8 @@ def prepare(config: Config, sets: Sets) -> Task:
         blank.images(held_out)  # type: ignore[arg-type]  # refuse them before training
 
     def solve(inputs: Inputs, watchers: Watchers) -> Any:
-        free = jax.tree.map(np.ones_like, _structure.zeros(inputs))
-        return _structure.solve(_LOSSES[loss], free, (inputs, label_ids), config.train, watchers, grids.source)
+        data = inputs, label_ids
+        return _structure.solve(_LOSSES[loss], _structure.ones(inputs), data, config.train, watchers, grids.source)
 
     def fit(watchers: Watchers) -> Any:
         alone = _structure.finished(solve(inputs._replace(cliques={"cell": inputs.cliques["cell"]}), Watchers()))

@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import jax
 import numpy as np
 
 from jcrf._config import Config
@@ -15,11 +14,12 @@ from jcrf._errors import InputError, notices
 from jcrf.data._layout import Layout
 from jcrf.data._nodes import Nodes
 from jcrf.features import Attributes, Vocabulary, _storage
-from jcrf.features._encode import Encoded, encode_flat
+from jcrf.features._encode import encode_flat
 from jcrf.models.graph_crf import Cliques, Inputs, Linear
 from jcrf.structures import _structure
 from jcrf.structures._structure import Answer, Task, Weights
 from jcrf.tagger import _fit
+from jcrf.tagger._model import Arrays, Model
 from jcrf.tagger._sets import Sets
 from jcrf.training._loop import Watchers
 
@@ -40,9 +40,11 @@ class Relational:
     def labels(self) -> tuple[tuple[str, ...], ...]:
         return (self.names,)
 
-    def emissions(self, encoded: Encoded) -> np.ndarray:
-        with np.errstate(over="ignore", invalid="ignore"):
-            return encoded.times(self.tables["attributes"]) + self.tables["bias"]
+    def without_links(self) -> Model:
+        """The classifier that gives each node its own scores."""
+        blank = Arrays(*(np.zeros(shape, np.float32) for shape in Arrays.shapes(self.vocabulary, len(self.names))))
+        arrays = blank._replace(weights=self.tables["attributes"], bias=self.tables["bias"])
+        return Model(self.vocabulary, self.names, arrays, "maxent", layout=self.layout)
 
     def predict(self, corpus: Nodes) -> list[Answer]:
         k = len(self.names)
@@ -53,7 +55,7 @@ class Relational:
         places = np.array([index[name] for name in corpus.ids])
         scores = np.pad(self.scores, ((0, len(network) - len(self.scores)), (0, 0)))
         known = np.isneginf(scores[places]).any(1)
-        scores[places[~known]] = self.emissions(encode_flat(self.vocabulary, corpus))[~known]
+        scores[places[~known]] = self.without_links().emissions(encode_flat(self.vocabulary, corpus), corpus)[~known]
         if known.any():
             notices.warning(
                 "%s: %d nodes have the id of a training node, and keep its label", corpus.source, known.sum()
@@ -66,7 +68,7 @@ class Relational:
             "link": _links(network, k, corpus.source),
         }
         weights, inputs = {"node": np.float32(1), "link": self.tables["link"]}, Inputs(np.full(len(scores), k), cliques)
-        return _structure.likeliest(self.names, _structure.propagate(weights, inputs, False, corpus.source)[places])
+        return _structure.likeliest(self.names, _structure.propagate(weights, inputs, None, corpus.source)[places])
 
     def describe(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         vocabulary, arrays = _storage.describe(self.vocabulary)
@@ -126,12 +128,12 @@ def prepare(config: Config, sets: Sets) -> Task:
 
     def solve(cliques: dict[str, Cliques], watchers: Watchers) -> Any:
         inputs = Inputs(np.full(len(nodes), k), cliques)
-        free = jax.tree.map(np.ones_like, _structure.zeros(inputs))
+        strides = _structure.ones(inputs)
         if config.features.pairs == "seen":
-            free["attributes"] = abs(encoded.matrix).T @ (labels[:, None] == np.arange(k)) > 0
-        free["attributes"][:dense] = 0
+            strides["attributes"] = abs(encoded.matrix).T @ (labels[:, None] == np.arange(k)) > 0
+        strides["attributes"][:dense] = 0
         loss = _structure.pseudolikelihood_loss
-        return _structure.solve(loss, free, (inputs, labels), config.train, watchers, nodes.source)
+        return _structure.solve(loss, strides, (inputs, labels), config.train, watchers, nodes.source)
 
     def model_of(weights: Weights) -> Relational:
         attributes = np.concatenate(
@@ -144,7 +146,9 @@ def prepare(config: Config, sets: Sets) -> Task:
         }
         model = Relational(prepared.labels.names, prepared.vocabulary, sets.layout, tables, network, np.zeros(0))
         evidence = np.where(labels[:, None] == np.arange(k), np.float32(0), np.float32(-np.inf))
-        return replace(model, scores=np.where(labels[:, None] < 0, model.emissions(encoded), evidence))
+        return replace(
+            model, scores=np.where(labels[:, None] < 0, model.without_links().emissions(encoded, nodes), evidence)
+        )
 
     def fit(watchers: Watchers) -> Any:
         alone = _structure.finished(solve(cliques, Watchers()))

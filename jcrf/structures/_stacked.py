@@ -30,6 +30,8 @@ from jcrf.training._loop import Watchers
 
 FOLDS, HELD_OUT_TOKENS = 5, 25_000
 """Folds are held out in turn until they hold this many tokens. None holds many more."""
+ITERATIONS = 5
+"""Of belief propagation. They only find the pairs' messages, as the chains are then solved exactly."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +85,7 @@ class Stacked:
         scores = [_scores(chain, corpus) for chain in self.chains]
         inputs = _inputs(scores, corpus)
         weights = _weights([chain.arrays.transitions for chain in self.chains], np.ones(2, np.float32), self.table)
-        beliefs = _structure.propagate(weights, inputs, True, corpus.source, "pair")
+        beliefs = _structure.propagate(weights, inputs, ITERATIONS, corpus.source, "pair")
         # A pair's belief is its potential times the product of what its two variables tell it.
         potential = np.exp(self.table.astype(float))
         told = beliefs / potential
@@ -199,17 +201,17 @@ def _stack(config: Config, chains: list[Any], labels: list[np.ndarray], watchers
         models.append(_train(*chain, everything))
 
     def loss(weights: Weights, transitions: Any, inputs: Inputs, labels: Any) -> Any:
-        return _structure.marginal_loss(_weights(transitions, *unpacked(weights)), inputs, labels)
+        return _structure.marginal_loss(_weights(transitions, *unpacked(weights)), inputs, labels, ITERATIONS)
 
     def unpacked(weights: Weights) -> tuple[Any, Any]:
         table = weights["pair"]
         return jnp.exp(weights["log_scales"]), (table + table.T) / 2 if len(chains) == 1 else table
 
     inputs, tokens = _inputs(scores, held_out), chains[0][2].examples.inputs.tokens_of(np.concatenate(folds))
-    free = {"log_scales": np.ones(len(chains)), "pair": np.ones(inputs.cliques["pair"].template.states)}
-    data = [model.arrays.transitions for model in models], inputs, np.concatenate([each[tokens] for each in labels])
+    label_ids = np.concatenate([each[tokens] for each in labels])
+    data = [model.arrays.transitions for model in models], inputs, label_ids
     train = config.train.model_copy(update={"l1": 0, "l2": 1})
-    result = _structure.solve(loss, free, data, train, watchers, corpus.source)
+    result = _structure.solve(loss, _strides(inputs, label_ids, len(chains)), data, train, watchers, corpus.source)
     scales, table = map(np.asarray, unpacked(result.params))
     scaled = [
         replace(model, arrays=Arrays(*(scale * array for array in model.arrays)))
@@ -217,6 +219,14 @@ def _stack(config: Config, chains: list[Any], labels: list[np.ndarray], watchers
     ]
     size = table.size + sum(int(np.count_nonzero(array)) for model in models for array in model.arrays)
     return Stacked(tuple(scaled), table), Stacked(tuple(models), 0 * table), result._replace(num_weights=size)
+
+
+def _strides(inputs: Inputs, labels: np.ndarray, num_chains: int) -> Weights:
+    """About 1 / sqrt(curvature), which grows with the number of cliques that a weight serves."""
+    pairs = inputs.cliques["pair"]
+    counts, ends = np.zeros(pairs.template.states), labels[pairs.variables]
+    np.add.at(counts, tuple(ends[(ends >= 0).all(1)].T), 1)
+    return {"log_scales": np.full(num_chains, (2 + 0.2 * len(labels)) ** -0.5), "pair": (2 + 0.1 * counts) ** -0.5}
 
 
 def _folds(corpus: Corpus) -> list[np.ndarray]:

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Protocol
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.flatten_util import ravel_pytree
 
 from jcrf import graph
 from jcrf._config import Train
@@ -22,8 +21,6 @@ from jcrf.training._lbfgs import LBFGS
 from jcrf.training._loop import Result, Watchers, minimise
 from jcrf.training._settings import Settings
 
-ITERATIONS = 10
-"""Of belief propagation, undamped, where the loss is differentiated through it; and so in prediction too."""
 MAX_ENTRIES = 2**29
 """In the tables of all the cliques of one graph."""
 VARIABLES_AT_ONCE = 2**14
@@ -74,8 +71,8 @@ def _one(key: jax.Array) -> jax.Array:
     return jnp.ones(())
 
 
-def marginal_loss(weights: Weights, inputs: graph_crf.Inputs, labels: Any) -> jax.Array:
-    return graph_crf.marginal_loss(graph_crf.Params(weights), inputs, labels, iterations=ITERATIONS, damping=0)
+def marginal_loss(weights: Weights, inputs: graph_crf.Inputs, labels: Any, iterations: int) -> jax.Array:
+    return graph_crf.marginal_loss(graph_crf.Params(weights), inputs, labels, iterations=iterations, damping=0)
 
 
 def pseudolikelihood_loss(weights: Weights, inputs: graph_crf.Inputs, labels: Any) -> jax.Array:
@@ -90,27 +87,36 @@ def known_labels(labels: Labels, corpus: Corpus) -> np.ndarray:
     return np.where(partial, -1, labels.ids).astype(np.int32)
 
 
-def zeros(inputs: graph_crf.Inputs) -> Weights:
-    return jax.device_get(graph_crf.init(inputs).weights)
+def ones(inputs: graph_crf.Inputs) -> Weights:
+    return {name: np.ones(each.shape) for name, each in jax.eval_shape(graph_crf.init, inputs).weights.items()}
 
 
 def solve(
-    loss: Callable[..., jax.Array], free: Weights, data: Any, train: Train, watchers: Watchers, source: str
+    loss: Callable[..., jax.Array], strides: Weights, data: Any, train: Train, watchers: Watchers, source: str
 ) -> Result:
-    """Minimise `loss(weights, *data)` and the penalties, from 0. `free` is true at the weights that may move."""
-    flags, unravel = ravel_pytree(jax.tree.map(np.float32, free))
-    places, size = np.flatnonzero(flags), len(flags)
+    """Minimise `loss(weights, *data)` and the penalties, from 0.
 
-    def spread(flat: Any, places: Any) -> Weights:
-        return unravel(jnp.zeros(size, jnp.float32).at[places].set(flat, unique_indices=True, indices_are_sorted=True))
+    `strides` has the weights' shapes. Each says how boldly the optimiser moves its weight; with 0 that stays 0.
+    """
+    flat_strides = np.concatenate([each.ravel() for each in strides.values()], dtype=np.float32)
+    places, cuts = np.flatnonzero(flat_strides), np.cumsum([each.size for each in strides.values()])[:-1].tolist()
+
+    def named(full: Any) -> Weights:
+        parts = zip(strides.items(), [0, *cuts], strict=True)
+        return {name: full[at : at + each.size].reshape(each.shape) for (name, each), at in parts}
 
     def flat_loss(flat: Any, data: Any, guarded: bool) -> jax.Array:
-        return loss(spread(flat, data[0]), *data[1:])
+        return loss(
+            named(jnp.zeros(len(flat_strides), flat.dtype).at[data[0]].set(flat, unique_indices=True)), *data[1:]
+        )
+
+    def to_weights(flat: np.ndarray) -> Weights:
+        return named(np.bincount(places, flat, len(flat_strides)).astype(np.float32))
 
     settings = Settings(**train.model_dump(include={"l1", "l2", "max_steps", "tolerance", "memory"}))
-    ones, placed = np.ones(len(places), np.float32), jax.device_put((places, *data))
-    optimiser = LBFGS(flat_loss, placed, 0 * ones, settings, jax.device_put, ones, ones)
-    result = minimise(optimiser, lambda flat: jax.device_get(spread(flat, places)), None, watchers)
+    start, placed = np.zeros(len(places), np.float32), jax.device_put((places, *data))
+    optimiser = LBFGS(flat_loss, placed, start, settings, jax.device_put, np.ones_like(start), flat_strides[places])
+    result = minimise(optimiser, to_weights, None, watchers)
     if not np.isfinite(result.objective):
         raise InputError(f"{source}: the objective is not finite even at the start; scale the values down")
     if result.stop_reason in FAILURES:
@@ -144,25 +150,25 @@ def batches(corpus: Corpus, parts: np.ndarray) -> list[np.ndarray]:
 
 
 def propagate(
-    weights: Weights, inputs: graph_crf.Inputs, unrolled: bool, source: str, template: str | None = None
+    weights: Weights, inputs: graph_crf.Inputs, iterations: int | None, source: str, template: str | None = None
 ) -> np.ndarray:
     """The marginals of the variables, or else of one template's cliques.
 
-    `unrolled` repeats what `marginal_loss` does; otherwise it runs until it converges.
+    With `iterations` it repeats what `marginal_loss` does; otherwise it runs until it converges.
     """
-    marginals, converged = jax.device_get(_propagate(weights, _padded(inputs), unrolled, template))
+    marginals, converged = jax.device_get(_propagate(weights, _padded(inputs), iterations, template))
     marginals = marginals[: len(inputs.num_states if template is None else inputs.cliques[template].variables)]
     if not np.isfinite(marginals).all():
         raise InputError(f"{source}: its values are so large that the scores overflow")
-    if not unrolled and not converged:
+    if not iterations and not converged:
         notices.warning("%s: belief propagation did not converge everywhere, so some labels may be poor", source)
     return marginals
 
 
-@partial(jax.jit, static_argnames=("unrolled", "template"))
-def _propagate(weights: Weights, inputs: graph_crf.Inputs, unrolled: bool, template: str | None) -> Any:
+@partial(jax.jit, static_argnames=("iterations", "template"))
+def _propagate(weights: Weights, inputs: graph_crf.Inputs, iterations: int | None, template: str | None) -> Any:
     settings: Any = (
-        {"max_iterations": ITERATIONS, "damping": 0.0, "tolerance": 0.0} if unrolled else {"tolerance": 1e-4}
+        {"max_iterations": iterations, "damping": 0.0, "tolerance": 0.0} if iterations else {"tolerance": 1e-4}
     )
     result = graph.belief_propagation(graph_crf.potentials(graph_crf.Params(weights), inputs), **settings)
     if template is None:

@@ -88,3 +88,8 @@ def test_mean_field_finds_a_bound_among_deterministic_factors(files):
     chain = "MARKOV 3 2 2 2 4 1 0 1 2 2 0 1 2 1 2  2 1 3  2 2 1  4 1 0 0 1  4 1 0 0 1"
     [bound] = numbers(infer(*files(chain, "0"), "PR", "mean_field"))
     assert math.log10(2) - 1e-6 <= bound <= math.log10(3) + 1e-6
+
+
+def test_the_command_takes_a_limit_for_exact_inference(files, cli):
+    status, _, error = cli("infer", files()[0], "--max-entries", 2)
+    assert status == 2 and "too wide" in error
