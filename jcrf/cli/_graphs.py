@@ -25,7 +25,7 @@ from jcrf.tagger import Tagger
 def tag(path: Path, file: Path | None, options: Options) -> None:
     tagger = GraphTagger.load(path)
     model, file = tagger._model, file and _datasets.locate(file)
-    refused = {"--top-k": options.top_k, "--explain": options.explain}
+    refused: dict[str, Any] = {"--top-k": options.top_k, "--explain": options.explain}
     if not isinstance(model, Stacked):
         refused["--text"] = options.text
     if tagger.structure == "grid":

@@ -66,8 +66,8 @@ def from_mappings(nodes: Iterable[Mapping[str, Any]], columns: Sequence[str]) ->
         raise InputError("the nodes must be a list of mappings, such as [{'id': 'a', 'links': ['b'], 'text': '...'}]")
     given = list(nodes)
     for i, node in enumerate(given):
-        if not isinstance(node, Mapping) or "id" not in node:
-            raise InputError(f"nodes[{i}] must be a mapping with the key 'id', not {excerpt(node)}")
+        if not isinstance(node, Mapping) or not {"id", *columns} <= set(node):
+            raise InputError(f"nodes[{i}] must be a mapping with {' and '.join(['id', *columns])}, not {excerpt(node)}")
         if not isinstance(node.get("links", ()), list | tuple | set | np.ndarray):
             raise InputError(f"nodes[{i}]: 'links' must be a list of ids, not {excerpt(node['links'])}")
     corpus = replace(from_sentences([[node] for node in given], columns=columns), source="the nodes")

@@ -75,7 +75,7 @@ class FeatureFunction(_Template):
     def log_potentials(self, weights: Array, features: Any) -> Array:
         labellings = np.indices(self.states, np.int32).reshape(-1, math.prod(self.states)).T
 
-        def entry(clique: Any, labels: Array) -> Array:
+        def entry(clique: Any, labels: Any) -> Array:
             values = jnp.asarray(self.function(clique, labels))
             if values.shape != (self.num_features,):
                 raise InputError(f"the feature function must return [{self.num_features}], not {list(values.shape)}")

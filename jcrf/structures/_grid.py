@@ -102,7 +102,7 @@ class Grid:
 
 def _palette(cells: Any, most: int) -> np.ndarray | None:
     """The distinct colours, if there are so few."""
-    found = []
+    found: list[np.ndarray] = []
     while len(cells) and len(found) < most:
         found.append(cells[0])
         cells = cells[(cells != cells[0]).any(1)]

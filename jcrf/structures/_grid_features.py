@@ -35,6 +35,6 @@ def photo(image: np.ndarray) -> Features:
 
     def edges(pairs: np.ndarray) -> np.ndarray:
         contrast = np.linalg.norm(colour[pairs[:, 0]] - colour[pairs[:, 1]], axis=1, keepdims=True)
-        return np.exp(-contrast * np.float32([0, 3, 10, 30]))
+        return np.exp(-contrast * np.array([0, 3, 10, 30], np.float32))
 
     return np.column_stack(cells).astype(np.float32), edges

@@ -8,7 +8,7 @@ would have nothing to mend. So the table and scales are trained on the scores of
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -32,6 +32,12 @@ FOLDS, HELD_OUT_TOKENS = 5, 25_000
 """Folds are held out in turn until they hold this many tokens. None holds many more."""
 ITERATIONS = 5
 """Of belief propagation. They only find the pairs' messages, as the chains are then solved exactly."""
+
+
+class _Chain(NamedTuple):
+    config: Config
+    sets: Sets
+    prepared: _fit.Prepared
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,46 +185,54 @@ def prepare(config: Config, sets: Sets) -> Task:
     chain = updated(config, {"model.kind": "chain_crf", "model.structure": None, "model.second_label": None})
     configs = [chain, chain if chain.model.constraints == "none" else updated(chain, {"model.constraints": "auto"})]
     each_sets = [Sets(corpus, {}, layout) for corpus in layers(sets.train, second)]
-    chains = [(own, data, _fit.prepare(own, data)) for own, data in zip(configs, each_sets, strict=False)]
-    if chains[0][2].vocabulary.transitions is not None:
+    chains = [_Chain(own, data, _fit.prepare(own, data)) for own, data in zip(configs, each_sets, strict=False)]
+    if chains[0].prepared.vocabulary.transitions is not None:
         raise InputError(f"features: {config.model.structure} takes no transition templates")
     labels = [_structure.known_labels(prepared.labels, data.train) for _, data, prepared in chains]
     digest = ascii([*(prepared.digest() for *_, prepared in chains), _documents(sets.train).tolist()])
     return Task(digest, lambda watchers: _stack(config, chains, labels, watchers))
 
 
-def _stack(config: Config, chains: list[Any], labels: list[np.ndarray], watchers: Watchers) -> Any:
-    corpus = chains[0][1].train
+def _stack(config: Config, chains: list[_Chain], labels: list[np.ndarray], watchers: Watchers) -> Any:
+    corpus = chains[0].sets.train
     everything, folds = np.arange(len(corpus)), _folds(corpus)
-    held_out, scores, models = corpus.take(np.concatenate(folds)), [], []
+    held_out, scores, models, size = corpus.take(np.concatenate(folds)), [], [], 0
     for i, chain in enumerate(chains):
         name, parts = "the chain" if i == 0 else f"the chain of {config.model.second_label}", []
         for count, fold in enumerate(folds, 1):
             notices.info("training %s without fold %d of %d", name, count, len(folds))
-            parts.append(_scores(_train(*chain, np.setdiff1d(everything, fold)), corpus.take(fold)))
+            parts.append(_scores(_train(chain, np.setdiff1d(everything, fold))[0], corpus.take(fold)))
         notices.info("training %s on all the data", name)
         scores.append(np.concatenate(parts))
-        models.append(_train(*chain, everything))
+        model, num_weights = _train(chain, everything)
+        models.append(model)
+        size += num_weights
 
-    def loss(weights: Weights, transitions: Any, inputs: Inputs, labels: Any) -> Any:
-        return _structure.marginal_loss(_weights(transitions, *unpacked(weights)), inputs, labels, ITERATIONS)
-
-    def unpacked(weights: Weights) -> tuple[Any, Any]:
-        table = weights["pair"]
-        return jnp.exp(weights["log_scales"]), (table + table.T) / 2 if len(chains) == 1 else table
-
-    inputs, tokens = _inputs(scores, held_out), chains[0][2].examples.inputs.tokens_of(np.concatenate(folds))
+    inputs, tokens = _inputs(scores, held_out), chains[0].prepared.examples.inputs.tokens_of(np.concatenate(folds))
     label_ids = np.concatenate([each[tokens] for each in labels])
     data = [model.arrays.transitions for model in models], inputs, label_ids
     train = config.train.model_copy(update={"l1": 0, "l2": 1})
-    result = _structure.solve(loss, _strides(inputs, label_ids, len(chains)), data, train, watchers, corpus.source)
-    scales, table = map(np.asarray, unpacked(result.params))
+    result = _structure.solve(_loss, _strides(inputs, label_ids, len(chains)), data, train, watchers, corpus.source)
+    scales, table = map(np.asarray, _unpacked(result.params))
     scaled = [
         replace(model, arrays=Arrays(*(scale * array for array in model.arrays)))
         for model, scale in zip(models, scales, strict=True)
     ]
-    size = table.size + sum(int(np.count_nonzero(array)) for model in models for array in model.arrays)
-    return Stacked(tuple(scaled), table), Stacked(tuple(models), 0 * table), result._replace(num_weights=size)
+    return (
+        Stacked(tuple(scaled), table),
+        Stacked(tuple(models), 0 * table),
+        result._replace(num_weights=size + table.size),
+    )
+
+
+def _unpacked(weights: Weights) -> tuple[Any, Any]:
+    """The scales and the table. Within one chain a pair has no direction."""
+    scales, table = jnp.exp(weights["log_scales"]), weights["pair"]
+    return scales, (table + table.T) / 2 if len(scales) == 1 else table
+
+
+def _loss(weights: Weights, transitions: Any, inputs: Inputs, labels: Any) -> Any:
+    return _structure.marginal_loss(_weights(transitions, *_unpacked(weights)), inputs, labels, ITERATIONS)
 
 
 def _strides(inputs: Inputs, labels: np.ndarray, num_chains: int) -> Weights:
@@ -237,9 +251,11 @@ def _folds(corpus: Corpus) -> list[np.ndarray]:
     return folds[: np.count_nonzero(sizes.cumsum() - sizes < 0.9 * HELD_OUT_TOKENS)][::-1]
 
 
-def _train(config: Config, sets: Sets, prepared: _fit.Prepared, sequences: np.ndarray) -> Model:
+def _train(chain: _Chain, sequences: np.ndarray) -> tuple[Model, int]:
+    """A chain on these sequences, and its number of weights."""
+    config, sets, prepared = chain
     inputs, labels, label_sets, weights = prepared.examples
     examples = Examples(inputs.take(sequences), labels[inputs.tokens_of(sequences)], label_sets, weights[sequences])
     model, result = _fit.fit(config, sets, prepared._replace(examples=examples), _fit.Reuse(), Watchers())
     _structure.finished(result)
-    return model
+    return model, result.num_weights

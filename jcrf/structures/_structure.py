@@ -1,8 +1,10 @@
 """What every structure offers, and the training and belief propagation that they share."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import accumulate, pairwise
+from math import prod
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -91,6 +93,22 @@ def ones(inputs: graph_crf.Inputs) -> Weights:
     return {name: np.ones(each.shape) for name, each in jax.eval_shape(graph_crf.init, inputs).weights.items()}
 
 
+@dataclass(frozen=True)
+class _FlatLoss:
+    """A loss as L-BFGS takes it. It compares by value, so the runs of a sweep share a compilation."""
+
+    loss: Callable[..., jax.Array]
+    shapes: tuple[tuple[str, tuple[int, ...]], ...]
+
+    def named(self, full: Any) -> Weights:
+        bounds = pairwise([0, *accumulate(prod(shape) for _, shape in self.shapes)])
+        return {name: full[a:b].reshape(shape) for (name, shape), (a, b) in zip(self.shapes, bounds, strict=True)}
+
+    def __call__(self, flat: Any, data: Any, guarded: bool) -> jax.Array:
+        full = jnp.zeros(sum(prod(shape) for _, shape in self.shapes), flat.dtype)
+        return self.loss(self.named(full.at[data[0]].set(flat, unique_indices=True)), *data[1:])
+
+
 def solve(
     loss: Callable[..., jax.Array], strides: Weights, data: Any, train: Train, watchers: Watchers, source: str
 ) -> Result:
@@ -99,19 +117,11 @@ def solve(
     `strides` has the weights' shapes. Each says how boldly the optimiser moves its weight; with 0 that stays 0.
     """
     flat_strides = np.concatenate([each.ravel() for each in strides.values()], dtype=np.float32)
-    places, cuts = np.flatnonzero(flat_strides), np.cumsum([each.size for each in strides.values()])[:-1].tolist()
-
-    def named(full: Any) -> Weights:
-        parts = zip(strides.items(), [0, *cuts], strict=True)
-        return {name: full[at : at + each.size].reshape(each.shape) for (name, each), at in parts}
-
-    def flat_loss(flat: Any, data: Any, guarded: bool) -> jax.Array:
-        return loss(
-            named(jnp.zeros(len(flat_strides), flat.dtype).at[data[0]].set(flat, unique_indices=True)), *data[1:]
-        )
+    places = np.flatnonzero(flat_strides)
+    flat_loss = _FlatLoss(loss, tuple((name, each.shape) for name, each in strides.items()))
 
     def to_weights(flat: np.ndarray) -> Weights:
-        return named(np.bincount(places, flat, len(flat_strides)).astype(np.float32))
+        return flat_loss.named(np.bincount(places, flat, len(flat_strides)).astype(np.float32))
 
     settings = Settings(**train.model_dump(include={"l1", "l2", "max_steps", "tolerance", "memory"}))
     start, placed = np.zeros(len(places), np.float32), jax.device_put((places, *data))

@@ -2,8 +2,8 @@ import jax
 import pytest
 
 
-@pytest.fixture(scope="module", autouse=True)
-def _compile_quickly():
+@pytest.fixture(scope="module")
+def compile_quickly():
     """`quick_compilation`, for the fixtures too that train a model for a whole module."""
     jax.config.update("jax_disable_most_optimizations", True)
     yield

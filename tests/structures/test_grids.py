@@ -8,6 +8,8 @@ from jcrf.data import _grids
 from jcrf.structures import GraphTagger, _grid_features
 from tests.structures import samples
 
+pytestmark = pytest.mark.usefixtures("compile_quickly")
+
 
 @pytest.fixture(scope="module")
 def stripes(tmp_path_factory):
@@ -55,12 +57,12 @@ def test_an_image_that_the_model_cannot_read_is_refused(stripes, images, message
 
 def test_edges_smooth_noisy_photos_under_the_marginal_loss(tmp_path):
     random = np.random.default_rng(0)
-    labels = np.broadcast_to(random.integers(0, 2, (40, 1, 1)), (40, 4, 4))
+    labels = np.broadcast_to(random.integers(0, 2, (40, 1, 1)), (40, 1, 12))
     np.savez(tmp_path / "train.npz", images=labels + random.normal(0, 1, labels.shape), labels=labels)
     sections = {"data": {"test": None, "split": {"test": 0.4}}, "train": {"max_steps": 20}}
     tagger, metrics = jcrf.run(samples.config("grid", tmp_path, "npz", **sections))
     assert (tagger._model.preset, tagger._model.loss) == ("photo", "marginal")
-    assert metrics["test"]["accuracy"] > max(0.85, metrics["baseline"]["test"]["accuracy"] - 0.02)
+    assert metrics["test"]["accuracy"] > max(0.85, metrics["baseline"]["test"]["accuracy"])
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1), (1, 5, 3), (2, 2, 4)])

@@ -11,6 +11,8 @@ from jcrf.data._sentences import from_sentences
 from jcrf.structures import GraphTagger, _stacked, _structure
 from tests.structures import samples
 
+pytestmark = pytest.mark.usefixtures("compile_quickly")
+
 FEATURES = {"templates": ["word[0]", "word[-1]"]}
 
 
