@@ -16,7 +16,19 @@ __version__ = "0.1.0"
 __all__ = ["InputError", "Run", "Tagger", "run"]
 
 _HOMES = {"Run": "experiment", "run": "experiment", "Tagger": "tagger"}
-_MODULES = ("chain", "data", "features", "graph", "metrics", "models", "optim", "schemes", "training")
+_MODULES = (
+    "chain",
+    "data",
+    "features",
+    "graph",
+    "metrics",
+    "models",
+    "optim",
+    "schemes",
+    "structures",
+    "tagger",
+    "training",
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -1,9 +1,20 @@
+"""The examples in the docs run, and what the docs point to exists."""
+
+import os
 import re
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parent.parent
+from jcrf import _config
+from jcrf._config._load import _keys
+from tests.paths import ROOT, TEST, TRAIN
+
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -11,9 +22,57 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+def pages_with(language):
+    return pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, language)], ids=lambda p: p.name)
+
+
+@pages_with("python")
 def test_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "__main__"}
     for number, block in enumerate(blocks(page, "python"), 1):
         exec(compile(block, f"{page.name}, example {number}", "exec"), namespace)
+    assert len(namespace) > 2
+
+
+@pages_with("sh")
+def test_shell_examples_run(page, tmp_path):
+    """Blocks marked `console` are left out: they install things, or take minutes."""
+    for folder in ("configs", "experiments/quickstart"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    own_files = {
+        "train.txt": TRAIN.read_text(),
+        "test.txt": TEST.read_text(),
+        "template": "U00:%x[0,0]\nB\n",
+        "model.uai": "MARKOV 2 2 2 1 2 0 1 4 1 2 3 4",
+        "model.uai.evid": "1 0 1",
+    }
+    for name, content in own_files.items():
+        (tmp_path / name).write_text(content)
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    command = ["bash", "-euo", "pipefail", "-c", "".join(blocks(page, "sh"))]
+    done = subprocess.run(command, cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def test_configs_are_valid(tmp_path):
+    examples = [block for page in PAGES for block in blocks(page, "yaml")]
+    for number, example in enumerate(examples):
+        (tmp_path / f"{number}.yaml").write_text(example, encoding="utf-8")
+    assert examples and all(_config.load(path) for path in [*tmp_path.iterdir(), *(ROOT / "configs").iterdir()])
+
+
+def test_every_config_key_is_documented():
+    text = (ROOT / "docs/configs.md").read_text(encoding="utf-8")
+    assert [key for key in _keys(_config.Config) if not re.search(rf"[`. ]{key.split('.')[-1]}[`.\n]", text)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.sharding import NamedSharding, PartitionSpec
 from jaxtyping import Array, Bool, Float
 
 from jcrf.chain._chain import Argument, Chain, arguments, batch_shape
@@ -96,7 +97,19 @@ def broadcast_map(function: Callable[[dict[str, Array]], Result], named: dict[st
             return jax.tree.map(lambda x: x[None], over(axis + 1, shared))
         return jax.vmap(lambda each: over(axis + 1, shared | each))(mapped)
 
-    return over(0, {name: array for name, (array, _) in named.items()})
+    arrays = {name: array for name, (array, _) in named.items()}
+    shardings = [jax.typeof(array).sharding for array in arrays.values()]
+    if not any(sharding.mesh.explicit_axes for sharding in shardings):
+        return over(0, arrays)
+    # Under explicit sharding each gather inside would need an annotation. Leave those to XLA, and state the result's.
+    specs = [
+        sharding.update(spec=PartitionSpec(*sharding.spec[: len(batch)]))
+        for sharding, (array, core) in zip(shardings, named.values(), strict=True)
+        if sharding.mesh.explicit_axes and array.shape == batch + core
+    ]
+    mesh = next(sharding.mesh for sharding in shardings if sharding.mesh.explicit_axes)
+    result = next((each for each in specs if any(each.spec)), NamedSharding(mesh, PartitionSpec()))
+    return jax.sharding.auto_axes(lambda arrays: over(0, arrays), axes=mesh.explicit_axes, out_sharding=result)(arrays)
 
 
 def each_sequence(function: Callable[..., Result], chain: Chain, **others: Argument) -> Result:

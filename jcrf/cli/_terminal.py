@@ -3,13 +3,18 @@
 import logging
 import sys
 
-from jcrf._errors import notices, printable
+from jcrf._errors import InputError, notices, printable
 
 
 def show(text: str) -> None:
     """In UTF-8, whatever the locale. Into a file or a pipe, tokens go exactly as they came."""
-    sys.stdout.buffer.write((printable(text) if sys.stdout.isatty() else text).encode(errors="backslashreplace"))
-    sys.stdout.buffer.flush()
+    try:
+        sys.stdout.buffer.write((printable(text) if sys.stdout.isatty() else text).encode(errors="backslashreplace"))
+        sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        raise  # the reader has had enough, and Typer ends quietly
+    except OSError as error:
+        raise InputError(f"standard output: cannot be written: {error.strerror}") from None
 
 
 def say(message: str) -> None:

@@ -9,7 +9,7 @@ import jax
 import yaml
 
 from jcrf import _files
-from jcrf._config import Config
+from jcrf._config import Config, load
 from jcrf._errors import InputError
 
 _HEADER = "# The resolved config of this run. `jcrf run` on it repeats the run.\n"
@@ -64,11 +64,16 @@ class Folder:
             return
         with _files.writing(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
-            for stale in [*self.path.glob(".*.partial"), *(self.path / name for name in _RESULTS if self.force)]:
+            folders = [self.path, *self.path.glob("run-[0-9]*/")] if self.force else []
+            for stale in [*self.path.glob(".*.partial"), *(each / name for each in folders for name in _RESULTS)]:
                 stale.unlink(missing_ok=True)
-        self.write(
-            "config.yaml", _HEADER + yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
-        )
+        self.write("config.yaml", _HEADER + yaml.safe_dump(_plain(config), sort_keys=False, allow_unicode=True))
+
+    def check_same_sweep(self, config: Config) -> None:
+        """A sweep's runs are known by their numbers, which another grid would give to other settings."""
+        path = self.path / "config.yaml"
+        if self.resume and path.is_file() and list(load(path).sweep.items()) != list(_plain(config)["sweep"].items()):
+            raise InputError(f"{self.path}: holds another sweep; choose another folder, or start again with --force")
 
     def write(self, name: str, content: str) -> None:
         if self.writes:
@@ -84,6 +89,10 @@ class Folder:
         self.write("metrics.json", to_json(metrics, indent=2) + "\n")
         if self.writes and metrics["stop_reason"] != "interrupted":
             self.checkpoint.unlink(missing_ok=True)
+
+
+def _plain(config: Config) -> dict[str, Any]:
+    return config.model_dump(mode="json")
 
 
 def to_json(value: Any, indent: int | None = None) -> str:

@@ -89,6 +89,7 @@ def grid(config: Config) -> list[tuple[dict[str, Any], Config]]:
 def _sweep(config: Config, folder: Folder | None, on_step: Any) -> Run:
     planned, reuse, runs, models = grid(config), Reuse(), list[dict[str, Any]](), dict[str, Any]()
     if folder is not None:
+        folder.check_same_sweep(config)
         folder.begin(config)
     for number, (values, each) in enumerate(planned, 1):
         entry = {"name": f"run-{number:0{len(str(len(planned)))}}", "values": values}

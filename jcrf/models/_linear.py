@@ -1,5 +1,6 @@
 """The log-linear score that all the models share."""
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
@@ -22,7 +23,9 @@ def scores(weights: Float[Array, "attributes *labels"], inputs: Inputs, mask: Ar
         if values.shape[-1:] != weights.shape[:1]:
             raise ValueError(f"inputs have shape {values.shape}, but weights have shape {weights.shape}")
         return jnp.tensordot(values, weights, 1, precision="highest")
-    rows = weights.at[jnp.asarray(inputs.ids)].get(mode="fill", fill_value=jnp.nan, wrap_negative_indices=False)
+    ids = jnp.asarray(inputs.ids)
+    sharding = jax.typeof(ids).sharding if jax.typeof(ids).sharding.mesh.explicit_axes else None
+    rows = weights.at[ids].get(mode="fill", fill_value=jnp.nan, wrap_negative_indices=False, out_sharding=sharding)
     values = values.reshape(values.shape + (1,) * (weights.ndim - 1))
     return (jnp.where(values != 0, rows, jnp.nan_to_num(rows)) * values).sum(-weights.ndim)  # so that 0 x -inf is 0
 

@@ -74,11 +74,7 @@ def fit_sentences(sentences: Any, labels: Any, source: Any, weights: Any) -> Mod
     if not corpus.num_tokens:
         raise InputError("there is nothing to train on: the sentences hold no tokens")
     layout = Layout("conll", (*corpus.columns, "label")) if corpus.columns and corpus.vectors is None else Layout()
-    held_out = (
-        {"dev": _sets.read_sets(config.data.model_copy(update={"train": config.data.dev})).train}
-        if config.data.dev and config.train.patience
-        else {}
-    )
+    held_out = _sets.read_held_out(config.data.model_copy(update={"test": None}), corpus)
     sets = _sets.split_sets(Sets(corpus, held_out, layout), config)
     config = _defaults.resolve(config, sets)
     return fit(config, sets, prepare(config, sets), Reuse(), Watchers())[0]

@@ -24,14 +24,22 @@ class Sets(NamedTuple):
 def read_sets(data: Data) -> Sets:
     if data.train is None:
         raise InputError("the config needs data.train: the file to train on")
-    given = Layout(data.format, data.columns, data.encoding, data.label, data.text)
-    train, layout = read_labelled(data.train, given)
-    held_out = {name: read_labelled(path, given)[0] for name, path in (("dev", data.dev), ("test", data.test)) if path}
+    train, layout = read_labelled(data.train, _layout(data))
+    return Sets(train, read_held_out(data, train), layout)
+
+
+def _layout(data: Data) -> Layout:
+    return Layout(data.format, data.columns, data.encoding, data.label, data.text)
+
+
+def read_held_out(data: Data, train: Corpus) -> dict[str, Corpus]:
+    paths = {"dev": data.dev, "test": data.test}
+    held_out = {name: read_labelled(path, _layout(data))[0] for name, path in paths.items() if path}
     for corpus in held_out.values():
         if list(corpus.columns) != list(train.columns):
             ours, theirs = (", ".join(each.columns) or "none" for each in (corpus, train))
             raise InputError(f"{corpus.where(0)}: has the input columns {ours}, but {train.source} has {theirs}")
-    return Sets(train, held_out, layout)
+    return held_out
 
 
 def split_sets(sets: Sets, config: Config) -> Sets:

@@ -45,6 +45,7 @@ def test_a_failed_run_does_not_lose_the_others_and_resuming_repeats_only_it(cli,
 
     (tmp_path / "late.txt").write_bytes(TRAIN.read_bytes())
     written = (tmp_path / "s/run-3/model.jcrf").stat().st_mtime_ns
+    assert "holds another sweep" in cli(*command, "sweep.folds=3", "--resume")[2]
     assert cli(*command)[0] == 2 and cli(*command, "--resume")[0] == 0
     assert (tmp_path / "s/run-3/model.jcrf").stat().st_mtime_ns == written and (
         tmp_path / "s/run-1/model.jcrf"

@@ -90,6 +90,26 @@ def test_the_objective_and_gradient_are_those_of_one_device(tmp_path, address):
             assert np.abs(found[key] - alone[key]).max(initial=0) <= 1e-5 * np.abs(alone[key]).max(initial=0)
 
 
+SHARDED_BATCH = """
+import jax, numpy as np
+from jcrf import chain, features
+from jcrf.models import chain_crf
+rng = np.random.default_rng(0)
+batch = features.Attributes(rng.integers(0, 5, (4, 3, 2)), rng.random((4, 3, 2)), None), rng.integers(0, 2, (4, 3))
+params = jax.tree.map(lambda x: rng.normal(size=x.shape), chain_crf.init(5, 2))
+answers = jax.jit(lambda p, x, y: (jax.grad(chain_crf.loss)(p, x, y), chain.viterbi(chain_crf.potentials(p, x))))
+alone = jax.device_get(answers(params, *batch))
+with jax.set_mesh(jax.make_mesh((4,), ("data",))):
+    shared = answers(params, *jax.device_put(batch, jax.P("data")))
+assert shared[1][0].sharding.spec[0] == "data"
+jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), alone, shared)
+"""
+
+
+def test_the_pure_functions_take_a_batch_that_is_sharded_explicitly():
+    succeed(start("-c", SHARDED_BATCH, devices=4))
+
+
 def test_training_gives_the_one_device_model_and_one_process_writes_it(tmp_path, address):
     succeed(
         start("-m", "jcrf", "run", QUICKSTART, "train.devices=4", "report=false", "--out", tmp_path / "four", devices=4)

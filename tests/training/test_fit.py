@@ -53,7 +53,7 @@ def test_l1_meets_the_conditions_for_an_optimum():
     assert (weights == 0).sum() > 5 and result.stop_reason == "converged"
     assert (np.abs(gradient[weights == 0]) <= 4.01).all()
     np.testing.assert_allclose(gradient[weights != 0], -4 * np.sign(weights[weights != 0]), atol=0.02)
-    assert result.objective == pytest.approx(objective(result.params, 4.0, 0.0), rel=1e-5)
+    assert result.objective == pytest.approx(float(objective(result.params, 4.0, 0.0)), rel=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,7 @@ def test_l1_meets_the_conditions_for_an_optimum():
 def test_minibatches_head_for_the_same_objective(options):
     result = fit(batch_size=20, epochs=40, **options)
     assert (result.stop_reason, result.steps) == ("epochs", 120)
-    assert result.objective == pytest.approx(objective(result.params), rel=1e-5)
+    assert result.objective == pytest.approx(float(objective(result.params)), rel=1e-5)
     assert result.objective == pytest.approx(fit().objective, rel=0.02)
 
 
@@ -98,7 +98,9 @@ def test_sparse_matrices_give_the_dense_result():
 def test_a_start_with_extreme_weights_trains_on_the_exact_path():
     start = chain_crf.init(5, 3)._replace(weights=200 * RNG.normal(size=(5, 3)), transitions=300 * jnp.eye(3))
     result = training.fit(start, X, Y)
-    assert result.history[0]["guarded"] and result.history[0]["objective"] == pytest.approx(objective(start), rel=1e-5)
+    assert result.history[0]["guarded"] and result.history[0]["objective"] == pytest.approx(
+        float(objective(start)), rel=1e-5
+    )
     assert result.objective == pytest.approx(fit().objective, rel=1e-4)
 
 
@@ -112,7 +114,7 @@ def test_early_stopping_keeps_the_best_model():
     result = fit(optimizer="adagrad", batch_size=20, evaluate=evaluate, patience=2)
     assert (result.stop_reason, len(seen)) == ("early_stopping", 4)
     np.testing.assert_array_equal(result.params.weights, seen[1].weights)
-    assert result.objective == pytest.approx(objective(seen[1]), rel=1e-5)
+    assert result.objective == pytest.approx(float(objective(seen[1])), rel=1e-5)
 
 
 def test_ctrl_c_keeps_the_best_weights_so_far():
