@@ -23,11 +23,19 @@ def scores(weights: Float[Array, "attributes *labels"], inputs: Inputs, mask: Ar
         if values.shape[-1:] != weights.shape[:1]:
             raise ValueError(f"inputs have shape {values.shape}, but weights have shape {weights.shape}")
         return jnp.tensordot(values, weights, 1, precision="highest")
-    ids = jnp.asarray(inputs.ids)
-    sharding = jax.typeof(ids).sharding if jax.typeof(ids).sharding.mesh.explicit_axes else None
-    rows = weights.at[ids].get(mode="fill", fill_value=jnp.nan, wrap_negative_indices=False, out_sharding=sharding)
+    rows = _rows(weights, jnp.asarray(inputs.ids))
     values = values.reshape(values.shape + (1,) * (weights.ndim - 1))
     return (jnp.where(values != 0, rows, jnp.nan_to_num(rows)) * values).sum(-weights.ndim)  # so that 0 x -inf is 0
+
+
+def _rows(weights: Array, ids: Array) -> Array:
+    def take(weights: Array, ids: Array) -> Array:
+        return weights.at[ids].get(mode="fill", fill_value=jnp.nan, wrap_negative_indices=False)
+
+    sharding = jax.typeof(ids).sharding
+    if axes := sharding.mesh.explicit_axes:  # JAX will not guess how such a gather, or its gradient, is sharded
+        return jax.sharding.auto_axes(take, axes=axes, out_sharding=sharding)(weights, ids)
+    return take(weights, ids)
 
 
 def mask_of(inputs: Inputs, mask: ArrayLike | None = None) -> ArrayLike | None:

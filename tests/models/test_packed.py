@@ -104,7 +104,7 @@ def test_gradient_of_the_plain_loss_equals_finite_differences(x64):
     direction = case(5, steps=3, num_attributes=6)[0]
     slope = sum((a * b).sum() for a, b in zip(jax.grad(loss)(params), direction, strict=True))
     ahead, behind = (loss(jax.tree.map(lambda x, d, h=h: x + h * d, params, direction)) for h in (1e-6, -1e-6))
-    assert slope == pytest.approx((ahead - behind) / 2e-6, rel=1e-6)
+    assert slope == pytest.approx(float(ahead - behind) / 2e-6, rel=1e-6)
 
 
 def test_an_id_out_of_range_gives_nan_not_a_clamped_answer():
