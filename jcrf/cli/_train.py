@@ -1,10 +1,12 @@
 """`jcrf run` and `jcrf train`: the process's devices, a progress bar, and a few lines of results."""
 
+import gc
 import os
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -33,6 +35,7 @@ def train(
         raise InputError(f"{source}: needs data.train: the file to train on")
     if cluster is None:
         _use_the_cores()
+    _import_the_trainer()
     with _joined(cluster) as is_first, _progress(is_first) as on_step:
         metrics = jcrf.run(config, out, resume=resume, force=force, on_step=on_step).metrics
     if is_first:
@@ -49,6 +52,14 @@ def _use_the_cores() -> None:
     if "xla_force_host_platform_device_count" not in os.environ.get("XLA_FLAGS", ""):
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         os.environ.setdefault("JAX_NUM_CPU_DEVICES", str(min(cores, _MOST_CPU_DEVICES)))
+
+
+def _import_the_trainer() -> None:
+    """Modules live for ever, so the garbage collector's walks over them, now and at exit, would waste half a second."""
+    gc.disable()
+    import_module("jcrf.experiment")
+    gc.freeze()
+    gc.enable()
 
 
 @contextmanager

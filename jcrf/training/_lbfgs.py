@@ -55,7 +55,8 @@ class LBFGS:
 
     def step(self, state: Any, history: list[Record]) -> tuple[Any, Record]:
         """Step 0 only evaluates the start."""
-        guarded = bool(history) and history[-1]["guarded"]
+        # A wild trial that the fast loss refuses only shortens the step. Pay for the guard if that keeps happening.
+        guarded = bool(history) and (history[-1]["guarded"] or sum(each["refused"] for each in history[-WINDOW:]) > 2)
         state = lbfgs_step(state, *self._arguments, self._settings.memory, guarded)
         info = jax.device_get(state[1].info)
         if info.failed and info.not_finite and not guarded:
@@ -65,7 +66,8 @@ class LBFGS:
             "step": len(history),
             "objective": float(info.objective),
             "evaluations": int(info.evaluations),
-            "guarded": guarded or bool(info.not_finite),
+            "refused": bool(info.not_finite),
+            "guarded": guarded,
         }
         if info.failed:
             slight = max(self._settings.tolerance, 1000 * np.finfo(self._start.dtype).eps)
