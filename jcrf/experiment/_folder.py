@@ -40,7 +40,7 @@ class Folder:
         config = self.path / "config.yaml"
         if config.is_file() and not config.read_bytes().startswith(_HEADER.encode()):
             raise InputError(f"{config}: is not a run's own, and would be overwritten; choose another folder")
-        if self.resume and config.is_file():
+        if self.resume and (config.is_file() or self.checkpoint.is_file()):
             return
         if self.finished() is not None or (self.model.exists() and not self.checkpoint.exists()):
             raise InputError(f"{self.path}: holds a finished run; choose another folder, or overwrite it with --force")

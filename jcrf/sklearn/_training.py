@@ -126,14 +126,21 @@ class _Optimiser(LBFGS):
         start, scale = np.zeros(len(packer.support), packer.dtype), _scale(packer.support.mass())
         until_stuck = replace(settings, tolerance=np.finfo(float).tiny)
         super().__init__(
-            flat_loss, problem.packed, start, until_stuck, packer.replicate, packer.support.penalised(), scale
+            flat_loss,
+            problem.packed,
+            start,
+            until_stuck,
+            packer.replicate,
+            packer.support.penalised(),
+            scale,
+            packer.mesh,
         )
         self._options, self._on_iteration = options, on_iteration
 
     def step(self, state: Any, history: list[Record]) -> tuple[Any, Record]:
         began = time.perf_counter()
         state, record = super().step(state, history)
-        weights, slope = self.weights(state, history), np.asarray(state[1].grad) / self._scale
+        weights, slope = self.weights(state, history), self.gradient(state)
         if l1 := self._options.settings.l1:
             slope += np.where(weights == 0, -slope.clip(-l1, l1), l1 * np.sign(weights))
         record["feature_norm"], record["error_norm"] = (float(np.square(x).sum()) ** 0.5 for x in (weights, slope))

@@ -6,6 +6,8 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax import lax
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jcrf.optim import owlqn
 from jcrf.training._loop import Record
@@ -18,21 +20,53 @@ Loss = Callable[[Any, Any, bool], Any]
 """The loss of flat weights on some data. If its last argument is false it may give NaN in place of a slow answer."""
 
 
-@partial(jax.jit, static_argnames=("loss", "memory", "guarded"), donate_argnames="state")
-def lbfgs_step(state: Any, data: Any, scale: Any, l1: Any, l2: Any, loss: Loss, memory: int, guarded: bool) -> Any:
+_MULTIPLE = 1680
+"""The optimiser's vectors are padded to a multiple of this, which most numbers of devices divide. It does not depend on
+the devices at hand, so a checkpoint suits any."""
+
+
+def _sliced(mesh: Mesh, tree: Any) -> Any:
+    """Shardings that give each device a slice of the long vectors, and so a share of the work on them."""
+
+    def sharding(leaf: Any) -> NamedSharding:
+        is_long = leaf.ndim > 0 and leaf.shape[-1] >= _MULTIPLE and leaf.shape[-1] % mesh.size == 0
+        return NamedSharding(
+            mesh, PartitionSpec(*[None] * (leaf.ndim - 1), mesh.axis_names) if is_long else PartitionSpec()
+        )
+
+    return jax.tree.map(sharding, tree)
+
+
+@partial(jax.jit, static_argnames=("loss", "size", "memory", "mesh", "guarded"), donate_argnames="state")
+def lbfgs_step(
+    state: Any,
+    data: Any,
+    scale: Any,
+    l1: Any,
+    l2: Any,
+    loss: Loss,
+    size: int,
+    memory: int,
+    mesh: Mesh | None,
+    guarded: bool,
+) -> Any:
     """One iteration, line search and all. The optimiser sees weights / scale, in which the curvature is more even."""
 
     def smooth(point: Any) -> Any:
         weights = point * scale
-        return loss(weights, data, guarded) + (l2 * weights**2).sum()
+        whole = weights if mesh is None else lax.with_sharding_constraint(weights, NamedSharding(mesh, PartitionSpec()))
+        return loss(whole[:size], data, guarded) + (l2 * weights**2).sum()
 
     point, inner = state
     optimizer = owlqn(0.0 if l1 is None else l1, memory)
     updates, inner = optimizer.update(inner.grad, inner, point, value=inner.value, grad=inner.grad, value_fn=smooth)
-    return point + updates, inner
+    state = point + updates, inner
+    return state if mesh is None else lax.with_sharding_constraint(state, _sliced(mesh, state))
 
 
 class LBFGS:
+    """`place` copies arrays to the devices. Given a `mesh` in one process, its devices get slices instead."""
+
     def __init__(
         self,
         loss: Loss,
@@ -42,10 +76,17 @@ class LBFGS:
         place: Callable[[Any], Any],
         penalised: np.ndarray,
         scale: np.ndarray,
+        mesh: Mesh | None = None,
     ) -> None:
-        self._settings, self._start, self._scale, self.place = settings, start, scale.astype(start.dtype), place
-        l1 = (settings.l1 * penalised * scale).astype(start.dtype) if settings.l1 else None
-        self._arguments = (data, *place((self._scale, l1, (settings.l2 * penalised).astype(start.dtype))), loss)
+        def padded(vector: np.ndarray, fill: int = 0) -> np.ndarray:
+            return np.pad(vector.astype(start.dtype), (0, -len(start) % _MULTIPLE), constant_values=fill)
+
+        mesh = mesh if mesh is not None and mesh.size > 1 and jax.process_count() == 1 else None
+        self.place = place if mesh is None else lambda tree: jax.device_put(tree, _sliced(mesh, tree))
+        self._settings, self._size, self._start, self._scale = settings, len(start), padded(start), padded(scale, 1)
+        l1 = padded(settings.l1 * penalised * scale) if settings.l1 else None
+        vectors = self.place((self._scale, l1, padded(settings.l2 * penalised)))
+        self._arguments = (data, *vectors, loss, len(start), settings.memory, mesh)
 
     def start(self) -> Any:
         """Made on the host, where it needs no compilation."""
@@ -57,10 +98,10 @@ class LBFGS:
         """Step 0 only evaluates the start."""
         # A wild trial that the fast loss refuses only shortens the step. Pay for the guard if that keeps happening.
         guarded = bool(history) and (history[-1]["guarded"] or sum(each["refused"] for each in history[-WINDOW:]) > 2)
-        state = lbfgs_step(state, *self._arguments, self._settings.memory, guarded)
+        state = lbfgs_step(state, *self._arguments, guarded)
         info = jax.device_get(state[1].info)
         if info.failed and info.not_finite and not guarded:
-            state = lbfgs_step(state, *self._arguments, self._settings.memory, True)
+            state = lbfgs_step(state, *self._arguments, True)
             info, guarded = jax.device_get(state[1].info), True
         record = {
             "step": len(history),
@@ -96,7 +137,11 @@ class LBFGS:
         return len(history) > 1 and history[-1]["step"] % WINDOW == 0
 
     def weights(self, state: Any, history: list[Record]) -> np.ndarray:
-        return np.asarray(state[0]) * self._scale
+        return (np.asarray(state[0]) * self._scale)[: self._size]
+
+    def gradient(self, state: Any) -> np.ndarray:
+        """Of the objective without its L1 term."""
+        return (np.asarray(state[1].grad) / self._scale)[: self._size]
 
     def objective(self, weights: np.ndarray, record: Record) -> float:
         return float(record["objective"])

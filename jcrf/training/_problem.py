@@ -64,7 +64,14 @@ class Problem:
         if settings.full_batch:
             scale = _scale(support.mass())
             optimiser = LBFGS(
-                flat_loss, self.packed, self._start, settings, self.packer.replicate, support.penalised(), scale
+                flat_loss,
+                self.packed,
+                self._start,
+                settings,
+                self.packer.replicate,
+                support.penalised(),
+                scale,
+                self.packer.mesh,
             )
         else:
             optimiser = Minibatch(self.packer.afresh(), len(self.examples.weights), self._start, settings)

@@ -165,8 +165,8 @@ def test_the_training_step_exports_with_no_call_to_the_host(platform):
 
     def steps(*leaves):
         state, packed = tree.unflatten(leaves)
-        full = lbfgs_step(state, packed, ones, ones, ones, flat_loss, 10, True)
-        return jax.tree.leaves((full, batch_objective(state[0], packed, ones, 0.5, True)))
+        full = lbfgs_step(state, packed, *[state[0]] * 3, flat_loss, len(ones), 10, None, True)
+        return jax.tree.leaves((full, batch_objective(ones, packed, ones, 0.5, True)))
 
     exported = jax.export.export(jax.jit(steps), platforms=[platform])(*leaves)
     assert exported.platforms == (platform,) and "callback" not in exported.mlir_module()

@@ -1,0 +1,113 @@
+"""What a release stored keeps opening, and keeps its answers.
+
+`python -m tests.test_stored FOLDER` stores a new set, for a new format version. The old sets are never changed.
+"""
+
+import json
+import os
+import pickle
+import shutil
+import signal
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import jcrf
+from jcrf import _files
+from jcrf.structures import GraphTagger
+
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+
+SETS = sorted(Path(__file__).with_name("stored").glob("*/"))
+WORDS = [["Anna", "saw", "New", "York"], ["New", "ideas", "from", "Anna"]]
+TEMPLATES = ["bias", "lower(word[0])", "short_shape(word[-1]) suffix2(word[0])", "repeats1(word[0])", "places(word[0])"]
+CHAIN = {"data": {"train": "train.txt"}, "features": {"templates": TEMPLATES, "gazetteers": {"places": ["New York"]}}}
+RESUMABLE = {"lbfgs": {"l1": 0.01, "memory": 2}, "adam": {"optimizer": "adam", "batch_size": 1}}
+
+
+def graph(structure, data, **model):
+    return {"data": data, "model": {"kind": "graph_crf", "structure": structure, **model}, "train": {"l2": 0.1}}
+
+
+MODELS = {
+    **{kind: (CHAIN | {"model": {"kind": kind}}, WORDS) for kind in ("chain_crf", "maxent", "hmm", "naive_bayes")},
+    "transitions": (CHAIN | {"features": {"templates": ["word[0]", "transition: shape(word[0])"]}}, WORDS),
+    "gaussian": ({"data": {"train": "numbers.csv"}, "model": {"kind": "naive_bayes"}}, [[[0.0, 1.0]], [[3.0, 1.5]]]),
+    "text": ({"data": {"train": "texts.csv"}, "model": {"kind": "maxent"}}, [["red fruit"], ["fast car"]]),
+    "skip_chain": (CHAIN | graph("skip_chain", {"train": "train.txt"}), WORDS),
+    "factorial": (CHAIN | graph("factorial", {"train": "two.txt"}, second_label="col1"), WORDS),
+    "grid": (graph("grid", {"train": "grids.npz"}), [[[1, 2, 2], [0, 2, 2]]]),
+    "relational": (graph("relational", {"train": "nodes.csv"}), [{"id": "x", "links": ["a"], "text": "new"}]),
+}
+
+
+def answers(tagger, inputs):
+    return json.loads(json.dumps([tagger.tag(inputs), tagger.marginals(inputs)], default=np.ndarray.tolist))
+
+
+def leaves(value):
+    inner = value.values() if isinstance(value, dict) else value
+    return [leaf for each in inner for leaf in leaves(each)] if isinstance(value, dict | list) else [value]
+
+
+@pytest.mark.parametrize("path", [path for each in SETS for path in sorted(each.glob("*.json"))], ids=lambda p: p.stem)
+def test_a_stored_model_gives_its_stored_answers(path):
+    inputs, (labels, marginals) = json.loads(path.read_text())
+    cls = GraphTagger if path.stem in ("skip_chain", "factorial", "grid", "relational") else jcrf.Tagger
+    found = answers(cls.load(path.with_suffix(".jcrf")), inputs)
+    assert found[0] == labels and leaves(found[1]) == pytest.approx(leaves(marginals), abs=1e-4)
+
+
+@pytest.mark.parametrize("folder", SETS, ids=lambda folder: folder.name)
+def test_a_stored_pickle_opens(folder):
+    tagger, estimator = pickle.loads((folder / "tagger_and_estimator.pickle").read_bytes())
+    inputs, (labels, _) = json.loads((folder / "chain_crf.json").read_text())
+    assert tagger.tag(inputs) == labels and estimator.predict_single([["b"], ["a"]]) == ["B", "A"]
+
+
+@pytest.mark.parametrize("name", RESUMABLE)
+@pytest.mark.parametrize("folder", SETS, ids=lambda folder: folder.name)
+def test_a_stored_checkpoint_resumes(folder, name, tmp_path, monkeypatch):
+    monkeypatch.chdir(folder)
+    config = CHAIN | {"train": RESUMABLE[name], "report": False}
+    shutil.copy(f"{name}.checkpoint", tmp_path / "checkpoint.jcrf")
+    seconds = []
+    resumed = jcrf.run(config, tmp_path, resume=True, on_step=lambda record: seconds.append(record["seconds"]))
+    stored = _files.read(folder / f"{name}.checkpoint", "checkpoint", 1)[0]["history"]
+    assert seconds[: len(stored)] == [record["seconds"] for record in stored]
+    assert resumed.metrics["objective"] == pytest.approx(jcrf.run(config).metrics["objective"], rel=1e-3)
+
+
+def store():
+    from jcrf.sklearn import CRF
+
+    rows = "Anna N B-PER|saw V O|New N B-LOC|York N I-LOC||New A O|ideas N O|from P O|Anna N B-PER||".split("|") * 3
+    Path("two.txt").write_text("\n".join(rows))
+    Path("train.txt").write_text("\n".join(" ".join(row.split()[::2]) for row in rows))
+    Path("numbers.csv").write_text("x,y,label\n0,1,a\n1,2,a\n3,1,b\n4,3,b\n")
+    Path("texts.csv").write_text("text,label\nred fruit,food\nfast red car,thing\n")
+    Path("nodes.csv").write_text("id,links,text,label\na,b,one,P\nb,,two,P\nc,d,three,Q\nd,,four,Q\n")
+    labels = np.array([[[0] * 3, [1] * 3], [[1] * 3, [0] * 3]])
+    np.savez("grids.npz", images=np.where(np.arange(3) < 1, labels, 2), labels=labels)
+    for name, (config, inputs) in MODELS.items():
+        model = jcrf.run(config).model
+        model.save(f"{name}.jcrf")
+        Path(f"{name}.json").write_text(json.dumps([inputs, answers(model, inputs)]))
+    estimator = CRF().fit([[["a"], ["b"]], [["b"], ["a"]]], [["A", "B"], ["B", "A"]])
+    Path("tagger_and_estimator.pickle").write_bytes(pickle.dumps((jcrf.Tagger.load("chain_crf.jcrf"), estimator)))
+    for name, train in RESUMABLE.items():
+        jcrf.run(
+            CHAIN | {"train": train}, "run", on_step=lambda r: r["step"] == 3 and os.kill(os.getpid(), signal.SIGINT)
+        )
+        shutil.move("run/checkpoint.jcrf", f"{name}.checkpoint")
+        shutil.rmtree("run")
+    for name in ("two.txt", "numbers.csv", "texts.csv", "nodes.csv", "grids.npz"):
+        Path(name).unlink()
+
+
+if __name__ == "__main__":
+    Path(sys.argv[1]).mkdir(parents=True)
+    os.chdir(sys.argv[1])
+    store()
