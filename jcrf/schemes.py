@@ -8,14 +8,14 @@
 | `bmes` | `S` | `B M E` |
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence, Set
 from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from jcrf._errors import InputError, suggestion
+from jcrf._errors import InputError
 
 __all__ = ["Allowed", "Span", "allowed", "convert", "detect", "spans"]
 
@@ -64,8 +64,15 @@ def _may_follow(previous: str, label: str, scheme: str) -> bool:
 
 def _strangers(label_names: Iterable[str], scheme: str) -> list[str]:
     if scheme not in _PREFIXES:
-        raise InputError(f"unknown tag scheme {scheme!r}; {suggestion(scheme, _PREFIXES)}")
+        raise InputError(f"unknown tag scheme {scheme!r}; choose bio (which is IOB2), iob1, bioes (or BILOU) or bmes")
     return [name for name in label_names if not _parse(name)[0] or name[0].upper() not in _PREFIXES[scheme]]
+
+
+def _in_order(label_names: Sequence[str]) -> list[str]:
+    names = list(label_names)
+    if isinstance(label_names, Mapping | Set | str) or len(set(names)) < len(names):
+        raise InputError("label_names must be a list of different names, in the order of their ids")
+    return names
 
 
 def allowed(label_names: Sequence[str], scheme: str) -> Allowed:
@@ -76,7 +83,7 @@ def allowed(label_names: Sequence[str], scheme: str) -> Allowed:
     """
     if strangers := _strangers(label_names, scheme):
         raise InputError(f"the label {strangers[0]!r} does not belong to the {scheme} scheme")
-    names = [*label_names, "O"]
+    names = [*_in_order(label_names), "O"]
     table = np.array([[_may_follow(previous, label, scheme) for label in names] for previous in names])
     return Allowed(table[:-1, :-1], table[-1, :-1], table[:-1, -1])
 

@@ -83,7 +83,8 @@ def test_a_stored_checkpoint_resumes(folder, name, tmp_path, monkeypatch):
 def store():
     from jcrf.sklearn import CRF
 
-    rows = "Anna N B-PER|saw V O|New N B-LOC|York N I-LOC||New A O|ideas N O|from P O|Anna N B-PER||".split("|") * 3
+    sentences = "Anna N B-PER|saw V O|New N B-LOC|York N I-LOC||New A O|ideas N O|from P O|Anna N B-PER||"
+    rows = sentences.split("|") * 3
     Path("two.txt").write_text("\n".join(rows))
     Path("train.txt").write_text("\n".join(" ".join(row.split()[::2]) for row in rows))
     Path("numbers.csv").write_text("x,y,label\n0,1,a\n1,2,a\n3,1,b\n4,3,b\n")

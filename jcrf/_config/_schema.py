@@ -97,6 +97,12 @@ class Model(_Section):
                 raise ValueError(f"{key} is only for the structure {structure} of graph_crf")
         return self
 
+    @model_validator(mode="after")
+    def _structure_is_of_a_graph(self) -> "Model":
+        if self.structure and self.kind != "graph_crf":
+            raise ValueError(f"model.structure is for the kind graph_crf, not {self.kind}")
+        return self
+
 
 class Train(_Section):
     optimizer: Literal["lbfgs", "adam", "adagrad", "sgd"] = "lbfgs"

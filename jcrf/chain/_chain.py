@@ -95,6 +95,17 @@ def check_count(name: str, value: object, least: int) -> int:
     return int(value)
 
 
+def _flags(name: str, flags: Any) -> Array:
+    if hasattr(flags, "_fields"):
+        raise InputError(
+            f"{name} must be one array; unpack a scheme's three, as in constrain(c, *schemes.allowed(...))"
+        )
+    is_concrete = isinstance(flags, np.ndarray | jax.Array) and not isinstance(flags, jax.core.Tracer)
+    if is_concrete and flags.dtype != bool and not np.isin(flags, (0, 1)).all():
+        raise InputError(f"{name} must be booleans or 0/1; add scores such as -inf to the chain's own")
+    return jnp.asarray(flags)
+
+
 def restrict(chain: Chain, allowed: Bool[ArrayLike, "*batch time label"]) -> Chain:
     """The chain conditioned on each label being in its position's allowed set.
 
@@ -103,7 +114,7 @@ def restrict(chain: Chain, allowed: Bool[ArrayLike, "*batch time label"]) -> Cha
     >>> restrict(Chain(jnp.zeros((1, 2)), jnp.zeros((2, 2))), jnp.array([[True, False]])).emissions.tolist()
     [[0.0, -inf]]
     """
-    allowed = jnp.asarray(allowed)
+    allowed = _flags("allowed", allowed)
     batch_shape(arguments(chain) | {"allowed": (allowed, sizes(chain))})
     return replace(chain, emissions=jnp.where(allowed > 0, jnp.asarray(chain.emissions), -jnp.inf))
 
@@ -125,7 +136,7 @@ def constrain(
     changes: dict[str, Any] = {}
     for name, flags, core in (("transitions", transitions, (k, k)), ("start", start, (k,)), ("end", end, (k,))):
         if flags is not None:
-            allowed = jnp.asarray(flags)
+            allowed = _flags(f"the allowed {name}", flags)
             batch_shape(fields | {f"the allowed {name}": (allowed, core)})
             scores = fields[name][0] if name in fields else jnp.zeros(k, fields["emissions"][0].dtype)
             changes[name] = jnp.where(allowed > 0, scores, -jnp.inf)

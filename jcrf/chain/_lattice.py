@@ -77,6 +77,8 @@ def to_lattice(fields: dict[str, Array]) -> Lattice:
     first = jnp.min(time, where=kept, initial=length)
     linked = kept & (time > first)
     start, end = (jnp.where(first < length, scores.get(x, jnp.zeros(num_labels, dtype)), 0) for x in ("start", "end"))
+    if "mask" in fields and fields["mask"].dtype != bool:  # an additive mask, say, would be read inside out
+        start = jnp.where((kept & (fields["mask"] != 1)).any(), jnp.nan, start)
     steps = scores.get("step_transitions")
     if steps is not None:
         steps = jnp.where(linked[:, None, None], jnp.pad(steps, ((min(length, 1), 0), (0, 0), (0, 0))), 0)

@@ -30,7 +30,7 @@ def _spoil(value: Array, bad: Array) -> Array:
 
 
 @partial(jax.jit, static_argnames="method")
-def log_partition(chain: Chain, method: Method = "sequential") -> Float[Array, " *batch"]:
+def log_partition(chain: Chain, *, method: Method = "sequential") -> Float[Array, " *batch"]:
     """log Z = log sum_y exp(score(y)). It is 0 for an empty sequence, and `-inf` where no path is valid.
 
     `method="parallel"` gives the same answer in logarithmic depth, for K times the work.
@@ -60,7 +60,7 @@ def score(chain: Chain, labels: Int[ArrayLike, "*batch time"]) -> Float[Array, "
 
 @partial(jax.jit, static_argnames="method")
 def log_prob(
-    chain: Chain, labels: Int[ArrayLike, "*batch time"], method: Method = "sequential"
+    chain: Chain, labels: Int[ArrayLike, "*batch time"], *, method: Method = "sequential"
 ) -> Float[Array, " *batch"]:
     """Log-probability of the labels: log p(y | x) = score(y) - log Z.
 
@@ -109,7 +109,7 @@ def span_log_prob(
 
 
 @partial(jax.jit, static_argnames="method")
-def marginals(chain: Chain, method: Method = "sequential") -> Float[Array, "*batch time label"]:
+def marginals(chain: Chain, *, method: Method = "sequential") -> Float[Array, "*batch time label"]:
     """p(y_t = j), which is the gradient of log Z in the emissions. It is 0 at a deleted position.
 
     >>> marginals(Chain(jnp.zeros((2, 2)), jnp.zeros((2, 2)), mask=jnp.array([1, 0]))).tolist()

@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -68,6 +69,8 @@ def from_mappings(nodes: Iterable[Mapping[str, Any]], columns: Sequence[str]) ->
     for i, node in enumerate(given):
         if not isinstance(node, Mapping) or not {"id", *columns} <= set(node):
             raise InputError(f"nodes[{i}] must be a mapping with {' and '.join(['id', *columns])}, not {excerpt(node)}")
+        if "links" not in node and (near := get_close_matches("links", list(map(str, node)))):
+            raise InputError(f"nodes[{i}]: has the key {near[0]!r}; did you mean 'links'?")
         if not isinstance(node.get("links", ()), list | tuple | set | np.ndarray):
             raise InputError(f"nodes[{i}]: 'links' must be a list of ids, not {excerpt(node['links'])}")
     corpus = replace(from_sentences([[node] for node in given], columns=columns), source="the nodes")

@@ -8,12 +8,13 @@ from scipy.sparse import csr_array
 
 from jcrf._errors import InputError
 from jcrf.data._corpus import Corpus, positions
-from jcrf.data._sentences import Sentences, from_sentences
+from jcrf.data._sentences import Sentences, _sequences, from_sentences
 from jcrf.features._gazetteer import Gazetteer
 from jcrf.features._presets import preset
 from jcrf.features._symbols import GIVEN, Values, bags, term_rows
 from jcrf.features._templates import parse
 from jcrf.features._vocabulary import Vocabulary, build
+from jcrf.schemes import _in_order
 
 _KEYS_AT_ONCE = 1 << 16
 
@@ -77,7 +78,10 @@ def fit(
 
 
 def encode(vocabulary: Vocabulary, sentences: Sentences) -> Attributes:
-    """The sentences' attributes, padded to the longest. Those that the vocabulary lacks are left out."""
+    """The sentences' attributes, padded to the longest. Those that the vocabulary lacks are left out.
+
+    Those of `transition:` templates come from `encode(vocabulary.transitions, sentences)`, as `step_inputs`.
+    """
     encoded = encode_flat(vocabulary, from_sentences(sentences, columns=vocabulary.columns))
     return pad(encoded.matrix, encoded.lengths, encoded.vectors)
 
@@ -88,7 +92,7 @@ def encode_labels(label_names: Sequence[str], labels: Iterable[Sequence[str]]) -
     >>> encode_labels(["O", "B"], [["B", "O"], ["O"]]).tolist()
     [[1, 0], [0, -1]]
     """
-    index, rows = {name: i for i, name in enumerate(label_names)}, list(labels)
+    index, rows = {name: i for i, name in enumerate(_in_order(label_names))}, _sequences(labels, "labels")
     ids = np.full((len(rows), max(map(len, rows), default=0)), -1, np.int32)
     for i, row in enumerate(rows):
         if unknown := [label for label in row if label not in index]:

@@ -46,7 +46,7 @@ def decode(graph: FactorGraph, plan: Plan | None = None) -> tuple[Int[Array, " v
 
 
 def sample(
-    key: PRNGKeyArray, graph: FactorGraph, plan: Plan | None = None, num_samples: int | None = None
+    key: PRNGKeyArray, graph: FactorGraph, num_samples: int | None = None, *, plan: Plan | None = None
 ) -> Int[Array, "*samples variables"]:
     """Exact, independent samples: `[V]`, or `[num_samples, V]`. They are -1 if no labelling is allowed."""
     labels = _sample(key, graph, _fitting(graph, plan), 1 if num_samples is None else num_samples)

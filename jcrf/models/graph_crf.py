@@ -102,6 +102,8 @@ def log_prob(params: Params, inputs: Inputs, labels: Labels, *, method: Method |
             )
         method = functools.partial(graph.exact, plan=inputs.plan or graph.plan(model))
 
+    if not callable(method):
+        raise InputError(f"method must be a function, such as graph.belief_propagation, not {method!r}")
     log_partition = method(model).log_partition
     if log_partition is None:
         raise InputError("the likelihood needs a method that estimates log Z, which Gibbs sampling does not")
@@ -141,14 +143,14 @@ def bethe_loss(params: Params, inputs: Inputs, labels: Labels, **settings: Any) 
 
 
 def marginal_loss(
-    params: Params, inputs: Inputs, labels: Labels, *, iterations: int = 10, damping: float = 0.5
+    params: Params, inputs: Inputs, labels: Labels, *, max_iterations: int = 10, damping: float = 0.5
 ) -> Float[Array, ""]:
     """-sum_v log belief_v(y_v) over the labelled variables, differentiated through this many iterations of propagation.
 
     It trains the approximation itself, so predict with the same iterations and damping.
     """
     model = potentials(params, inputs)
-    result = graph.belief_propagation(model, max_iterations=iterations, damping=damping, unroll=True)
+    result = graph.belief_propagation(model, max_iterations=max_iterations, damping=damping, unroll=True)
     return _cross_entropy(model, result.log_marginals, labels)
 
 

@@ -17,16 +17,19 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jcrf import chain
+from jcrf._errors import notices
 from jcrf.chain._lattice import anywhere
 from jcrf.models import _baum_welch, _markov, chain_crf
 from jcrf.models._counting import check_smoothing
-from jcrf.models._distributions import Categorical, Distribution, Gaussian, initial
+from jcrf.models._distributions import Bernoulli, Categorical, Distribution, Gaussian, Multinomial, initial
 from jcrf.models._labels import checked, clamp, log_softmax
 from jcrf.models._linear import Inputs, mask_of
 
 __all__ = [
+    "Bernoulli",
     "Categorical",
     "Gaussian",
+    "Multinomial",
     "Params",
     "baum_welch",
     "filtered",
@@ -160,6 +163,8 @@ def _fit(
 
 
 def _maximize(params: Params, inputs: Inputs, counts: _markov.Counts, mask: Array | None, smoothing: Array) -> Params:
+    if counts.labels.ndim > 2 and counts.labels.shape[-2] == 1:
+        notices.warning("hmm: each sequence has one position, so no transition is learned; symbols are [..., time]")
     start, transitions = _markov.estimate(counts, params.start, params.transitions, smoothing)
     return Params(start, transitions, params.emissions.fit(inputs, counts.labels, mask, smoothing))
 
@@ -212,7 +217,10 @@ def _iterate(
 
 @jax.jit
 def to_chain_crf(params: Params) -> chain_crf.Params:
-    """The CRF that gives the same p(y | x) from `params.emissions.statistics(inputs)`. Its log Z is log p(x)."""
+    """The CRF that gives the same p(y | x) from `params.emissions.statistics(inputs)`. Its log Z is log p(x).
+
+    A Gaussian's terms cancel, so in float32 centre the inputs: means 100 deviations from 0 cost about 0.002.
+    """
     weights, bias = params.emissions.linear()
     steps = jnp.zeros((0, len(bias), len(bias)), bias.dtype)
     start, transitions = log_softmax(params.start), log_softmax(params.transitions)

@@ -116,6 +116,9 @@ def _fit(
 
 @jax.jit
 def to_maxent(params: Params) -> maxent.Params:
-    """The maximum entropy model that gives the same p(y | x) from `params.emissions.statistics(inputs)`."""
+    """The maximum entropy model that gives the same p(y | x) from `params.emissions.statistics(inputs)`.
+
+    A Gaussian's terms cancel, so in float32 centre the inputs: means 100 deviations from 0 cost about 0.002.
+    """
     weights, bias = params.emissions.linear()
     return maxent.Params(weights, bias + log_softmax(params.prior))

@@ -74,7 +74,7 @@ def _one(key: jax.Array) -> jax.Array:
 
 
 def marginal_loss(weights: Weights, inputs: graph_crf.Inputs, labels: Any, iterations: int) -> jax.Array:
-    return graph_crf.marginal_loss(graph_crf.Params(weights), inputs, labels, iterations=iterations, damping=0)
+    return graph_crf.marginal_loss(graph_crf.Params(weights), inputs, labels, max_iterations=iterations, damping=0)
 
 
 def pseudolikelihood_loss(weights: Weights, inputs: graph_crf.Inputs, labels: Any) -> jax.Array:

@@ -33,7 +33,7 @@ class GraphTagger:
     | `grid` | arrays [height, width, channels] | an array of labels [height, width] for each |
     | `relational` | mappings with `id`, `links`, and `text` or `vector` | a label for each |
 
-    What `data.read` returns may stand for the inputs.
+    A `data.Corpus` may stand for sentences.
     """
 
     structure: str

@@ -39,8 +39,6 @@ def resolve(config: Config, sets: Sets) -> Config:
         transitions = "none"
     if train.patience and "dev" not in sets.held_out:
         raise InputError("train.patience needs a dev set: give data.dev or data.split.dev")
-    if model.structure and model.kind != "graph_crf":
-        raise InputError(f"model.structure is for the kind graph_crf, not {model.kind}")
     changes |= {
         "features.preset": name,
         "model.transitions": transitions,

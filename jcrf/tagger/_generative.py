@@ -82,7 +82,8 @@ def estimate(
             if abs(total - previous) <= TOLERANCE * abs(total):
                 break
             params, previous = maximize(counts), total
-    return vocabulary, jax.tree.map(lambda x: np.array(x, encoded.matrix.dtype), params)
+    dtype = np.float64 if vocabulary._squares else encoded.matrix.dtype  # a Gaussian's large terms must cancel
+    return vocabulary, jax.tree.map(lambda x: np.array(x, dtype), params)
 
 
 def _adapted(vocabulary: Vocabulary, encoded: Encoded, distribution: str) -> tuple[Vocabulary, Encoded]:

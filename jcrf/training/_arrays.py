@@ -10,6 +10,7 @@ from scipy import sparse
 
 from jcrf._errors import InputError, suggestion
 from jcrf.features._encode import Attributes, Encoded
+from jcrf.models import chain_crf, maxent
 from jcrf.models._packed import Examples, Packed, Structure, forbidden_token
 from jcrf.models.chain_crf import Params
 from jcrf.schemes import Allowed
@@ -19,7 +20,7 @@ from jcrf.training._settings import Settings
 
 
 def fit(
-    params: Params,
+    params: Params | maxent.Params,
     inputs: Any,
     labels: Any,
     *,
@@ -27,31 +28,33 @@ def fit(
     step_inputs: Any = None,
     weights: Any = None,
     allowed: Allowed | None = None,
+    l1: float = 0.0,
+    l2: float = 1.0,
     pairs: Literal["seen", "all"] = "all",
     transitions: Literal["seen", "all", "none"] = "all",
     boundaries: bool = True,
     bias: bool = False,
     devices: int | None = None,
     on_step: Callable[[Record], None] | None = None,
-    evaluate: Callable[[Params], float] | None = None,
+    evaluate: Callable[[Any], float] | None = None,
     **settings: Any,
 ) -> Result:
     """Minimise `chain_crf.loss` + l1 |w|_1 + l2 |w|^2, starting from `params` and in their precision.
 
     Args:
+        params: `chain_crf`'s, or `maxent`'s with a weight for each attribute and label. The result's are alike.
         inputs: `Attributes`, a dense array [..., T, D], or a SciPy sparse matrix with a row for each label.
         labels: [..., T]. A negative one is unknown.
         weights: how much each sequence counts.
         allowed: constraints to train under, as from `schemes.allowed`.
         pairs, transitions, boundaries, bias: which weights are trained, as in a config. The others must be 0, or they
-            are trained too. For maximum entropy, pass `transitions="none", boundaries=False, bias=True`.
+            are trained too.
         on_step: called with each line of the history.
         evaluate: a dev score, higher being better. The best parameters by it are returned.
-        settings: `seed`, and a config's `train` keys for the optimiser: `optimizer` (which may also be an optax
-            transformation), `l1`, `l2`, `max_steps`, `tolerance`, `memory`, `batch_size`, `epochs`, `learning_rate`,
+        settings: `seed`, and a config's `train` keys for the optimiser: `optimizer` (for minibatches, also a first-order
+            optax transformation), `max_steps`, `tolerance`, `memory`, `batch_size`, `epochs`, `learning_rate`,
             `schedule`, `warmup_steps`, `clip_norm` and `patience`.
 
-    >>> from jcrf.models import chain_crf
     >>> result = fit(chain_crf.init(2, 2), np.eye(2), np.array([0, 1]), l2=0.1)
     >>> result.stop_reason, result.params.weights.argmax(1).tolist()
     ('converged', [0, 1])
@@ -61,13 +64,26 @@ def fit(
         raise TypeError(f"fit() has no argument {unknown[0]!r}; {suggestion(unknown[0], known)}")
     if pairs not in ("seen", "all") or transitions not in ("seen", "all", "none"):
         raise InputError(f"pairs is seen or all, and transitions seen, all or none; got {pairs!r} and {transitions!r}")
-    chosen, structure = Settings(**settings), Structure(pairs, transitions, boundaries, bias)
+    chosen, structure = Settings(l1=l1, l2=l2, **settings), Structure(pairs, transitions, boundaries, bias)
+    if unused := [name for name in settings if name in chosen.unused]:
+        raise InputError(f"{unused[0]} has no effect with this optimizer; the default one is lbfgs")
+    like_given: Callable[[Params], Any] = Params._make
+    if isinstance(params, maxent.Params) and params.weights.ndim == 2:
+        has_bias, blank = params.bias is not None, chain_crf.init(0, params.weights.shape[1])
+        structure = Structure(pairs, "none", boundaries=False, bias=has_bias)
+        params = blank._replace(weights=params.weights, bias=blank.bias if params.bias is None else params.bias)
+
+        def like_given(found: Params) -> maxent.Params:
+            return maxent.Params(found.weights, found.bias if has_bias else None)
+
     if chosen.patience is not None and evaluate is None:
         raise InputError("patience needs `evaluate`, to give the dev score")
+    params = _checked(params, allowed)
     examples = _examples(params, inputs, labels, mask, step_inputs, weights, allowed)
     batch_size = None if chosen.full_batch else chosen.batch_size
     problem = Problem(examples, structure, start=params, allowed=allowed, devices=devices, batch_size=batch_size)
-    return problem.solve(chosen, Watchers(on_step, evaluate))
+    result = problem.solve(chosen, Watchers(on_step, evaluate and (lambda found: evaluate(like_given(found)))))
+    return result._replace(params=like_given(result.params))
 
 
 def packed_loss(
@@ -86,12 +102,11 @@ def packed_loss(
     The arguments are those of `fit`. The result works under `jit` and `grad`. It is a pytree that holds the data: pass
     it into a jitted function as an argument, since XLA is slow to compile large constants.
 
-    >>> from jcrf.models import chain_crf
     >>> params = chain_crf.init(2, 2)
     >>> round(float(packed_loss(params, np.eye(2), np.array([0, 1]))(params)), 4)
     1.3863
     """
-    examples = _examples(params, inputs, labels, mask, step_inputs, weights, allowed)
+    examples = _examples(_checked(params, allowed), inputs, labels, mask, step_inputs, weights, allowed)
     problem = Problem(examples, Structure(bias=True), allowed=allowed, devices=devices)
     ends = np.cumsum([0, *(np.size(leaf) for leaf in params)])
     numbered = Params(*(np.arange(*ends[i : i + 2]).reshape(np.shape(leaf)) for i, leaf in enumerate(params)))  # type: ignore[arg-type]
@@ -108,6 +123,16 @@ def _loss_of_params(packed: Packed, order: jax.Array, like: Params, params: Para
             raise InputError(f"params.{name} has shape {given.shape}, but the data was packed for {expected.shape[1:]}")
     flat = jnp.concatenate([leaf.ravel() for leaf in params]).astype(packed.gold_moves.dtype)
     return flat_loss(flat.at[order].get(unique_indices=True), packed, True)
+
+
+def _checked(params: Any, allowed: Any) -> Params:
+    if not isinstance(params, Params):
+        raise InputError(
+            f"params must be chain_crf's, not {type(params).__module__}'s; train that model's loss with optax"
+        )
+    if allowed is not None and not (isinstance(allowed, tuple) and len(allowed) == 3):
+        raise InputError("allowed must be (transitions, start, end), as from schemes.allowed")
+    return params
 
 
 def _examples(

@@ -6,7 +6,7 @@ from typing import Any
 
 from jcrf._errors import InputError, suggestion
 
-LEARNING_RATES = {"adagrad": 1.5, "adam": 0.05, "sgd": 1.0}
+LEARNING_RATES = {"adagrad": 1.5, "adam": 0.05, "sgd": 4.0}
 SCHEDULES = ("constant", "linear", "cosine")
 
 
@@ -44,6 +44,14 @@ class Settings:
     @property
     def full_batch(self) -> bool:
         return self.optimizer == "lbfgs"
+
+    @property
+    def unused(self) -> tuple[str, ...]:
+        """The settings that this optimiser does not read."""
+        rates = "learning_rate", "schedule", "warmup_steps"
+        if self.full_batch:
+            return *rates, "batch_size", "epochs", "clip_norm"
+        return "tolerance", "memory", *(() if isinstance(self.optimizer, str) else rates)
 
 
 _LEAST = {

@@ -68,7 +68,7 @@ def test_results_have_the_precision_of_the_scores(x64):
         gradient = jax.grad(lambda c: chain.log_prob(c, LABELS).sum())(c)
         others = chain.span_log_prob(c, 0, LABELS), chain.score(c, LABELS), chain.viterbi(c)[1], chain.top_k(c, 2)[1]
         forbidding = chain.constrain(chain.restrict(c, np.ones((5, 3))), np.ones((3, 3)), np.ones(3))
-        return gradient, others, chain.marginals(c, "parallel"), chain.pair_marginals(c), chain.kl(c, forbidding)
+        return gradient, others, chain.marginals(c, method="parallel"), chain.pair_marginals(c), chain.kl(c, forbidding)
 
     narrow = jax.tree.map(np.float32, C)
     assert {x.dtype for x in jax.tree.leaves(jax.eval_shape(results, narrow))} == {np.dtype(np.float32)}
@@ -95,3 +95,10 @@ def test_kl_takes_one_mask_from_either_chain():
     assert np.array([of_p, of_q, of_both]) / each == pytest.approx(
         np.array([[2, 2], [2, 3], [2, np.nan]]), 1e-4, nan_ok=True
     )
+
+
+def test_scores_in_place_of_flags_are_not_read_as_flags():
+    c = chain.Chain(np.zeros((3, 2)), np.zeros((2, 2)), mask=np.array([0, 0, -1e9]))
+    assert np.isnan(chain.log_partition(c)) and chain.viterbi(c)[0].tolist() == [-1] * 3
+    with pytest.raises(ValueError, match="must be booleans"):
+        chain.constrain(c, np.array([[0, -np.inf], [0, 0]]))

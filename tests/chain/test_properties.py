@@ -183,7 +183,7 @@ def test_every_gradient_is_finite_and_equals_finite_differences(steps):
 def test_the_hessian_is_the_covariance_of_the_counts(method):
     def log_prob(scores, c, labels):
         given = replace(c, emissions=scores[:12].reshape(4, 3), transitions=scores[12:].reshape(3, 3))
-        return jnp.stack([chain.log_partition(given, method), chain.log_prob(given, labels, method)])
+        return jnp.stack([chain.log_partition(given, method=method), chain.log_prob(given, labels, method=method)])
 
     def covariance(paths):
         counts = np.hstack([paths.one_hot.reshape(-1, 12), paths.pairs.sum(1).reshape(-1, 9)])

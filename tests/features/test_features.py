@@ -132,3 +132,9 @@ def test_bad_templates_are_named(template, message):
 def test_bad_crfpp_lines_are_named(line):
     with pytest.raises(InputError, match="template:2: "):
         parse_crfpp(f"B\n{line}", "template", ["word", "label"])
+
+
+@pytest.mark.parametrize(("names", "labels"), [({"B": 1, "O": 0}, [["O"]]), (["O", "O"], [["O"]]), (["O"], ["O"])])
+def test_label_ids_are_never_guessed(names, labels):
+    with pytest.raises(InputError, match="must be a list"):
+        features.encode_labels(names, labels)

@@ -89,7 +89,7 @@ def test_traced_mistakes_give_nan():
 
 
 def all_methods(key, g, plan):
-    results = [graph.exact(g, plan), graph.decode(g, plan), graph.sample(key, g, plan), graph.gibbs(key, g)]
+    results = [graph.exact(g, plan), graph.decode(g, plan), graph.sample(key, g, plan=plan), graph.gibbs(key, g)]
     return jax.tree.leaves([*results, graph.belief_propagation(g), graph.tree_reweighted(g), graph.mean_field(g)])
 
 

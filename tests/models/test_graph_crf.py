@@ -114,7 +114,7 @@ def by_enumeration(name, truth, labels):
     ("name", "loss"),
     [
         ("bethe", functools.partial(graph_crf.bethe_loss, tolerance=1e-12)),
-        ("marginal", functools.partial(graph_crf.marginal_loss, iterations=5, damping=0.0)),
+        ("marginal", functools.partial(graph_crf.marginal_loss, max_iterations=5, damping=0.0)),
     ],
 )
 def test_losses_through_belief_propagation_are_exact_on_a_tree_and_match_finite_differences(name, loss):

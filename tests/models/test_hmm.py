@@ -196,3 +196,8 @@ def test_a_gaussian_step_is_exact_for_narrow_states_far_apart():
     floor = 1e-9 * vectors[MASK].var(0).max()
     np.testing.assert_allclose(emissions.means.T - params.emissions.means.T, [x.mean(0) for x in groups], atol=1e-6)
     np.testing.assert_allclose(np.exp(emissions.log_variances.T) - floor, [x.var(0) for x in groups], atol=1e-6)
+
+
+def test_a_column_of_symbols_gets_a_notice(caplog):
+    hmm.fit(hmm.init(3, 2), np.zeros((11, 1), int), np.zeros((11, 1), int))
+    assert "each sequence has one position" in caplog.text

@@ -115,3 +115,10 @@ def test_gazetteers_name_words_that_training_never_saw(tmp_path):
     Tagger.fit(CORPUS, config=config).save(tmp_path / "m")
     (tmp_path / "places.txt").unlink()
     assert Tagger.load(tmp_path / "m").tag([["go", "Zzyzx", "go", "Qqq"]]) == [["O", "B-LOC", "O", "O"]]
+
+
+def test_a_gaussian_model_does_not_depend_on_where_its_data_is_centred():
+    rng = np.random.default_rng(0)
+    vectors, labels = rng.normal(size=(8, 5, 3)), rng.choice(["A", "B"], (8, 5)).tolist()
+    near, far = (Tagger.fit(x, labels, {"model": {"kind": "hmm"}}).marginals(x)[0] for x in (vectors, vectors + 700))
+    assert [row["A"] for row in far] == pytest.approx([row["A"] for row in near], abs=1e-3)

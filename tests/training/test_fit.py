@@ -10,7 +10,7 @@ from jax.flatten_util import ravel_pytree
 from scipy import optimize, sparse
 
 from jcrf import InputError, training
-from jcrf.models import chain_crf
+from jcrf.models import chain_crf, maxent
 from jcrf.models._packed import Packer, Structure
 from jcrf.training._arrays import _examples
 from jcrf.training._lbfgs import LBFGS, lbfgs_step
@@ -95,6 +95,13 @@ def test_sparse_matrices_give_the_dense_result():
     assert rows.objective == pytest.approx(fit(**options).objective, rel=1e-5) and not rows.params.transitions.any()
 
 
+def test_maxent_params_train_as_maximum_entropy():
+    result = training.fit(maxent.init(5, 3), X, Y, l2=0.5, tolerance=1e-9)
+    gradient = jax.grad(maxent.loss)(result.params, X.copy(), Y.copy())
+    np.testing.assert_allclose(gradient.weights, -result.params.weights, atol=0.01)
+    np.testing.assert_allclose(gradient.bias, 0, atol=0.01)
+
+
 def test_a_start_with_extreme_weights_trains_on_the_exact_path():
     start = chain_crf.init(5, 3)._replace(weights=200 * RNG.normal(size=(5, 3)), transitions=300 * jnp.eye(3))
     result = training.fit(start, X, Y)
@@ -148,7 +155,13 @@ def test_a_failed_line_search_says_so_and_keeps_the_best_weights(loss, reason):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"optimizer": "adam", "l1": 1}, "l1 needs"), ({"l2": -1}, "l2 must"), ({"optimizer": "lbgfs"}, "'lbfgs'")],
+    [
+        ({"optimizer": "adam", "l1": 1}, "l1 needs"),
+        ({"l2": -1}, "l2 must"),
+        ({"optimizer": "lbgfs"}, "'lbfgs'"),
+        ({"epochs": 2}, "epochs has no effect"),
+        ({"allowed": X}, "schemes.allowed"),
+    ],
 )
 def test_bad_settings_are_refused(options, message):
     with pytest.raises(InputError, match=message):
