@@ -54,7 +54,9 @@ def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
     for argument in arguments:
         key, equals, text = argument.partition("=")
         if not equals or not key:
-            raise InputError(f"cannot read the override {argument!r}; write KEY=VALUE, as in train.l2=0.5")
+            raise InputError(
+                f"cannot read the override {argument!r}; write KEY=VALUE, as in train.l2=0.5 or data.test=FILE"
+            )
         is_path = key in PATH_KEYS and key != "features.gazetteers" and text not in ("", "null")
         overrides[key] = text if is_path else _yaml.parse(text, f"the override {key}")[0]
     return overrides

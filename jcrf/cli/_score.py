@@ -1,17 +1,20 @@
 """`jcrf score`."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
 
-from jcrf import metrics
+from jcrf import metrics, schemes
 from jcrf._errors import InputError, notices
 from jcrf.data import _conll
 from jcrf.data._corpus import Corpus
 from jcrf.data._datasets import locate
 from jcrf.data._layout import Layout
 from jcrf.data._text import DEFAULT_ENCODING, Block, read_text, source_name
+
+_RANKED = re.compile(r"(^|/)(\d\.\d+|\d(\.\d+)?e-\d+)$|/[01]$")
 
 
 def score(path: Path | None, gold_path: Path | None, strict: bool, as_json: bool, encoding: str | None) -> str:
@@ -21,10 +24,7 @@ def score(path: Path | None, gold_path: Path | None, strict: bool, as_json: bool
         if found.token_labels is None:
             raise InputError(f"{found.where(0)}: has one column; add the gold labels before it, or give --gold")
         gold = _column(found, -2)
-        if len(found.columns) == 1 and not {*found.columns["word"]} & {*found.token_labels}:
-            raise InputError(
-                f"{found.where(0)}: its two columns share no value, so the first is not gold labels; give --gold"
-            )
+        _check_is_gold(found)
     else:
         truth = _read(gold_path, encoding)
         _check_aligned(found, truth)
@@ -44,6 +44,17 @@ def _read(path: Path | None, encoding: str | None) -> Corpus:
 
 def _column(corpus: Corpus, index: int) -> list[list[str]]:
     return corpus.split([*corpus.columns.values(), *filter(None, [corpus.token_labels])][index])
+
+
+def _check_is_gold(found: Corpus) -> None:
+    """The column before the last may hold words, another input, or what `jcrf tag --marginals` or `--top-k` added."""
+    gold, predicted = set(list(found.columns.values())[-1]), set(found.token_labels or ())
+    are_tags = all(schemes._parse(value)[0] and not _RANKED.search(value) for value in gold)
+    could_be_chance = len(found.columns) > 1 and found.num_tokens < 5 and not any(map(_RANKED.search, gold))
+    if not (gold & predicted or are_tags or could_be_chance):
+        raise InputError(
+            f"{found.where(0)}: its last two columns share no value, so one is not gold labels; give --gold"
+        )
 
 
 def _check_aligned(found: Corpus, gold: Corpus) -> None:

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jcrf import schemes
-from jcrf._errors import InputError
+from jcrf._errors import InputError, notices
 from jcrf.cli import _inspect
 from jcrf.cli._terminal import show
 from jcrf.data import _write
 from jcrf.data._corpus import Corpus, flatten
-from jcrf.data._layout import Layout, settled
+from jcrf.data._layout import UNKNOWN, Layout, settled
 from jcrf.data._read import stream
-from jcrf.data._text import Block, read_pieces
+from jcrf.data._text import DEFAULT_ENCODING, Block, read_pieces
 from jcrf.tagger import Explanation, Tagger
 from jcrf.tagger._explain import check_label, explain
 from jcrf.tagger._results import texts_and_offsets, words
@@ -41,7 +41,7 @@ def tag(model: Path, path: Path | None, options: Options) -> None:
     tagger = Tagger.load(model)
     check_label(tagger._model, options.rival)
     layout = _layout(tagger, path, options)
-    for block, corpus in _raw_lines(tagger, path, layout) if options.text else stream(path, layout):
+    for block, corpus in _raw_lines(tagger, path, layout) if options.text else _rows(tagger, path, layout):
         if options.jsonl:
             show("".join(json.dumps(record, ensure_ascii=False) + "\n" for record in _records(tagger, corpus, options)))
         elif options.explain:
@@ -60,7 +60,36 @@ def _layout(tagger: Tagger, path: Path | None, options: Options) -> Layout:
     if format != layout.format:
         columns = (*tagger.vocabulary.columns, "label") if format == "conll" else None
         layout = Layout(format, columns, layout.encoding)
-    return layout._replace(encoding=options.encoding or layout.encoding)
+    like_training = path is not None and not options.text  # typed text is not in the training file's encoding
+    return layout._replace(encoding=options.encoding or (layout.encoding if like_training else DEFAULT_ENCODING))
+
+
+def _rows(tagger: Tagger, path: Path | None, layout: Layout) -> Iterator[tuple[Block | None, Corpus]]:
+    checked = False
+    try:
+        for block, corpus in stream(path, layout):
+            if corpus.num_tokens and not checked:
+                checked = True
+                _note_misplaced(corpus, set(tagger.labels))
+            yield block, corpus
+    except InputError as error:
+        if checked or (path is not None and not path.is_file()):
+            raise
+        raise InputError(f"{error}. The input was read as {layout.format}; see --text and --format") from None
+
+
+def _note_misplaced(corpus: Corpus, labels: set[str]) -> None:
+    """Columns are known by their number alone, which a file of other columns may share."""
+    name, last = list(corpus.columns.items())[-1] if len(corpus.columns) > 1 else ("", [])
+    if (
+        corpus.token_labels is not None
+        and labels.isdisjoint(corpus.token_labels)
+        and set(corpus.token_labels) != {UNKNOWN}
+    ):
+        message = "%s: %r is taken for a gold label, and is not tagged; for raw text, give --text"
+        notices.warning(message, corpus.where(0), corpus.token_labels[0])
+    elif corpus.token_labels is None and len(last) > 10 and labels.issuperset(last):
+        notices.warning("%s: the last column is taken for the input %r, but holds labels", corpus.where(0), name)
 
 
 def _raw_lines(tagger: Tagger, path: Path | None, layout: Layout) -> Iterator[tuple[Block | None, Corpus]]:

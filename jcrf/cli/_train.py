@@ -1,7 +1,9 @@
 """`jcrf run` and `jcrf train`: the process's devices, a progress bar, and a few lines of results."""
 
+import ctypes
 import gc
 import os
+import platform
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -37,7 +39,14 @@ def train(
         _use_the_cores()
     _import_the_trainer()
     with _joined(cluster) as is_first, _progress(is_first) as on_step:
-        metrics = jcrf.run(config, out, resume=resume, force=force, on_step=on_step).metrics
+
+        def watch(record: dict[str, Any]) -> None:
+            if record["step"] <= 1:
+                _return_free_memory()
+            if on_step is not None:
+                on_step(record)
+
+        metrics = jcrf.run(config, out, resume=resume, force=force, on_step=watch).metrics
     if is_first:
         show((out / "summary.md").read_text(encoding="utf-8") if config.sweep else _results(metrics, out))
     if metrics["stop_reason"] == "interrupted":
@@ -60,6 +69,12 @@ def _import_the_trainer() -> None:
     import_module("jcrf.experiment")
     gc.freeze()
     gc.enable()
+
+
+def _return_free_memory() -> None:
+    """Reading and compiling leave over 100 MB that glibc would keep, and that training's large buffers cannot use."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 @contextmanager

@@ -32,8 +32,9 @@ def parse(block: Block, layout: Layout, labelled: bool) -> tuple[Corpus, Layout]
     if (ragged := widths[rows] != width).any():
         token = int(ragged.argmax())
         line = text.split("\n")[rows[token]].strip()[:80]
+        hint = ". If these are sentences, the format is another, such as segmented" if ragged.mean() > 0.5 else ""
         raise InputError(
-            f"{corpus.where(token)}: has {widths[rows[token]]} columns where most lines have {width}: {line!r}"
+            f"{corpus.where(token)}: has {widths[rows[token]]} columns where most lines have {width}: {line!r}{hint}"
         )
     fields = list(filter(None, text.replace("\t", " ").replace("\n", " ").split(" ")))
     names = _names(width, layout, labelled, corpus.where(0))

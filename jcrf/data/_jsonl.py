@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jcrf._errors import InputError
+from jcrf._errors import InputError, notices
 from jcrf.data import _raw, _spans
 from jcrf.data._corpus import Corpus, flatten
 from jcrf.data._layout import Layout, excerpt, gather_labels, input_names, to_weight
@@ -57,6 +57,9 @@ def parse(block: Block, layout: Layout, labelled: bool) -> tuple[Corpus, Layout]
     )
     labels = flatten(example.labels for example in examples)
     if any(labels):  # beside annotated texts, one with no spans at all has no entities
+        if labelled and (bare := [i for i, each in enumerate(examples) if each.offsets and not any(each.labels)]):
+            message = "%s: has no spans, only the keys %s; it and %d more like it count as having no entities"
+            notices.warning(message, places[bare[0]], excerpt(list(records[bare[0]])), len(bare) - 1)
         labels = flatten(
             ["O"] * each.length if each.offsets and not any(each.labels) else each.labels for each in examples
         )

@@ -18,6 +18,8 @@ _UNSPACED = (
     "\u3005-\u312f\u31f0-\u31ff\uff66-\uff9f"  # kana, Bopomofo
     "\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"  # Han
 )
+UNSPACED_WORD = re.compile(rf"(?:(?=\w)[{_UNSPACED}]){{2}}")
+"""Two letters that raw text would have as two tokens."""
 _CHARACTER = re.compile(r"\S")
 
 

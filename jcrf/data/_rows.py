@@ -14,6 +14,10 @@ from jcrf.data._text import MAX_LINE, Block
 
 LABELS = ("label", "class", "category", "target")
 TEXTS = ("text", "sentence", "content")
+FOR_TOKENS = (
+    "A table holds one example a row. For a token a line, set data.format to conll, and save the file with tabs, "
+    "no header, and a blank line between sentences"
+)
 MAX_TITLE = 20
 """The header is among this many first lines."""
 
@@ -91,8 +95,7 @@ def _no_header(opening: Block, layout: Layout) -> str:
     first = next(line for line in opening.text.split("\n") if line.strip())
     return (
         f"{opening.source}:1: found no header with {excerpt(', '.join(names))}; the file begins {excerpt(first)}. "
-        "Name the columns in data.label and data.text, or, with no header, in order in data.columns. "
-        "For a token a line, set data.format to conll"
+        f"Name the columns in data.label and data.text, or, with no header, in order in data.columns. {FOR_TOKENS}"
     )
 
 

@@ -10,10 +10,11 @@ import numpy as np
 from jcrf._errors import InputError, notices, suggestion
 from jcrf.data._corpus import Corpus
 from jcrf.data._layout import Layout, excerpt, gather_labels, input_names, names_for, to_float, with_columns
-from jcrf.data._rows import LABELS, TEXTS, Row, key, read_rows
+from jcrf.data._rows import FOR_TOKENS, LABELS, TEXTS, Row, key, read_rows
 from jcrf.data._text import Block
 
 _ROW_NUMBERS = ("", "id", "unnamed: 0")
+_TOKENS = {"word", "token", "form"}
 
 
 def parse(block: Block, layout: Layout, labelled: bool) -> tuple[Corpus, Layout]:
@@ -51,6 +52,11 @@ def _by_name(
     if labelled and key(label) not in keys:
         raise InputError(f"{source}: has no column {label!r}; name the label's in data.label: {excerpt(list(names))}")
     text = layout.text
+    if text is None and layout.columns is None and "text" not in keys and (found := _TOKENS.intersection(keys)):
+        raise InputError(
+            f"{source}: seems to hold a token a line. {FOR_TOKENS}; or, to classify each row alone, set data.text to "
+            f"{min(found)}"
+        )
     if layout.columns is not None:
         inputs = [name for name in input_names(layout.columns) if key(name) != key(label)]
     else:
@@ -61,7 +67,7 @@ def _by_name(
         place = keys.index(key(inputs[0]))
         words = sum(math.isnan(to_float(row.cells[place].replace(",", "."))) for row in rows)
         if 2 * words > len(rows) and (labelled or layout.columns is None):
-            text = _lone_text(inputs[0], source)
+            text = inputs[0]
     text = text or ("text" if "text" in inputs else None)
     numeric = [name for name in inputs if name != "text" and key(name) != key(text or "")]
     wanted = {**({"text": text} if text else {}), **{name: name for name in numeric}, "label": label}
@@ -81,15 +87,6 @@ def _by_name(
         notices.warning("%s: the column 'weight' weighs the rows; rename it if it is an input", source)
     columns = tuple(role for role in wanted if role != "weight" or role in places)
     return places, layout._replace(columns=columns, label=label, text=text)
-
-
-def _lone_text(name: str, source: str) -> str:
-    if key(name) in ("word", "token", "form"):
-        raise InputError(
-            f"{source}: seems to hold a token a line; remove the header and set data.format to conll, "
-            f"or, to classify each row alone, set data.text to {name}"
-        )
-    return name
 
 
 def _vectors(numeric: dict[str, list[str]], corpus: Corpus, delimiter: str) -> np.ndarray:

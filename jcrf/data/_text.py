@@ -65,7 +65,7 @@ def read_pieces(path: Path | None, encoding: str = DEFAULT_ENCODING) -> Iterator
         if isinstance(error, UnicodeDecodeError):
             line += error.object[: error.start].count(b"\n")
         raise InputError(
-            f"{source}:{line}: these bytes are not {encoding} text; "
+            f"{source}:{line}: these bytes are not {encoding.removesuffix('-sig')} text; "
             "name the file's encoding (data.encoding, or --encoding), such as cp1252 or utf-16"
         ) from None
 

@@ -11,12 +11,12 @@ from jcrf.data._corpus import Corpus, positions
 from jcrf.data._sentences import Sentences, _sequences, from_sentences
 from jcrf.features._gazetteer import Gazetteer
 from jcrf.features._presets import preset
-from jcrf.features._symbols import GIVEN, Values, bags, term_rows
+from jcrf.features._symbols import GIVEN, Values, bags
 from jcrf.features._templates import parse
 from jcrf.features._vocabulary import Vocabulary, build
 from jcrf.schemes import _in_order
 
-_KEYS_AT_ONCE = 1 << 16
+_KEYS_AT_ONCE, _SCORES_OF_FEW = 1 << 15, 1 << 11
 
 
 class Attributes(NamedTuple):
@@ -159,17 +159,27 @@ def _matrix(vocabulary: Vocabulary, values: Values, dtype: Any) -> csr_array:
 
 def _single_ids(vocabulary: Vocabulary, values: Values) -> np.ndarray:
     """[tokens, templates]: the row of the vocabulary that each template gives, or -1."""
-    terms, columns, groups = vocabulary._recipe
-    rows, places = term_rows(values, terms, vocabulary._numbering)
+    terms, chosen, place_values, groups = vocabulary._recipe
+    table, shifts, places = terms.read(values, vocabulary._numbering)
     ids = np.empty((len(places), len(groups)), np.int32)
-    step = _KEYS_AT_ONCE // max(len(groups), 1)  # few enough that the temporaries stay in the cache
+    step = max(_KEYS_AT_ONCE // max(len(groups), 1), 1)  # few enough that the temporaries stay in the cache
     for begin in range(0, len(places), step):
-        chosen = places[begin : begin + step]
-        low, high = chosen[0], chosen[-1] + 1
-        symbols = np.array([*(row[low:high] for row in rows), np.zeros(high - low, np.int32)])
-        symbols = symbols.take(chosen - low, axis=1).astype(np.uint64)
-        keys = np.repeat(groups[:, None], len(chosen), axis=1)
-        for column, place_value in zip(columns, vocabulary._place_values[1:], strict=False):
-            keys += (symbols * place_value)[column]
+        symbols = table.take(shifts[:, None] + places[begin : begin + step]).astype(np.uint64)
+        keys = (symbols[chosen] * place_values).sum(0) + groups
         ids[begin : begin + step] = vocabulary._table.find(keys.ravel()).reshape(keys.shape).T
     return ids
+
+
+def scores_of_few(vocabulary: Vocabulary, corpus: Corpus, weights: np.ndarray) -> np.ndarray | None:
+    """`encode_flat(...).times(weights)` for a sentence or two, where making a sparse matrix would be the main cost.
+
+    It is None for more tokens, or for inputs other than plain templates.
+    """
+    others = vocabulary._bags or vocabulary._dimensions or vocabulary._binary or vocabulary.transitions is not None
+    if others or not len(weights) or corpus.num_tokens * weights.shape[1] > _SCORES_OF_FEW:
+        return None
+    _check_inputs(vocabulary, corpus)
+    ids = _single_ids(vocabulary, Values(corpus, vocabulary._gazetteers)).T
+    rows = weights.take(ids, axis=0)
+    rows[ids < 0] = 0
+    return rows.sum(0)

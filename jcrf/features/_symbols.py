@@ -47,24 +47,32 @@ class Values:
         return _functions.map_tokens(name, strings), codes
 
 
-def term_rows(values: Values, terms: Sequence[Term], numbering: Numbering) -> tuple[list[np.ndarray], np.ndarray]:
-    """A row of symbols for each term, and each token's place in those rows.
+class Terms:
+    """Some terms, made ready to read from any corpus."""
 
-    The rows have gaps between sequences, which hold what CRF++ reads past the ends: `_B-1`, `_B+1` and so on.
-    """
-    lengths, reach = values.corpus.lengths, max((abs(term.offset) for term in terms), default=0)
-    edges = numbering([*(f"_B+{i + 1}" for i in range(reach)), *(f"_B-{reach - i}" for i in range(reach))])
-    places = np.arange(values.corpus.num_tokens) + np.repeat(np.arange(len(lengths)) * 2 * reach, lengths)
-    size = len(places) + 2 * reach * len(lengths)
-    blank = np.ones(size + 2 * reach, np.int32)
-    blank[places + 2 * reach] = 0
-    blank[blank == 1] = np.tile(edges, len(lengths) + 1)
-    padded: dict[View, np.ndarray] = {}
-    for view in dict.fromkeys((term.column, term.functions) for term in terms):
-        strings, codes = values[view]
-        padded[view] = blank.copy()
-        padded[view][reach:][places + reach] = numbering(strings)[codes]
-    return [padded[column, functions][reach + offset :][:size] for column, offset, functions in terms], places + reach
+    def __init__(self, terms: Sequence[Term]) -> None:
+        self._views = list(dict.fromkeys((term.column, term.functions) for term in terms))
+        self._view_of = np.array([self._views.index((term.column, term.functions)) for term in terms], int)
+        self._offsets = np.array([term.offset for term in terms], int)
+        self._reach = reach = max((abs(term.offset) for term in terms), default=0)
+        self._edges = [*(f"_B+{i + 1}" for i in range(reach)), *(f"_B-{reach - i}" for i in range(reach))]
+
+    def read(self, values: Values, numbering: Numbering) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Symbols, a shift for each term and a place for each token: a term's symbol is `symbols[shift + place]`.
+
+        Each view has a row, with gaps between sequences that hold what CRF++ reads past the ends: `_B-1`, `_B+1`...
+        """
+        lengths, gap = values.corpus.lengths, 2 * self._reach
+        gaps = np.arange(len(lengths) + 1) * gap
+        places = gaps[1:].repeat(lengths)
+        places += np.arange(len(places))
+        gaps[1:] += lengths.cumsum()
+        symbols = np.empty((len(self._views), gaps[-1] + gap), np.int32)
+        symbols[:, gaps[:, None] + np.arange(gap)] = numbering(self._edges)
+        for row, view in zip(symbols, self._views, strict=True):
+            strings, codes = values[view]
+            row[places] = numbering(strings)[codes]
+        return symbols.ravel(), self._view_of * symbols.shape[1] + self._offsets, places
 
 
 def bags(

@@ -29,7 +29,7 @@ class Table:
         """The index of each key of a flat array, or -1."""
         slots = self._home(keys)
         found = self._indices.take(slots)
-        pending = np.flatnonzero((found >= 0) & (self._keys.take(found) != keys))
+        pending = ((found >= 0) & (self._keys.take(found) != keys)).nonzero()[0]
         while len(pending):
             slots[pending] += 1
             found[pending] = tried = self._indices.take(slots[pending])

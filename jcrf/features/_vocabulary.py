@@ -9,14 +9,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import repeat
+from typing import NamedTuple
 
 import numpy as np
 
 from jcrf.data._corpus import Corpus, positions
 from jcrf.features._gazetteer import Gazetteer
-from jcrf.features._symbols import GIVEN, Numbering, Values, bags, term_rows
+from jcrf.features._symbols import GIVEN, Numbering, Terms, Values, bags
 from jcrf.features._table import Table
-from jcrf.features._templates import Template, Term
+from jcrf.features._templates import Template
 
 MAX_WEIGHTS = 500_000_000
 """The most attributes x labels in a model: 2 GB as float32."""
@@ -82,13 +83,14 @@ class Vocabulary:
         return [template for template in self._templates if template == GIVEN or template.is_bag]
 
     @cached_property
-    def _recipe(self) -> tuple[list[Term], np.ndarray, np.ndarray]:
-        """For the single templates: their distinct terms; which is each one's n-th, or -1; and their groups."""
+    def _recipe(self) -> "Recipe":
         terms = list(dict.fromkeys(term for template in self._single for term in template.terms))
         chosen = np.full((max((len(template.terms) for template in self._single), default=0), len(self._single)), -1)
         for i, template in enumerate(self._single):
             chosen[: len(template.terms), i] = [terms.index(term) for term in template.terms]
-        return terms, chosen, np.array([self._groups[template.pieces] for template in self._single], np.uint64)
+        groups = np.array([self._groups[template.pieces] for template in self._single], np.uint64)
+        place_values = self._place_values[1 : len(chosen) + 1, None] * (chosen >= 0)
+        return Recipe(Terms(terms), chosen, place_values[..., None], groups[:, None])
 
     @cached_property
     def _symbol_of(self) -> dict[str, int]:
@@ -111,6 +113,16 @@ class Vocabulary:
         used = np.bincount(rows[:, 1:].ravel(), minlength=len(self._symbols) + 1)[1:] > 0
         rows[:, 1:] = np.r_[0, used.cumsum()][rows[:, 1:]]
         return replace(self, _rows=rows, _symbols=[self._symbols[i] for i in np.flatnonzero(used).tolist()])
+
+
+class Recipe(NamedTuple):
+    """How the keys of all the single templates are made at once."""
+
+    terms: Terms
+    chosen: np.ndarray
+    """[n, templates]: each one's n-th term, or -1."""
+    place_values: np.ndarray
+    groups: np.ndarray
 
 
 def _place_values(num_groups: int, num_symbols: int, width: int) -> np.ndarray:
@@ -173,14 +185,12 @@ def _occurrences(
     vocabulary: Vocabulary, values: Values, numbering: Numbering, counted: np.ndarray
 ) -> Iterator[tuple[int, np.ndarray]]:
     """Each group, and the symbols [terms, occurrences] of its attributes at the counted tokens."""
-    terms = vocabulary._recipe[0]
-    rows, places = term_rows(values, terms, numbering)
-    row_of, places = dict(zip(terms, rows, strict=True)), places[counted]
+    table, shifts, places = vocabulary._recipe.terms.read(values, numbering)
+    chosen, places = vocabulary._recipe.chosen.T, places[counted]
     for pieces, group in vocabulary._groups.items():
-        members = [template for template in vocabulary._single if template.pieces == pieces]
-        each = [np.array([row_of[term][places] for term in member.terms], np.int32) for member in members]
-        if each:
-            yield group, np.hstack([symbols.reshape(len(pieces) - 1, len(places)) for symbols in each])
+        members = [terms for terms, each in zip(chosen, vocabulary._single, strict=True) if each.pieces == pieces]
+        if members:
+            yield group, np.hstack([table[shifts[terms[terms >= 0], None] + places] for terms in members])
     for template, tokens, symbols, amounts in bags(values, vocabulary._bags, numbering):
         times = counted[tokens] * (1 if template == GIVEN else amounts.astype(int))
         yield vocabulary._groups[template.pieces], np.repeat(symbols, times)[None]

@@ -49,7 +49,7 @@ def read_labels(corpus: Corpus, constraints: str, partial: bool, known: Sequence
             corpus.source,
             ", ".join(map(repr, list(sets)[:5])),
         )
-    _note_cases(corpus, names)
+    _note_oddities(corpus, names)
     scheme = _scheme(corpus, names, written, codes, set(sets), constraints)
     if scheme == "iob1":
         return _as_bio(corpus, known)
@@ -69,7 +69,13 @@ def _check_count(corpus: Corpus, count: int) -> None:
         )
 
 
-def _note_cases(corpus: Corpus, names: list[str]) -> None:
+def _note_oddities(corpus: Corpus, names: list[str]) -> None:
+    if corpus.lengths.max() == 1 and any(name.startswith("I-") for name in names):
+        notices.warning("%s: its labels spell entities, but each sequence is one token, labelled alone", corpus.source)
+    if {"B_", "I_"} <= {name[:2] for name in names}:
+        notices.warning("%s: labels spell entities only with a hyphen, as in B-PER, not B_PER", corpus.source)
+    if len(corpus) == 1 and corpus.lines is not None and corpus.num_tokens > 500:
+        notices.warning("%s: is one long sequence; a blank line separates sentences", corpus.source)
     counts = Counter(name.lower() for name in names)
     if alike := [name for name in names if counts[name.lower()] > 1 and len(name) > 1]:
         notices.warning(

@@ -65,6 +65,11 @@ class Model:
             return scores
         return tuple(np.where(flags, each, -np.inf) for flags, each in zip(self.allowed, scores, strict=True))
 
+    @cached_property
+    def is_moderate(self) -> bool:
+        """Whether the weights are too small for sums of them to overflow."""
+        return bool(max(self.arrays.weights.max(initial=0), -self.arrays.weights.min(initial=0)) < 1e20)
+
     def emissions(self, encoded: Encoded, corpus: Corpus) -> np.ndarray:
         """[tokens, labels]."""
         with np.errstate(over="ignore", invalid="ignore"):

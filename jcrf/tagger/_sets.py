@@ -56,7 +56,8 @@ def split_sets(sets: Sets, config: Config) -> Sets:
     test, rest = np.split(order, [num_test])
     dev = rest[split.fold :: split.folds] if split.folds else rest[:num_dev]
     if len(dev) >= len(rest) or len(rest) < (split.folds or num_dev):
-        raise InputError(f"{corpus.source}: {len(corpus)} sequences are too few for data.split")
+        hint = "; a blank line separates sentences" if len(corpus) == 1 else ""
+        raise InputError(f"{corpus.source}: {len(corpus)} sequences are too few for data.split{hint}")
     parts = {"dev": dev, "test": test, "train": np.setdiff1d(rest, dev)}
     taken = {name: corpus.take(np.flatnonzero(np.isin(unit, part))) for name, part in parts.items() if len(part)}
     return Sets(taken.pop("train"), dict(sorted((sets.held_out | taken).items())), sets.layout)

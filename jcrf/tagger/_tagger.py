@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,10 +12,10 @@ import numpy as np
 from jcrf import schemes
 from jcrf._errors import InputError
 from jcrf.data._corpus import Corpus, Token
-from jcrf.data._raw import from_lines
+from jcrf.data._raw import UNSPACED_WORD, from_lines
 from jcrf.data._sentences import Sentences, from_sentences
 from jcrf.features import Vocabulary
-from jcrf.features._encode import Encoded, encode_flat
+from jcrf.features._encode import Encoded, encode_flat, scores_of_few
 from jcrf.tagger import _crfsuite, _forward_backward, _model, _viterbi
 from jcrf.tagger._results import Candidate, Entity, Explanation, texts_and_offsets
 
@@ -100,12 +101,21 @@ class Tagger:
             )
         if any(template.is_bag for template in self.vocabulary._templates) and columns == ("text",):
             return from_sentences([[text] for text in texts], columns=columns)
+        if not self._model.characters and any(map(UNSPACED_WORD.search, texts)) and self._knows_unspaced_words:
+            raise InputError(
+                f"{source}: raw text in a script with no spaces is cut into characters, but the model was trained on "
+                "words; segment the text first, and give its tokens"
+            )
         return from_lines(texts, lines, source, self._model.characters, columns[0])
 
     def tag(self, sentences: Sentences) -> list[list[str]]:
         """The most probable labels of each sentence."""
-        corpus, encoded = self._encode(sentences)
-        return corpus.split(self._best(corpus, encoded))
+        model, corpus = self._model, from_sentences(sentences, columns=self.vocabulary.columns)
+        if model.is_moderate and (scores := scores_of_few(model.vocabulary, corpus, model.arrays.weights)) is not None:
+            label_ids = _viterbi.best_labels(scores + model.arrays.bias, corpus.lengths, *model.moves)
+            if label_ids.min(initial=0) >= 0:
+                return corpus.split(model.spell(label_ids, corpus))
+        return corpus.split(self._best(*self._encode(corpus)))
 
     def marginals(self, sentences: Sentences) -> list[list[dict[str, float]]]:
         """For each token, the probability of each label."""
@@ -180,6 +190,14 @@ class Tagger:
         corpus, encoded = self._encode(sentences)
         shape, emissions = (len(corpus), int(corpus.lengths.max(initial=0))), self._model.emissions(encoded, corpus)
         return _posterior.to_chain(self._model, emissions, encoded, np.arange(len(corpus)), shape)
+
+    @cached_property
+    def _knows_unspaced_words(self) -> bool:
+        """More than the odd name in a Latin text."""
+        return (
+            sum(1 for symbol in self.vocabulary._symbols if UNSPACED_WORD.search(symbol))
+            > len(self.vocabulary._symbols) / 5
+        )
 
     def _encode(self, sentences: Sentences) -> tuple[Corpus, Encoded]:
         corpus = from_sentences(sentences, columns=self.vocabulary.columns)

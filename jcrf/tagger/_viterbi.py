@@ -70,4 +70,5 @@ def _alone(emissions: np.ndarray, transitions: np.ndarray, start: np.ndarray, en
 def _recentre(best: np.ndarray, position: int) -> None:
     """Now and then, so that a long sequence's scores keep their precision."""
     if position % 32 == 31:
-        best -= np.nan_to_num(best.max(0), neginf=0)
+        top = best.max(0)
+        best -= np.where(top == -np.inf, 0, top)

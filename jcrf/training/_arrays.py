@@ -51,8 +51,8 @@ def fit(
             are trained too.
         on_step: called with each line of the history.
         evaluate: a dev score, higher being better. The best parameters by it are returned.
-        settings: `seed`, and a config's `train` keys for the optimiser: `optimizer` (for minibatches, also a first-order
-            optax transformation), `max_steps`, `tolerance`, `memory`, `batch_size`, `epochs`, `learning_rate`,
+        settings: `seed`, and a config's `train` keys for the optimiser: `optimizer` (a name, or a first-order optax
+            transformation), `max_steps`, `tolerance`, `memory`, `batch_size`, `epochs`, `learning_rate`,
             `schedule`, `warmup_steps`, `clip_norm` and `patience`.
 
     >>> result = fit(chain_crf.init(2, 2), np.eye(2), np.array([0, 1]), l2=0.1)

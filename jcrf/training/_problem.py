@@ -79,5 +79,8 @@ class Problem:
 
 
 def _scale(mass: np.ndarray) -> np.ndarray:
-    """About halfway, on a log scale, to whitening by the Hessian's diagonal. All the way is worse."""
-    return (1 + 0.1 * np.sqrt(mass)) ** -0.5
+    """Part of the way to whitening by the Hessian's diagonal. All the way takes more steps, as attributes overlap.
+
+    Checkpoints hold weights / scale, so a change here needs a new format version of theirs.
+    """
+    return (1 + 0.4 * np.cbrt(mass)) ** -0.5

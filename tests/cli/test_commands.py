@@ -141,3 +141,49 @@ def test_score_strict_and_files_that_do_not_line_up(cli, tmp_path):
     ]
     assert "do not line up" in cli("score", "-", "--gold", TEST, stdin=rows)[2]
     assert "give --gold" in cli("score", TEST)[2]
+
+
+@pytest.mark.parametrize("option", [["--marginals"], ["--top-k", 2]])
+def test_score_does_not_take_probabilities_for_gold_labels(cli, folder, option):
+    tagged = cli("tag", folder, TEST, *option)[1]
+    assert "give --gold" in cli("score", "-", stdin=tagged)[2]
+    assert cli("score", "-", "--gold", TEST, stdin=tagged)[1] == cli("score", folder / "predictions.txt")[1]
+
+
+def test_score_takes_a_file_that_is_all_wrong(cli):
+    assert json.loads(cli("score", "-", "--json", stdin="B-X O\n")[1])["f1"] == 0
+
+
+def test_raw_text_without_the_option_is_pointed_to_it(cli, folder):
+    assert all("--text" in cli("tag", folder, stdin=text)[2] for text in ("Emma Stone\n", "Emma Stone is here\n"))
+
+
+def test_typed_text_is_utf8_whatever_the_training_file_was(cli, tmp_path):
+    (tmp_path / "t.txt").write_text("Zoë B-PER\nsings O\n", encoding="cp1252")
+    cli("train", "t.txt", "data.encoding=cp1252", "model.kind=hmm", "--out", "m")
+    assert cli("tag", "m", "--text", stdin="Zoë sings")[1].split() == ["Zoë", "B-PER", "sings", "O"]
+    assert cli("tag", "m", "t.txt")[1].split()[0] == "Zoë"
+
+
+def test_a_model_of_chinese_words_refuses_raw_text(cli, tmp_path):
+    (tmp_path / "t.txt").write_text("北京 B-LOC\n欢迎 O\n你们 O\n", encoding="utf-8")
+    cli("train", "t.txt", "model.kind=hmm", "features.templates=['word[0]']", "--out", "m")
+    assert "segment the text first" in cli("tag", "m", "--text", stdin="北京欢迎你们")[2]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("t.csv", "sentence,word,label\n1,New,B-X\n1,York,I-X\n", "seems to hold a token a line"),
+        ("t.csv", "text,label\nNew,B-X\nYork,I-X\n", "each sequence is one token"),
+        ("t.txt", "New B_X\nYork I_X\n", "only with a hyphen"),
+        (
+            "t.jsonl",
+            '{"text": "a b", "spans": [[0, 1, "X"]]}\n{"text": "a b", "spams": []}\n',
+            "t.jsonl:2: has no spans",
+        ),
+    ],
+)
+def test_data_that_is_likely_misread_is_named(cli, tmp_path, name, content, message):
+    (tmp_path / name).write_text(content)
+    assert message in cli("train", name, "model.kind=naive_bayes", "report=false", "--out", "m")[2]

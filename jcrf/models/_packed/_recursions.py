@@ -110,27 +110,28 @@ def _forward_backward(emissions: Array, transitions: Array, lanes: Lanes) -> _Po
 
     Lanes are the last axis, which the CPU vectorises whatever the number of labels.
     """
-    emissions, first = emissions.swapaxes(1, 2), lanes.first[:, None]
+    emissions = emissions.swapaxes(1, 2)
     shift, top = emissions.max(1), transitions.max()
     emit, moves = jnp.exp(emissions - shift[:, None]), jnp.exp(transitions - top)
     moves_and_sum = jnp.vstack([moves.T, jnp.ones(len(moves), moves.dtype)])
 
-    def forward(alpha: Array, at: tuple[Array, Array]) -> tuple[Array, Array]:
+    def forward(alpha: Array, at: Any) -> tuple[Array, Any]:
+        emit, first = at
         reached = jnp.matmul(moves_and_sum, alpha, precision="highest")
-        alpha = jnp.where(at[1], 1, reached[:-1] / reached[-1]) * at[0]
-        return alpha, alpha
+        alpha = jnp.where(first, 1, reached[:-1] / reached[-1]) * emit
+        return alpha, (alpha, reached[-1])
 
-    def backward(beta: Array, at: tuple[Array, Array]) -> tuple[Array, Array]:
-        return jnp.where(at[1], 1, jnp.matmul(moves, beta * at[0], precision="highest")), beta
+    def backward(carry: Any, at: Any) -> tuple[Any, Array]:
+        (message, pairs, betas), (alpha, emit, scale, last, weight) = carry, at
+        beta = jnp.where(last, 1, jnp.matmul(moves, message, precision="highest")) * scale
+        pairs += jnp.matmul(alpha * weight, message.T, precision="highest")
+        return (beta * emit, pairs, betas + beta), alpha * beta
 
-    _, alphas = lax.scan(forward, jnp.ones_like(emit[0]), (emit, first))
-    z = alphas.sum(1)
-    scale = 1 / z[:, None]
-    _, betas = lax.scan(backward, jnp.ones_like(emit[0]), (emit * scale, first), reverse=True)
-    betas *= scale
-    arriving = jnp.where(first, 0, betas * emit * (lanes.weight[:, None] * jnp.roll(scale, 1, axis=0)))
-    pairs = jnp.einsum("til,tjl->tij", alphas[:-1], arriving[1:], precision="highest").sum(0)
+    final, (alphas, sums) = lax.scan(forward, jnp.ones_like(emit[0]), (emit, lanes.first))
+    z, last, zeros = jnp.vstack([sums[1:], final.sum(0)]), jnp.roll(lanes.first, -1, axis=0), jnp.zeros_like(final)
+    steps = alphas, emit, 1 / z, last, jnp.where(last, 0, lanes.weight / z)
+    (_, pairs, betas), marginals = lax.scan(backward, (zeros, jnp.zeros_like(moves), zeros), steps, reverse=True)
     # An alpha that underflowed was below `tiny`, so the paths through it held less than tiny x beta of the total.
     precision = jnp.finfo(emit.dtype)
     safe = betas.sum() < precision.eps / precision.tiny
-    return _Posterior(jnp.log(z) + jnp.where(lanes.first, 0, top), shift, alphas * betas, pairs * moves, safe)
+    return _Posterior(jnp.log(z) + jnp.where(lanes.first, 0, top), shift, marginals, pairs * moves, safe)
