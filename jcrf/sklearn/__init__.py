@@ -1,4 +1,4 @@
-"""sklearn-crfsuite's estimator, metrics and scorers, on jcrf. It needs scikit-learn: `pip install jcrf[sklearn]`."""
+"""sklearn-crfsuite's estimator, metrics and scorers, on jcrf. It needs the `sklearn` extra."""
 
 from jcrf.sklearn import metrics, scorers
 from jcrf.sklearn._estimator import CRF
