@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-API := jcrf $(addprefix jcrf.,chain graph models training optim features data schemes metrics tagger structures sklearn)
+API := $(addprefix jcrf.,chain graph models training optim features data schemes metrics tagger structures experiment sklearn)
 
 .PHONY: demo test lint docs bench
 
