@@ -12,7 +12,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from jcrf.chain._lattice import Lattice, Position, center, peak
+from jcrf._log_space import log_softmax, logsumexp, normalize, peak
+from jcrf.chain._lattice import Lattice, Position, center
 
 
 class LogZ(NamedTuple):
@@ -40,36 +41,16 @@ class Forward(NamedTuple):
     log_z: LogZ
 
 
-def logsumexp(scores: Array, axis: int = 0) -> Array:
-    """As `jax.nn.logsumexp`, but with gradient 0, not NaN, where all is forbidden."""
-    top = peak(scores, axis)
-    total = jnp.exp(scores - top).sum(axis)
-    return jnp.where(total == 0, -jnp.inf, jnp.log(jnp.where(total == 0, 1, total)) + top.squeeze(axis))
-
-
-def log_softmax(scores: Array) -> Array:
-    """Normalise along the first axis. Where all is forbidden, it stays so."""
-    scores = scores - peak(scores, 0)
-    total = jnp.exp(scores).sum(0)
-    return scores - jnp.log(jnp.where(total == 0, 1, total))
-
-
-def normalize(weights: Array) -> Array:
-    """Scale the last axis to sum to 1, unless it is all 0."""
-    total = weights.sum(-1, keepdims=True)
-    return weights / jnp.where(total == 0, 1, total)
-
-
 def advance(lattice: Lattice, alpha: Array, at: Position) -> tuple[Array, Array]:
     """The next alpha, with its maximum taken out, and that maximum."""
-    alpha = logsumexp(alpha[:, None] + lattice.moves(at)) + at.emissions
+    alpha = logsumexp(alpha[:, None] + lattice.moves(at), 0) + at.emissions
     top = peak(alpha)
     return alpha - top, top[0]
 
 
 def log_previous(lattice: Lattice, alpha: Array, at: Position) -> Float[Array, "label label"]:
     """log p(previous label = i | this position's label = j), from the alpha before the position."""
-    return log_softmax(alpha[:, None] + lattice.moves(at))
+    return log_softmax(alpha[:, None] + lattice.moves(at), 0)
 
 
 def forward(lattice: Lattice) -> Forward:

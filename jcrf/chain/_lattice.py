@@ -9,6 +9,7 @@ from jax import lax
 from jax.sharding import NamedSharding, PartitionSpec
 from jaxtyping import Array, Bool, Float
 
+from jcrf._log_space import peak
 from jcrf.chain._chain import Argument, Chain, arguments, batch_shape
 
 Result = TypeVar("Result")
@@ -135,12 +136,6 @@ def anywhere(flag: Bool[Array, ""]) -> Bool[Array, ""]:
 @anywhere.def_vmap
 def _anywhere_in_batch(size: int, batched: list[bool], flags: Array) -> tuple[Array, bool]:
     return anywhere(flags.any()), False
-
-
-def peak(scores: Array, axis: int | tuple[int, ...] | None = -1) -> Array:
-    """The maximum, as a constant that is safe to subtract: 0 where all is forbidden. It keeps its axis."""
-    top = lax.stop_gradient(scores).max(axis, keepdims=True)
-    return jnp.where(top == -jnp.inf, 0, top)
 
 
 def prune(lattice: Lattice) -> Lattice:

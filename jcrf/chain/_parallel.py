@@ -11,13 +11,14 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
-from jcrf.chain._exact import Counts, Forward, LogZ, advance, collect, conclude, log_previous, logsumexp, normalize
-from jcrf.chain._lattice import Lattice, center, peak
+from jcrf._log_space import logsumexp, normalize, peak
+from jcrf.chain._exact import Counts, Forward, LogZ, advance, collect, conclude, log_previous
+from jcrf.chain._lattice import Lattice, center
 
 
 def _log_product(left: Array, right: Array) -> Array:
     """The matrix product in the log domain, up to a constant."""
-    product = logsumexp(left[..., :, :, None] + right[..., None, :, :], axis=-2)
+    product = logsumexp(left[..., :, :, None] + right[..., None, :, :], -2)
     return product - peak(product, (-2, -1))
 
 

@@ -10,9 +10,9 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jcrf._errors import InputError
+from jcrf._log_space import finite, log, log_softmax, logsumexp, normalize, peak
 from jcrf.graph import _plan
 from jcrf.graph._factor_graph import FactorGraph, check, is_concrete
-from jcrf.graph._log_space import finite, log, log_softmax, logsumexp, peak
 from jcrf.graph._plan import Operations, Plan, given_size, table_shapes
 from jcrf.graph._terms import (
     Result,
@@ -142,8 +142,7 @@ def _distribute(buffer: Array, peaks: Array, plan: Plan) -> list[Array]:
     parts = jnp.split(marginals[1 : given_size(plan._shapes)], ends[:-1])
     tables = [part.reshape(shape) for part, shape in zip(parts, plan._shapes, strict=True)]
     # Rounding accumulates down a deep tree, mostly as a common factor.
-    totals = [table.sum(table_axes(table), keepdims=True) for table in tables]
-    return [table / jnp.where(total == 0, 1, total) for table, total in zip(tables, totals, strict=True)]
+    return [normalize(table, table_axes(table)) for table in tables]
 
 
 def _backtrack(buffer: Array, peaks: Array, plan: Plan, noise: Float[Array, "variables states samples"]) -> Array:

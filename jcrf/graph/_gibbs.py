@@ -8,10 +8,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
 
 from jcrf._errors import InputError
+from jcrf._log_space import log
 from jcrf.graph._colouring import check_colours, coloured, sweep
 from jcrf.graph._factor_graph import FactorGraph, check
 from jcrf.graph._local import least_forbidden, local_scores
-from jcrf.graph._log_space import log
 from jcrf.graph._terms import Result, Terms, to_result, total_score
 
 

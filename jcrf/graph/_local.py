@@ -4,10 +4,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
+from jcrf._log_space import finite, log_softmax
 from jcrf.graph._colouring import check_colours, coloured, sweep
 from jcrf.graph._factor_graph import FactorGraph, check, check_labels
 from jcrf.graph._iteration import check_settings, iterate
-from jcrf.graph._log_space import finite, log_softmax
 from jcrf.graph._terms import Terms, add_rows, masked, to_decoded, to_terms
 
 

@@ -7,11 +7,11 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jcrf._errors import InputError
+from jcrf._log_space import finite, log, log_softmax
 from jcrf.graph._colouring import check_colours, coloured, sweep
 from jcrf.graph._factor_graph import FactorGraph, as_array, check
 from jcrf.graph._iteration import check_settings, iterate
 from jcrf.graph._local import least_forbidden
-from jcrf.graph._log_space import finite, log, log_softmax
 from jcrf.graph._terms import Result, Terms, add_rows, along, masked, other_axes, to_result, with_gradient
 
 

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jcrf.graph._log_space import finite, log, logsumexp
+from jcrf._log_space import finite, log, logsumexp
 
 Messages = list[Array]  # one for each slot of the group
 

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from jcrf._errors import InputError
+from jcrf._log_space import finite, log_softmax, logsumexp, peak
 from jcrf.graph._factor_graph import FactorGraph, check
 from jcrf.graph._forests import edge_weights
 from jcrf.graph._iteration import check_settings, iterate
-from jcrf.graph._log_space import finite, log_softmax, logsumexp, peak
 from jcrf.graph._messages import Messages, add_up, in_log_space, sum_product, without_peak
 from jcrf.graph._terms import Result, Terms, add_rows, is_clique, masked, to_result, to_terms, with_gradient
 

@@ -13,10 +13,11 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
+from jcrf._log_space import log_softmax
 from jcrf.features import Attributes
 from jcrf.models._counting import weighted
 from jcrf.models._distributions import Categorical, Distribution, Gaussian
-from jcrf.models._labels import checked, log_softmax, masked
+from jcrf.models._labels import checked, masked
 from jcrf.models._linear import Inputs
 from jcrf.models._markov import Counts
 

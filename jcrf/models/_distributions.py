@@ -21,9 +21,10 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
 from jcrf._errors import InputError, suggestion
+from jcrf._log_space import log_softmax, normalize
 from jcrf.features import Attributes
 from jcrf.models._counting import count, frequencies, safe_scores, values_of, with_values
-from jcrf.models._labels import log_softmax, masked
+from jcrf.models._labels import masked
 from jcrf.models._linear import Inputs, scores
 
 Mask = ArrayLike | None
@@ -201,7 +202,7 @@ class Gaussian(NamedTuple):
         vectors, posteriors = vectors.reshape(-1, dimensions), posteriors.reshape(-1, num_labels)
 
         def moments(weights: Array) -> tuple[Array, Array]:
-            shares = weights / jnp.where(weights.sum() == 0, 1, weights.sum())
+            shares = normalize(weights)
             origin = vectors[shares.argmax()]  # makes the mean of a constant dimension exact
             mean = origin + jnp.dot(shares, vectors - origin, precision="highest")
             return mean, jnp.dot(shares, (vectors - mean) ** 2, precision="highest")

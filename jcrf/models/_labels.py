@@ -1,10 +1,10 @@
 """Labels as rows of indicators, and probabilities of one label at a time. A negative label is unknown."""
 
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jcrf._errors import InputError
+from jcrf._log_space import log_softmax, logsumexp
 
 
 def checked(labels: ArrayLike, positions: tuple[int, ...]) -> Array:
@@ -35,20 +35,9 @@ def clamp(scores: Float[Array, "*batch label"], labels: ArrayLike) -> Float[Arra
     return jnp.where(given < num_labels, jnp.where(allowed, scores, -jnp.inf), jnp.nan)
 
 
-def log_softmax(scores: Array, axis: int = -1) -> Array:
-    """Normalised scores. Where all is forbidden it stays so, with gradient 0."""
-    top = lax.stop_gradient(scores).max(axis, keepdims=True)
-    scores = scores - jnp.where(top == -jnp.inf, 0, top)
-    total = jnp.exp(scores).sum(axis, keepdims=True)
-    return scores - jnp.log(jnp.where(total == 0, 1, total))
-
-
 def log_total(scores: Float[Array, "*batch label"], mask: ArrayLike | None) -> Float[Array, " *batch"]:
     """log sum_y exp(scores[y]), and 0 under the mask. Where all is forbidden it is -inf, with gradient 0."""
-    scores = masked(scores, mask)
-    top = lax.stop_gradient(scores).max(-1, keepdims=True)
-    total = jnp.exp(scores - jnp.where(top == -jnp.inf, 0, top)).sum(-1, keepdims=True)
-    return masked(top + jnp.log(jnp.where(total == 0, 1, total)), mask)[..., 0]
+    return masked(logsumexp(masked(scores, mask))[..., None], mask)[..., 0]
 
 
 def log_conditional(scores: Float[Array, "*batch label"], labels: ArrayLike, mask: ArrayLike | None) -> Array:

@@ -9,7 +9,8 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jcrf import chain
-from jcrf.chain._exact import advance, normalize
+from jcrf._log_space import normalize
+from jcrf.chain._exact import advance
 from jcrf.chain._lattice import Lattice, Position, each_sequence
 from jcrf.models._counting import frequencies, weighted
 from jcrf.models._labels import masked, one_hot

@@ -18,11 +18,12 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from jcrf import chain
 from jcrf._errors import notices
+from jcrf._log_space import log_softmax
 from jcrf.chain._lattice import anywhere
 from jcrf.models import _baum_welch, _markov, chain_crf
 from jcrf.models._counting import check_smoothing
 from jcrf.models._distributions import Bernoulli, Categorical, Distribution, Gaussian, Multinomial, initial
-from jcrf.models._labels import checked, clamp, log_softmax
+from jcrf.models._labels import checked, clamp
 from jcrf.models._linear import Inputs, mask_of
 
 __all__ = [

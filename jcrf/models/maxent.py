@@ -14,8 +14,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
+from jcrf._log_space import log_softmax
 from jcrf.models._functions import Expectations, Features, Function, evaluate, values_for
-from jcrf.models._labels import checked, log_conditional, log_softmax, masked, one_hot
+from jcrf.models._labels import checked, log_conditional, masked, one_hot
 from jcrf.models._linear import Inputs, mask_of, scores
 
 __all__ = ["Params", "entropy", "expectations", "init", "log_prob", "loss", "potentials", "tabulate"]

@@ -12,10 +12,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
+from jcrf._log_space import log_softmax
 from jcrf.models import maxent
 from jcrf.models._counting import check_smoothing, frequencies, weighted
 from jcrf.models._distributions import Bernoulli, Categorical, Distribution, Gaussian, Multinomial, initial
-from jcrf.models._labels import checked, clamp, log_conditional, log_softmax, log_total, masked, one_hot
+from jcrf.models._labels import checked, clamp, log_conditional, log_total, masked, one_hot
 from jcrf.models._linear import Inputs, mask_of
 
 __all__ = [

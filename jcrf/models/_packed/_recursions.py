@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from jcrf.chain._exact import logsumexp
+from jcrf._log_space import logsumexp
 from jcrf.models._packed._product import TRUSTED
 
 
