@@ -1,13 +1,17 @@
 """The packed loss equals the plain one, `chain_crf.loss`."""
 
+from functools import partial
+
 import jax
 import numpy as np
 import pytest
+from jax.flatten_util import ravel_pytree
 
 from jcrf import InputError, chain, schemes, training
 from jcrf.features import Attributes
 from jcrf.models import chain_crf
 from jcrf.models._packed import Packer, Structure, _packer, value_and_grad
+from jcrf.models._packed._folding import count_pieces
 from jcrf.training._arrays import _examples
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
@@ -128,3 +132,23 @@ def test_an_id_out_of_range_gives_nan_not_a_clamped_answer():
 def test_bad_arrays_are_refused_by_name(change, message):
     with pytest.raises(InputError, match=message):
         training.packed_loss(chain_crf.init(4, 3), **({"inputs": np.ones((2, 4)), "labels": np.array([0, 1])} | change))
+
+
+@pytest.mark.parametrize("variant", ["whole", "partial and constrained"])
+def test_long_sequences_folded_into_pieces_equal_plain_however_slowly_the_chain_forgets(x64, variant):
+    rng = np.random.default_rng(0)
+    mask = np.arange(1400) < np.array([1400, 700, 650, 1111])[:, None]
+    inputs = Attributes(rng.integers(5, size=(4, 1400, 1)), np.ones((4, 1400, 1)), mask)
+    labels, options = rng.integers(2, size=mask.shape), {"weights": rng.random(4)}
+    if variant != "whole":
+        labels, options["allowed"] = np.where(np.arange(1400) % 300, -1, labels), BIO
+    params = jax.tree.map(lambda leaf: rng.normal(size=leaf.shape), chain_crf.init(5, 3))
+    loss = training.packed_loss(params, inputs, labels, **options)
+    packed, order, _ = loss.args
+    assert count_pieces(*packed.tiers[0].lanes.first.shape[1:]) == 16
+    unguarded = jax.jit(partial(value_and_grad, guarded=False))
+    slow = jax.jit(jax.value_and_grad(lambda params: plain(params, inputs, labels, **options)))
+    sticky = params._replace(weights=params.weights / 100, transitions=30 * np.eye(3))
+    for each in (params, sticky):
+        value, gradient = slow(each)
+        assert_same(unguarded(ravel_pytree(each)[0][order], packed), (value, ravel_pytree(gradient)[0][order]), 1e-8)

@@ -13,6 +13,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jcrf.data._corpus import positions
 from jcrf.models._packed._examples import Examples
 from jcrf.models._packed._fill import Filler
+from jcrf.models._packed._folding import WIDTH
 from jcrf.models._packed._loss import AXIS, Block, Packed, Shared
 from jcrf.models._packed._recursions import Labelling, Lanes
 from jcrf.models._packed._support import ROW_COST, Structure, find_support, with_edges
@@ -112,7 +113,8 @@ class Packer:
     ) -> tuple[np.ndarray, list[Any]]:
         num_blocks, num_lanes = self._shape(tier, lengths)
         lane, begin = _balance(lengths, num_blocks * num_lanes)
-        num_steps = self._at_least((tier, "steps"), int((begin + lengths).max()), 1)
+        multiple = WIDTH if tier else 1  # so that long lanes fold evenly
+        num_steps = self._at_least((tier, "steps"), ceil((begin + lengths).max() / multiple) * multiple, 1)
         lane, step = np.repeat(lane, lengths), np.repeat(begin, lengths) + positions(lengths)
         grid = np.full((num_blocks, num_steps, num_lanes), -1)
         grid[lane % num_blocks, step, lane // num_blocks] = tokens

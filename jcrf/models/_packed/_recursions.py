@@ -4,6 +4,7 @@ Both sum the loss token by token, as log z_t minus the gold score, where z_t is 
 The terms are then small, which keeps float32 accurate enough for a line search.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -12,6 +13,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from jcrf._log_space import logsumexp
+from jcrf.models._packed._folding import count_pieces, fold, settle, unfold
 from jcrf.models._packed._product import TRUSTED
 
 
@@ -75,26 +77,28 @@ def plain_loss(scores: Scores, lanes: Lanes, labelling: Labelling) -> Float[Arra
 
         return lax.scan(step, jnp.zeros_like(emissions[0]), (emissions, scores.steps, lanes.first))[1]
 
-    partial = labelling.sets is not None
-    gold = log_z(scores.emissions + labelling.sets[lanes.label]) if partial else _gold(scores, lanes)
+    gold = _gold(scores, lanes) if labelling.sets is None else log_z(scores.emissions + labelling.sets[lanes.label])
     return (lanes.weight * (log_z(scores.emissions) - gold)).sum(0).sum()
 
 
 def fast_loss(scores: Scores, lanes: Lanes, labelling: Labelling) -> tuple[Array, Scores, Bool[Array, ""]]:
     """The loss, its gradient, and whether they are as exact as `plain_loss`."""
-    scores = _constrained(scores, lanes, labelling)
-    free = _forward_backward(scores.emissions, scores.transitions, lanes)
+    scores, pieces = _constrained(scores, lanes, labelling), count_pieces(*lanes.first.shape)
+    emissions, folded, last = jax.tree.map(
+        partial(fold, pieces=pieces), (scores.emissions, lanes, jnp.roll(lanes.first, -1, axis=0))
+    )
+    posterior = partial(_forward_backward, scores.transitions, folded, last, pieces > 1)
+    free = posterior(emissions)
     if labelling.sets is None:
-        losses = free.log_z + (free.shift - _gold(scores, lanes))
-        truth = lanes.label[:, None] == jnp.arange(len(scores.transitions))[:, None]
+        losses = free.log_z + (free.shift - fold(_gold(scores, lanes), pieces))
+        truth = folded.label[:, None] == jnp.arange(len(scores.transitions))[:, None]
         residuals, moves, safe = free.marginals - truth, free.moves, free.safe
     else:
-        emissions = scores.emissions + labelling.sets.at[lanes.label].get(**TRUSTED)
-        gold = _forward_backward(emissions, scores.transitions, lanes)
+        gold = posterior(emissions + labelling.sets.at[folded.label].get(**TRUSTED))
         losses = (free.log_z - gold.log_z) + (free.shift - gold.shift)
         residuals, moves, safe = free.marginals - gold.marginals, free.moves - gold.moves, free.safe & gold.safe
-    gradient = Scores((residuals * lanes.weight[:, None]).swapaxes(1, 2), moves, None)
-    return (lanes.weight * losses).sum(0).sum(), gradient, safe
+    gradient = Scores(unfold((residuals * folded.weight[:, None]).swapaxes(1, 2), pieces), moves, None)
+    return (folded.weight * losses).sum(0).sum(), gradient, safe
 
 
 class _Posterior(NamedTuple):
@@ -105,7 +109,7 @@ class _Posterior(NamedTuple):
     safe: Bool[Array, ""]
 
 
-def _forward_backward(emissions: Array, transitions: Array, lanes: Lanes) -> _Posterior:
+def _forward_backward(transitions: Array, lanes: Lanes, last: Array, in_pieces: bool, emissions: Array) -> _Posterior:
     """In the exponential domain, rescaled at each step, so that a step is one matrix product.
 
     Lanes are the last axis, which the CPU vectorises whatever the number of labels.
@@ -127,10 +131,22 @@ def _forward_backward(emissions: Array, transitions: Array, lanes: Lanes) -> _Po
         pairs += jnp.matmul(alpha * weight, message.T, precision="highest")
         return (beta * emit, pairs, betas + beta), alpha * beta
 
-    final, (alphas, sums) = lax.scan(forward, jnp.ones_like(emit[0]), (emit, lanes.first))
-    z, last, zeros = jnp.vstack([sums[1:], final.sum(0)]), jnp.roll(lanes.first, -1, axis=0), jnp.zeros_like(final)
-    steps = alphas, emit, 1 / z, last, jnp.where(last, 0, lanes.weight / z)
-    (_, pairs, betas), marginals = lax.scan(backward, (zeros, jnp.zeros_like(moves), zeros), steps, reverse=True)
+    def forwards(start: Array, steps: slice) -> tuple[Array, Any]:
+        final, (alphas, sums) = lax.scan(forward, start, (emit[steps], lanes.first[steps]))
+        arriving = jnp.where(lanes.first[0], 1, jnp.roll(final, 1, axis=1))
+        return arriving, (alphas, jnp.vstack([sums[1:], final.sum(0)]))
+
+    def backwards(end: Array, steps: slice) -> tuple[Array, Any]:
+        at = [each[steps] for each in (alphas, emit, 1 / z, last, jnp.where(last, 0, lanes.weight / z))]
+        carry = end, jnp.zeros_like(moves), jnp.zeros_like(end)
+        (message, pairs, betas), marginals = lax.scan(backward, carry, at, reverse=True)
+        message = jnp.roll(message, -1, axis=1)  # and scaled, so that the marginals at the end of each piece sum to 1
+        total = (alphas[-1] * jnp.matmul(moves, message, precision="highest")).sum(0)
+        return jnp.where(last[-1], 0, message * (z[-1] / total)), (pairs, betas, marginals)
+
+    ones = jnp.ones_like(emit[0])
+    alphas, z = settle(forwards, ones, in_pieces, reverse=False)
+    pairs, betas, marginals = settle(backwards, ones, in_pieces, reverse=True)
     # An alpha that underflowed was below `tiny`, so the paths through it held less than tiny x beta of the total.
     precision = jnp.finfo(emit.dtype)
     safe = betas.sum() < precision.eps / precision.tiny
