@@ -1,5 +1,6 @@
 """The loss and gradient of packed data, block by block, on each device's share."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -83,12 +84,24 @@ def _on_one_device(
     )
     value, gradient = jnp.zeros((), flat.dtype), jax.tree.map(jnp.zeros_like, model)
     for blocks in tiers:
-        gradient, values = lax.scan(partial(_add_block, model, shared.labelling, guarded), gradient, blocks)
+        gradient, values = _scan_used(partial(_add_block, model, shared.labelling, guarded), gradient, blocks)
         value += values.sum()
     parts = [shared.labels.collect(gradient.labels), gradient.transitions.ravel()[shared.transitions]]
     if shared.steps is not None:
         parts.insert(1, shared.steps.collect(gradient.steps))
     return value, jnp.concatenate(parts)
+
+
+def _scan_used(add: Callable[[_Model, Block], tuple[_Model, Array]], total: _Model, blocks: Block) -> Any:
+    """`lax.scan`, but for the empty blocks at the end of a device's share."""
+
+    def step(i: Array, carry: tuple[_Model, Array]) -> tuple[_Model, Array]:
+        total, value = add(carry[0], jax.tree.map(lambda part: part[i], blocks))
+        return total, carry[1].at[i].set(value)
+
+    used = blocks.lanes.weight.any((1, 2))
+    count = jnp.max(jnp.arange(len(used)) + 1, where=used, initial=0)
+    return lax.fori_loop(0, count, step, (total, jnp.zeros(len(used), total.transitions.dtype)))
 
 
 def _add_block(model: _Model, labelling: Labelling, guarded: bool, total: _Model, block: Block) -> tuple[_Model, Array]:

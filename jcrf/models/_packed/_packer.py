@@ -22,6 +22,8 @@ from jcrf.schemes import Allowed
 
 _TIERS = (512, 8192)
 """Lengths that part the tiers, so that a few long sequences do not stretch the lanes of all the others."""
+_LONG_COST = 2
+"""A token of a long sequence takes this many times as long, as its block does not fit in the cache."""
 _CPU_SCORES, _ACCELERATOR_SCORES = 250_000, 16_000_000
 """Scores in a block. The CPU wants them in its cache; an accelerator wants many lanes and few steps in all."""
 
@@ -103,14 +105,18 @@ class Packer:
         """For each tier, the token [blocks, steps, lanes] at each place, or -1; and the sizes of the blocks' lists."""
         lengths = np.ones(len(tokens), int) if self._independent else self._examples.inputs.lengths[sequences]
         tier_of = np.where(lengths > 0, np.searchsorted(_TIERS, lengths), -1)
-        return [
-            self._plan_tier(tier, tokens[np.repeat(tier_of == tier, lengths)], lengths[tier_of == tier], headroom)
-            for tier in np.unique(tier_of[tier_of >= 0]).tolist()
-        ]
+        plans, load = list[tuple[np.ndarray, list[Any]]](), np.zeros(self.mesh.size)
+        for tier in np.unique(tier_of[tier_of >= 0]).tolist()[::-1]:
+            grid = self._lay_out(tier, tokens[np.repeat(tier_of == tier, lengths)], lengths[tier_of == tier])
+            members = [block[block >= 0] for block in grid]
+            list_sizes = [
+                tuple(self._at_least((tier, i, j), size, headroom) for j, size in enumerate(filler.list_sizes(members)))
+                for i, filler in enumerate(self._fillers)
+            ]
+            plans.insert(0, (self._deal(tier, grid, load), list_sizes))
+        return plans
 
-    def _plan_tier(
-        self, tier: int, tokens: np.ndarray, lengths: np.ndarray, headroom: float
-    ) -> tuple[np.ndarray, list[Any]]:
+    def _lay_out(self, tier: int, tokens: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         num_blocks, num_lanes = self._shape(tier, lengths)
         lane, begin = _balance(lengths, num_blocks * num_lanes)
         multiple = WIDTH if tier else 1  # so that long lanes fold evenly
@@ -118,11 +124,16 @@ class Packer:
         lane, step = np.repeat(lane, lengths), np.repeat(begin, lengths) + positions(lengths)
         grid = np.full((num_blocks, num_steps, num_lanes), -1)
         grid[lane % num_blocks, step, lane // num_blocks] = tokens
-        members = [block[block >= 0] for block in grid]
-        return grid, [
-            tuple(self._at_least((tier, i, j), size, headroom) for j, size in enumerate(filler.list_sizes(members)))
-            for i, filler in enumerate(self._fillers)
-        ]
+        return grid
+
+    def _deal(self, tier: int, grid: np.ndarray, load: np.ndarray) -> np.ndarray:
+        """Each block goes to the device with the least load, and adds to it. Empty blocks make the shares equal."""
+        shares: list[list[np.ndarray]] = [[] for _ in load]
+        for block in grid[(grid >= 0).any((1, 2))]:
+            shares[device := int(load.argmin())].append(block)
+            load[device] += block.size * (_LONG_COST if tier else 1)
+        size, empty = self._at_least((tier, "blocks"), max(map(len, shares)), 1), np.full_like(grid[0], -1)
+        return np.stack([block for share in shares for block in share + [empty] * (size - len(share))])
 
     def _place(self, grid: np.ndarray, list_sizes: list[Any]) -> Block:
         """Each process fills only the blocks of its own devices."""
