@@ -4,6 +4,7 @@ import difflib
 import logging
 import re
 from collections.abc import Iterable
+from numbers import Integral
 
 notices = logging.getLogger("jcrf")
 
@@ -19,6 +20,12 @@ def suggestion(wrong: str, choices: Iterable[str]) -> str:
     known = {choice.lower(): choice for choice in choices}
     nearest = difflib.get_close_matches(wrong.lower(), known, n=1)
     return f"did you mean {known[nearest[0]]!r}?" if nearest else f"choose from: {', '.join(known.values())}"
+
+
+def check_count(name: str, value: object, least: int) -> int:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} is {value!r}, but must be an integer of at least {least}")
+    return int(value)
 
 
 def printable(text: str) -> str:

@@ -62,9 +62,11 @@ def test_a_stored_model_gives_its_stored_answers(path):
 
 @pytest.mark.parametrize("folder", SETS, ids=lambda folder: folder.name)
 def test_a_stored_pickle_opens(folder):
-    tagger, estimator = pickle.loads((folder / "tagger_and_estimator.pickle").read_bytes())
-    inputs, (labels, _) = json.loads((folder / "chain_crf.json").read_text())
-    assert tagger.tag(inputs) == labels and estimator.predict_single([["b"], ["a"]]) == ["B", "A"]
+    taggers, estimator = pickle.loads((folder / "models.pickle").read_bytes())
+    for name, tagger in taggers.items():
+        inputs, (labels, _) = json.loads((folder / f"{name}.json").read_text())
+        assert answers(tagger, inputs)[0] == labels
+    assert len(taggers) == 2 and estimator.predict_single([["b"], ["a"]]) == ["B", "A"]
 
 
 @pytest.mark.parametrize("name", RESUMABLE)
@@ -73,11 +75,15 @@ def test_a_stored_checkpoint_resumes(folder, name, tmp_path, monkeypatch):
     monkeypatch.chdir(folder)
     config = CHAIN | {"train": RESUMABLE[name], "report": False}
     shutil.copy(f"{name}.checkpoint", tmp_path / "checkpoint.jcrf")
-    seconds = []
-    resumed = jcrf.run(config, tmp_path, resume=True, on_step=lambda record: seconds.append(record["seconds"]))
+    records = []
+    resumed = jcrf.run(config, tmp_path, resume=True, on_step=records.append)
     stored = _files.read(folder / f"{name}.checkpoint", "checkpoint", 1)[0]["history"]
-    assert seconds[: len(stored)] == [record["seconds"] for record in stored]
-    assert resumed.metrics["objective"] == pytest.approx(jcrf.run(config).metrics["objective"], rel=1e-3)
+    assert records[: len(stored)] == stored
+    unbroken = []
+    whole = jcrf.run(config, on_step=unbroken.append)
+    key = "objective" if name == "lbfgs" else "batch_objective"  # weights in another order would show at the next step
+    assert records[len(stored)][key] == pytest.approx(unbroken[len(stored)][key], rel=1e-3)
+    assert resumed.metrics["objective"] == pytest.approx(whole.metrics["objective"], rel=1e-3)
 
 
 def store():
@@ -97,7 +103,8 @@ def store():
         model.save(f"{name}.jcrf")
         Path(f"{name}.json").write_text(json.dumps([inputs, answers(model, inputs)]))
     estimator = CRF().fit([[["a"], ["b"]], [["b"], ["a"]]], [["A", "B"], ["B", "A"]])
-    Path("tagger_and_estimator.pickle").write_bytes(pickle.dumps((jcrf.Tagger.load("chain_crf.jcrf"), estimator)))
+    taggers = {"chain_crf": jcrf.Tagger.load("chain_crf.jcrf"), "grid": GraphTagger.load("grid.jcrf")}
+    Path("models.pickle").write_bytes(pickle.dumps((taggers, estimator)))
     for name, train in RESUMABLE.items():
         jcrf.run(
             CHAIN | {"train": train}, "run", on_step=lambda r: r["step"] == 3 and os.kill(os.getpid(), signal.SIGINT)

@@ -89,12 +89,6 @@ def batch_shape(named: dict[str, Argument]) -> tuple[int, ...]:
     return np.broadcast_shapes(*batches.values())
 
 
-def check_count(name: str, value: object, least: int) -> int:
-    if not isinstance(value, int | np.integer) or value < least:
-        raise InputError(f"{name} is {value!r}, but must be an integer of at least {least}")
-    return int(value)
-
-
 def _flags(name: str, flags: Any) -> Array:
     if hasattr(flags, "_fields"):
         raise InputError(

@@ -7,8 +7,9 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
+from jcrf._errors import check_count
 from jcrf._log_space import peak
-from jcrf.chain._chain import Chain, check_count
+from jcrf.chain._chain import Chain
 from jcrf.chain._lattice import FEW_LABELS, Lattice, Position, anywhere, center, each_sequence
 from jcrf.chain._paths import path_score
 from jcrf.chain._probability import marginals

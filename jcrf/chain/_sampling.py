@@ -7,8 +7,9 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Int, PRNGKeyArray
 
+from jcrf._errors import check_count
 from jcrf._log_space import peak
-from jcrf.chain._chain import Chain, arguments, batch_shape, check_count
+from jcrf.chain._chain import Chain, arguments, batch_shape
 from jcrf.chain._exact import forward
 from jcrf.chain._lattice import Lattice, Position, each_sequence
 

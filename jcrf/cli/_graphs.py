@@ -1,6 +1,5 @@
 """`jcrf tag` and `jcrf inspect` for the general CRFs."""
 
-import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,12 +9,11 @@ import numpy as np
 from jcrf._errors import InputError, suggestion
 from jcrf.cli import _inspect, _tag
 from jcrf.cli._tag import Options
-from jcrf.cli._terminal import show
-from jcrf.data import _datasets, _grids, _nodes, _npz, _rows, _write
-from jcrf.data._corpus import Corpus
+from jcrf.cli._terminal import show, show_records
+from jcrf.data import _datasets, _grids, _nodes, _write
 from jcrf.data._layout import Layout, settled
-from jcrf.data._read import _TEXT_FORMATS, stream
-from jcrf.data._text import Block, read_text, source_name
+from jcrf.data._read import read_whole, stream
+from jcrf.data._text import read_text, source_name
 from jcrf.structures import GraphTagger
 from jcrf.structures._relational import Relational
 from jcrf.structures._stacked import Stacked
@@ -40,40 +38,29 @@ def tag(path: Path, file: Path | None, options: Options) -> None:
 
 def _sentences(model: Stacked, file: Path | None, options: Options) -> None:
     chain = Tagger(model.chains[0])
-    layout = settled(_tag._layout(chain, file, options), source_name(file))
+    layout = settled(_tag.layout_for(chain, file, options), source_name(file))
     if len(model.chains) == 2:
-        parts = _tag._raw_lines(chain, file, layout) if options.text else stream(file, layout)
+        parts = _tag.raw_lines(chain, file, layout) if options.text else stream(file, layout)
     elif options.text:  # a skip edge may reach across any block, so the input is read whole
         chain.tokenize([])
         texts = read_text(file, layout.encoding).removesuffix("\n").split("\n")
         parts = iter([(None, chain._tokenize(texts, range(1, len(texts) + 1), source_name(file)))])
     else:
-        parts = iter([_whole(file, layout)])
+        parts = iter([read_whole(file, layout, labelled=False)[:2]])
     for block, corpus in parts:
-        main, *others = model.taggers(corpus)
+        main, *others = model.answers(corpus)
         if options.jsonl:
-            records = _tag._records(main, corpus, options)
+            records = _tag.records(main, options)
             for other in others:
-                for record, second in zip(records, _tag._records(other, corpus, options), strict=True):
+                for record, second in zip(records, _tag.records(other, options), strict=True):
                     record["second_label"] = {
                         key: each for key, each in second.items() if key not in ("text", "tokens")
                     }
-            _show_lines(records)
+            show_records(records)
         else:
-            extra = {
-                f"second_{key}": each for other in others for key, each in _tag._columns(other, corpus, options).items()
-            }
-            extra |= _tag._columns(main, corpus, options)
+            extra = {f"second_{key}": each for other in others for key, each in _tag.columns(other, options).items()}
+            extra |= _tag.columns(main, options)
             show(_write.annotate(block, corpus, layout, list(extra.values()), list(extra)))
-
-
-def _whole(file: Path | None, layout: Layout) -> tuple[Block | None, Corpus]:
-    if layout.format == "npz":
-        return None, _npz.read(file, layout, labelled=False)[0]
-    block = Block(read_text(file, layout.encoding), source_name(file))
-    if layout.format in ("csv", "tsv"):
-        block = _rows.body(iter([block]), layout)
-    return block, _TEXT_FORMATS[layout.format].parse(block, layout, False)[0]
 
 
 def _network(tagger: GraphTagger, file: Path | None, options: Options) -> None:
@@ -86,7 +73,7 @@ def _network(tagger: GraphTagger, file: Path | None, options: Options) -> None:
         fields: dict[str, Sequence[Any]] = {"id": nodes.ids, "label": labels}
         if options.marginals:
             fields["marginals"] = [dict(zip(tagger.labels, row, strict=True)) for row in marginals().tolist()]
-        _show_lines([dict(zip(fields, values, strict=True)) for values in zip(*fields.values(), strict=True)])
+        show_records([dict(zip(fields, values, strict=True)) for values in zip(*fields.values(), strict=True)])
     else:
         extra = {"probability": [f"{each:.6f}" for each in marginals().max(1)]} if options.marginals else {}
         show(_write.annotate(block, nodes, layout, [*extra.values(), labels], [*extra, "prediction"]))
@@ -98,17 +85,13 @@ def _images(tagger: GraphTagger, file: Path | None, options: Options) -> None:
     if options.jsonl:
         for cells, table in zip(grids.fold(labels), grids.fold(marginals()), strict=True):
             named = {label: table[..., i].tolist() for i, label in enumerate(tagger.labels) if options.marginals}
-            _show_lines([{"labels": cells.tolist(), **({"marginals": named} if named else {})}])
+            show_records([{"labels": cells.tolist(), **({"marginals": named} if named else {})}])
         return
     shown = _write._fields(labels)
     if options.marginals:
         shown = [f"{label}/{each:.6f}" for label, each in zip(shown, marginals().max(1), strict=True)]
     for cells in grids.fold(shown):
         show("".join(" ".join(row) + "\n" for row in cells.tolist()) + "\n")
-
-
-def _show_lines(records: list[dict[str, Any]]) -> None:
-    show("".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records))
 
 
 def inspect(path: Path, count: int, chosen: Sequence[str]) -> str:
@@ -128,7 +111,7 @@ def inspect(path: Path, count: int, chosen: Sequence[str]) -> str:
         lines += [f"{name}: {len(table)} features, {table.size:,} weights" for name, table in model.tables.items()]
     shown = [(part, [label for label in chosen if label in part.labels]) for part in parts]
     return "\n".join(
-        [_inspect._join(lines), *(_inspect.describe(part, count, own) for part, own in shown if own or not chosen)]
+        [_inspect.join(lines), *(_inspect.describe(part, count, own) for part, own in shown if own or not chosen)]
     )
 
 

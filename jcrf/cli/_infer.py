@@ -1,14 +1,13 @@
 """`jcrf infer`: a UAI problem in, the UAI result format out."""
 
 import math
-import sys
 from pathlib import Path
 
 import jax
 import numpy as np
 
 from jcrf import graph
-from jcrf._errors import InputError
+from jcrf._errors import InputError, notices
 from jcrf.data._uai import read_uai, read_uai_evidence
 
 TASKS = ("PR", "MAR", "MAP")
@@ -106,11 +105,8 @@ def _approximate(
             "if it is not, another method may find one"
         )
     if not result.converged:
-        print(
-            f"warning: {method} did not converge in {result.iterations} iterations (residual {result.residual:.2g}); "
-            "try more iterations, or another method",
-            file=sys.stderr,
-        )
+        message = "%s did not converge in %d iterations (residual %.2g); try more iterations, or another method"
+        notices.warning(message, method, result.iterations, result.residual)
     return np.asarray(labels) if task == "MAP" else _answer(result, task)
 
 

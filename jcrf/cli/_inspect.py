@@ -30,7 +30,7 @@ def describe(model: Model, count: int, chosen: Sequence[str]) -> str:
     lines = list(_summary(model))
     for heading, found in lists.items():
         lines += ["", heading, *(f"{weight:+10.4f}  {name}" for name, weight in found)] if found else []
-    return _join(lines)
+    return join(lines)
 
 
 def _summary(model: Model) -> Iterator[str]:
@@ -73,8 +73,8 @@ def explanations(tokens: Sequence[str], labels: Sequence[str], found: Iterable[E
             lines.append(f"{score:+10.4f}  {'' if kind == 'attribute' else kind + ' '}{name}{place}")
         if rest := each.contributions[_CONTRIBUTIONS:]:
             lines.append(f"{fsum(part.score for part in rest):+10.4f}  {len(rest)} more")
-    return _join([*lines, ""])
+    return join([*lines, ""])
 
 
-def _join(lines: Sequence[str]) -> str:
+def join(lines: Sequence[str]) -> str:
     return "".join(printable(line).replace("\n", "\\n") + "\n" for line in lines)

@@ -1,6 +1,5 @@
 """`jcrf tag`: a block of the input at a time, so memory is bounded and a pipe gets its answers at once."""
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,13 +9,14 @@ import numpy as np
 from jcrf import schemes
 from jcrf._errors import InputError, notices
 from jcrf.cli import _inspect
-from jcrf.cli._terminal import show
+from jcrf.cli._terminal import show, show_records
 from jcrf.data import _write
 from jcrf.data._corpus import Corpus, flatten
 from jcrf.data._layout import UNKNOWN, Layout, settled
 from jcrf.data._read import stream
 from jcrf.data._text import DEFAULT_ENCODING, Block, read_pieces
 from jcrf.tagger import Explanation, Tagger
+from jcrf.tagger._answers import Answers
 from jcrf.tagger._explain import check_label, explain
 from jcrf.tagger._results import texts_and_offsets, words
 
@@ -40,19 +40,20 @@ def tag(model: Path, path: Path | None, options: Options) -> None:
         raise InputError("--explain prints no columns; add --jsonl to have it beside --marginals or --top-k")
     tagger = Tagger.load(model)
     check_label(tagger._model, options.rival)
-    layout = _layout(tagger, path, options)
-    for block, corpus in _raw_lines(tagger, path, layout) if options.text else _rows(tagger, path, layout):
+    layout = layout_for(tagger, path, options)
+    for block, corpus in raw_lines(tagger, path, layout) if options.text else _rows(tagger, path, layout):
+        answers = Answers(tagger._model, corpus)
         if options.jsonl:
-            show("".join(json.dumps(record, ensure_ascii=False) + "\n" for record in _records(tagger, corpus, options)))
+            show_records(records(answers, options))
         elif options.explain:
-            for tokens, labels, found in _explained(tagger, corpus, options.rival):
+            for tokens, labels, found in _explained(answers, options.rival):
                 show(_inspect.explanations(tokens, labels, found))
         else:
-            extra = _columns(tagger, corpus, options)
+            extra = columns(answers, options)
             show(_write.annotate(block, corpus, layout, list(extra.values()), list(extra)))
 
 
-def _layout(tagger: Tagger, path: Path | None, options: Options) -> Layout:
+def layout_for(tagger: Tagger, path: Path | None, options: Options) -> Layout:
     """That of training, unless the option or the file's extension names another format."""
     layout = tagger._model.layout
     by_extension = settled(Layout(), str(path)).format
@@ -92,7 +93,7 @@ def _note_misplaced(corpus: Corpus, labels: set[str]) -> None:
         notices.warning("%s: the last column is taken for the input %r, but holds labels", corpus.where(0), name)
 
 
-def _raw_lines(tagger: Tagger, path: Path | None, layout: Layout) -> Iterator[tuple[Block | None, Corpus]]:
+def raw_lines(tagger: Tagger, path: Path | None, layout: Layout) -> Iterator[tuple[Block | None, Corpus]]:
     tagger.tokenize([])  # refuse a model that cannot take raw text before waiting for any
     for piece in read_pieces(path, layout.encoding):
         if piece.text:
@@ -100,13 +101,11 @@ def _raw_lines(tagger: Tagger, path: Path | None, layout: Layout) -> Iterator[tu
             yield None, tagger._tokenize(texts, range(piece.first_line, piece.first_line + len(texts)), piece.source)
 
 
-def _columns(tagger: Tagger, corpus: Corpus, options: Options) -> dict[str, Sequence[str]]:
+def columns(answers: Answers, options: Options) -> dict[str, Sequence[str]]:
     """The columns to add, by their headings. The prediction is last."""
     extra: dict[str, Sequence[str]] = {}
-    corpus, encoded = tagger._encode(corpus if corpus.num_tokens else [])
-    predicted = tagger._best(corpus, encoded)
     if options.top_k:
-        candidates = tagger.top_k(corpus, options.top_k)
+        candidates = answers.top_k(options.top_k)
         for rank in range(options.top_k):
             extra[f"rank{rank + 1}"] = flatten(
                 [f"{label}/{found[rank].probability:.4g}" for label in found[rank].labels]
@@ -115,49 +114,43 @@ def _columns(tagger: Tagger, corpus: Corpus, options: Options) -> dict[str, Sequ
                 for found in candidates
             )
     if options.marginals:
-        index, table = {label: i for i, label in enumerate(tagger.labels)}, tagger._marginals(corpus, encoded)
-        chosen = table[np.arange(len(table)), [index[label] for label in predicted]] if predicted else table[:, 0]
-        extra["probability"] = [f"{probability:.6f}" for probability in chosen.tolist()]
-    return extra | {"prediction": predicted}
+        extra["probability"] = [f"{probability:.6f}" for probability in answers.confidence().tolist()]
+    return extra | {"prediction": answers.token_labels()}
 
 
-def _records(tagger: Tagger, corpus: Corpus, options: Options) -> list[dict[str, Any]]:
-    if not len(corpus):
-        return []
+def records(answers: Answers, options: Options) -> list[dict[str, Any]]:
+    """An object for each sequence."""
+    corpus = answers.corpus
     fields: dict[str, Sequence[Any]] = {
         "text": texts_and_offsets(corpus)[0],
         "tokens": corpus.split(words(corpus)),
-        "labels": tagger.tag(corpus),
+        "labels": answers.labels(),
     }
-    if schemes._has_entities(tagger.labels):
-        fields["entities"] = [[_entity(entity) for entity in found] for found in tagger.entities(corpus)]
+    if schemes._has_entities(answers.model.labels):
+        fields["entities"] = [[_entity(entity) for entity in found] for found in answers.entities()]
     if options.marginals:
-        fields["marginals"] = tagger.marginals(corpus)
+        fields["marginals"] = answers.marginals()
     if options.top_k:
-        fields["top_k"] = [[each._asdict() for each in found] for found in tagger.top_k(corpus, options.top_k)]
+        fields["top_k"] = [[each._asdict() for each in found] for found in answers.top_k(options.top_k)]
     if options.explain:
-        explained = _explained(tagger, corpus, options.rival)
+        explained = _explained(answers, options.rival)
         fields["explanations"] = [[each and _explanation(each) for each in found] for _, _, found in explained]
     return [dict(zip(fields, values, strict=True)) for values in zip(*fields.values(), strict=True)]
 
 
 def _explained(
-    tagger: Tagger, corpus: Corpus, rival: str | None
+    answers: Answers, rival: str | None
 ) -> Iterator[tuple[Sequence[str], list[str], Iterable[Explanation | None]]]:
     """Each sequence's tokens and labels, and for each token an explanation, unless it can have no rival."""
+    corpus = answers.corpus
     for i, length in enumerate(corpus.lengths.tolist()):
         if length > MAX_EXPLAINED:
             raise InputError(
                 f"{corpus.where(corpus.starts[i])}: the sequence is past the limit of {MAX_EXPLAINED:,} tokens for "
                 "--explain; separate the sentences"
             )
-        if not length:
-            yield [], [], []
-            continue
-        sentence, encoded = tagger._encode(corpus.take(np.array([i])))
-        best = tagger._best_ids(sentence, encoded)
-        found = explain(tagger._model, sentence, encoded, best, range(length), rival)
-        yield words(sentence), tagger._model.spell(best, sentence), found
+        sentence = Answers(answers.model, corpus.take(np.array([i])))
+        yield words(sentence.corpus), sentence.token_labels(), explain(sentence, range(length), rival) if length else []
 
 
 def _explanation(found: Explanation) -> dict[str, Any]:

@@ -1,7 +1,10 @@
 """Results to standard output, and messages to standard error. What users wrote stays text on a terminal."""
 
+import json
 import logging
 import sys
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from jcrf._errors import InputError, notices, printable
 
@@ -15,6 +18,11 @@ def show(text: str) -> None:
         raise  # the reader has had enough, and Typer ends quietly
     except OSError as error:
         raise InputError(f"standard output: cannot be written: {error.strerror}") from None
+
+
+def show_records(records: Iterable[Mapping[str, Any]]) -> None:
+    """As JSON Lines."""
+    show("".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records))
 
 
 def say(message: str) -> None:

@@ -1,7 +1,7 @@
 """Sequences of tokens, stored column by column."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from itertools import chain, pairwise
 from typing import Any, TypeVar
@@ -29,6 +29,7 @@ class Corpus:
     """Tokens in each sequence."""
     columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """For each input column, a string a token."""
+    _: KW_ONLY
     token_labels: Sequence[str] | None = None
     attributes: Sequence[Mapping[str, float]] | None = None
     """For each token, ready-made attributes and their values."""
@@ -99,8 +100,7 @@ class Corpus:
 
     def take(self, sequences: np.ndarray) -> "Corpus":
         """The sequences with these indices, in this order."""
-        lengths = self.lengths[sequences]
-        tokens = np.repeat(self.starts[sequences], lengths) + positions(lengths)
+        tokens = tokens_of(self.starts, self.lengths, sequences)
         return replace(
             self,
             columns={name: _pick(values, tokens) for name, values in self.columns.items()},
@@ -126,6 +126,11 @@ def positions(lengths: np.ndarray) -> np.ndarray:
     [0, 1, 0, 1, 2]
     """
     return np.arange(lengths.sum()) - np.repeat(lengths.cumsum() - lengths, lengths)
+
+
+def tokens_of(starts: np.ndarray, lengths: np.ndarray, sequences: np.ndarray) -> np.ndarray:
+    """The indices of these sequences' tokens."""
+    return np.repeat(starts[sequences], lengths[sequences]) + positions(lengths[sequences])
 
 
 def flatten(sequences: Iterable[Iterable[T]]) -> list[T]:

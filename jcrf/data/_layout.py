@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,6 +39,12 @@ class Layout(NamedTuple):
     """In a table or JSON Lines, the column or key that holds the label."""
     text: str | None = None
     """In a table or JSON Lines, the column or key that holds the text."""
+
+    @staticmethod
+    def restore(description: Mapping[str, Any]) -> "Layout":
+        """From `_asdict`, after JSON."""
+        layout = Layout(**description)
+        return layout._replace(columns=layout.columns and tuple(layout.columns))
 
 
 def settled(layout: Layout, source: str) -> Layout:

@@ -49,7 +49,9 @@ def _trec(file: str, layout: Layout) -> tuple[Corpus, Layout]:
             texts.append(text)
             labels.append(classes.partition(":")[0])
             lines.append(block.first_line + i)
-    corpus = Corpus(np.ones(len(texts), int), {"text": texts}, labels, source=block.source, lines=np.array(lines))
+    corpus = Corpus(
+        np.ones(len(texts), int), {"text": texts}, token_labels=labels, source=block.source, lines=np.array(lines)
+    )
     return corpus, Layout("tsv", ("text", "label"), layout.encoding, label="label", text="text")
 
 
@@ -87,7 +89,7 @@ def _cora(part: str, layout: Layout) -> tuple[Corpus, Layout]:
     nodes = _nodes.Nodes(
         np.ones(len(rows), int),
         {"text": [" ".join(f"w{j}" for j, flag in enumerate(row[1:-1], 1) if flag == "1") for row in rows]},
-        [row[-1] for row in rows],
+        token_labels=[row[-1] for row in rows],
         source=content.source,
         lines=np.array(lines) + 1,
         ids=[row[0] for row in rows],

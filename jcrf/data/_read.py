@@ -38,9 +38,9 @@ _TEXT_FORMATS: dict[str | None, _Format] = {
 def read(
     path: str | Path,
     format: str | None = None,
+    *,
     columns: Sequence[str] | None = None,
     encoding: str = DEFAULT_ENCODING,
-    *,
     label: str | None = None,
     text: str | None = None,
 ) -> Corpus:
@@ -65,14 +65,7 @@ def read_labelled(source: str | Path, layout: Layout) -> tuple[Corpus, Layout]:
     if str(source) in LOADERS:
         return LOADERS[str(source)](settled(layout, str(source)))
     path = _datasets.locate(source, LOADERS)
-    layout = settled(layout, str(path))
-    if layout.format == "npz":
-        corpus, layout = _npz.read(path, layout, labelled=True)
-    else:
-        block = Block(read_text(path, layout.encoding), str(path))
-        if layout.format in ("csv", "tsv"):
-            block = _rows.body(iter([block]), layout)
-        corpus, layout = _TEXT_FORMATS[layout.format].parse(block, layout, True)
+    _, corpus, layout = read_whole(path, settled(layout, str(path)), labelled=True)
     if not corpus.num_tokens:
         raise InputError(f"{path}: holds no data")
     if corpus.token_labels is None:
@@ -80,6 +73,16 @@ def read_labelled(source: str | Path, layout: Layout) -> tuple[Corpus, Layout]:
     if not corpus.columns and corpus.attributes is None and corpus.vectors is None:
         raise InputError(f"{path}: has labels but no input column; see data.columns")
     return corpus if corpus.lengths.all() else corpus.take(np.flatnonzero(corpus.lengths)), layout
+
+
+def read_whole(path: Path | None, layout: Layout, labelled: bool) -> tuple[Block | None, Corpus, Layout]:
+    """A file, or standard input: its text, its sequences, and its settled layout filled in."""
+    if layout.format == "npz":
+        return None, *_npz.read(path, layout, labelled)
+    block = Block(read_text(path, layout.encoding), source_name(path))
+    if layout.format in ("csv", "tsv"):
+        block = _rows.body(iter([block]), layout)
+    return block, *_TEXT_FORMATS[layout.format].parse(block, layout, labelled)
 
 
 def stream(path: Path | None, layout: Layout) -> Iterator[tuple[Block | None, Corpus]]:

@@ -16,8 +16,7 @@ from jcrf.data._corpus import Corpus, flatten
 from jcrf.experiment import _report_charts as charts
 from jcrf.experiment._report_charts import Cell, Chart, HeatMap
 from jcrf.tagger import Tagger, _explain, _sets
-from jcrf.tagger._defaults import GENERATIVE
-from jcrf.tagger._model import Model
+from jcrf.tagger._model import GENERATIVE, Model
 
 _MOST_LABELS = 30
 """In a heat map, or with a list of features."""
@@ -177,8 +176,7 @@ def _confidence(tagger: Tagger, corpus: Corpus, predicted: list[list[str]], part
     if not len(chosen := np.sort(order[corpus.lengths[order].cumsum() <= most])):
         return {}
     sample = corpus if len(chosen) == len(corpus) else corpus.take(chosen)
-    labels, index = flatten(predicted[i] for i in chosen), {label: i for i, label in enumerate(tagger.labels)}
-    confidence = tagger._marginals(*tagger._encode(sample))[np.arange(len(labels)), [index[label] for label in labels]]
+    labels, confidence = flatten(predicted[i] for i in chosen), tagger._answers(sample).confidence()
     right = np.array([a == b for a, b in zip(labels, sample.token_labels or (), strict=True)])
     wrong = np.flatnonzero(~right)[np.argsort(-confidence[~right], kind="stable")]
     sequences = np.searchsorted(sample.starts, wrong, side="right") - 1

@@ -1,13 +1,14 @@
 """From tokens to attribute ids: flat and sparse for whole data sets, or padded for the pure functions."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, issparse
 
 from jcrf._errors import InputError
-from jcrf.data._corpus import Corpus, positions
+from jcrf.data._corpus import Corpus, tokens_of
 from jcrf.data._sentences import Sentences, _sequences, from_sentences
 from jcrf.features._gazetteer import Gazetteer
 from jcrf.features._presets import preset
@@ -26,8 +27,8 @@ class Attributes(NamedTuple):
     """[..., time, slots], integers."""
     values: Any
     """[..., time, slots]."""
-    mask: Any
-    """[..., time], true at real tokens."""
+    mask: Any = None
+    """[..., time], true at real tokens. None keeps them all."""
 
 
 class Encoded(NamedTuple):
@@ -47,8 +48,7 @@ class Encoded(NamedTuple):
         return Encoded(lengths, *(None if part is None else part[tokens] for part in self[1:]))
 
     def tokens_of(self, sequences: np.ndarray) -> np.ndarray:
-        lengths = self.lengths[sequences]
-        return np.repeat((self.lengths.cumsum() - self.lengths)[sequences], lengths) + positions(lengths)
+        return tokens_of(self.lengths.cumsum() - self.lengths, self.lengths, sequences)
 
     def times(self, weights: np.ndarray) -> np.ndarray:
         """[tokens, attributes] @ [attributes, labels], on the host."""
@@ -101,6 +101,18 @@ def encode_labels(label_names: Sequence[str], labels: Iterable[Sequence[str]]) -
     return ids
 
 
+def from_sparse(matrix: Any) -> Attributes:
+    """A SciPy sparse matrix [examples, attributes], such as scikit-learn's vectorisers give, as the models take it.
+
+    >>> from_sparse(csr_array([[0, 2, 0], [1, 0, 1]])).ids.tolist()
+    [[1, 0], [0, 2]]
+    """
+    if not issparse(matrix) or matrix.ndim != 2:
+        raise InputError(f"matrix must be a SciPy sparse matrix with two axes, not {type(matrix).__name__}")
+    ids, values, _ = pad(csr_array(matrix), np.array(matrix.shape[:1]))
+    return Attributes(ids[0], values[0])
+
+
 def pad(matrix: csr_array, lengths: np.ndarray, vectors: np.ndarray | None = None) -> Attributes:
     dense, counts = 0 if vectors is None else vectors.shape[1], np.diff(matrix.indptr)
     mask = np.arange(lengths.max(initial=0)) < lengths[:, None]
@@ -115,6 +127,8 @@ def pad(matrix: csr_array, lengths: np.ndarray, vectors: np.ndarray | None = Non
 
 
 def encode_flat(vocabulary: Vocabulary, corpus: Corpus, dtype: Any = np.float32) -> Encoded:
+    if not corpus.num_tokens:  # it may have no columns either
+        corpus = replace(corpus, columns=dict.fromkeys(vocabulary.columns, ()))
     _check_inputs(vocabulary, corpus)
     values, vectors = Values(corpus, vocabulary._gazetteers), None
     if vocabulary._dimensions:
@@ -176,7 +190,7 @@ def scores_of_few(vocabulary: Vocabulary, corpus: Corpus, weights: np.ndarray) -
     It is None for more tokens, or for inputs other than plain templates.
     """
     others = vocabulary._bags or vocabulary._dimensions or vocabulary._binary or vocabulary.transitions is not None
-    if others or not len(weights) or corpus.num_tokens * weights.shape[1] > _SCORES_OF_FEW:
+    if others or not len(weights) or not 0 < corpus.num_tokens * weights.shape[1] <= _SCORES_OF_FEW:
         return None
     _check_inputs(vocabulary, corpus)
     ids = _single_ids(vocabulary, Values(corpus, vocabulary._gazetteers)).T

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jcrf._errors import InputError
+from jcrf._errors import InputError, check_count
 from jcrf._log_space import finite, log, log_softmax, logsumexp, normalize, peak
 from jcrf.graph import _plan
 from jcrf.graph._factor_graph import FactorGraph, check, is_concrete
@@ -49,7 +49,8 @@ def sample(
     key: PRNGKeyArray, graph: FactorGraph, num_samples: int | None = None, *, plan: Plan | None = None
 ) -> Int[Array, "*samples variables"]:
     """Exact, independent samples: `[V]`, or `[num_samples, V]`. They are -1 if no labelling is allowed."""
-    labels = _sample(key, graph, _fitting(graph, plan), 1 if num_samples is None else num_samples)
+    count = 1 if num_samples is None else check_count("num_samples", num_samples, 0)
+    labels = _sample(key, graph, _fitting(graph, plan), count)
     return labels[0] if num_samples is None else labels
 
 

@@ -1,4 +1,4 @@
-"""Factor graphs, their checks, and what needs no inference: evidence and scores."""
+"""Factor graphs, their checks, and evidence."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -46,6 +46,8 @@ class FactorGraph:
         # JAX rebuilds pytrees around leaves that are not arrays; it then passes max_states.
         if self.max_states:
             return
+        if isinstance(self.factors, Factors):
+            raise InputError("factors must be a list of Factors, even for one group")
         num_states = as_array(self.num_states)
         factors = tuple(
             Factors(*(part if part is None else as_array(part) for part in group)) for group in self.factors
@@ -71,6 +73,8 @@ def as_array(values: Any) -> Any:
 
 def check(graph: FactorGraph) -> FactorGraph:
     """Refuse wrong shapes, and wrong indices unless they are traced. Traced ones make the results NaN."""
+    if not isinstance(graph, FactorGraph):
+        raise TypeError(f"expected a jcrf.graph.FactorGraph, not {type(graph).__name__}")
     num_states = graph.num_states
     if num_states.ndim != 1 or not num_states.size or not jnp.issubdtype(num_states.dtype, jnp.integer):
         raise InputError(
@@ -99,6 +103,8 @@ def check_group(group: Factors, num_states: Any, name: str) -> None:
         raise InputError(f"{name}: mask must have shape [{count}], not {list(mask.shape)}")
     if not is_concrete(variables, mask, num_states):
         return
+    if mask is not None and mask.dtype != bool and not np.isin(mask, (0, 1)).all():
+        raise InputError(f"{name}: mask must be booleans or 0/1")
     variables = np.asarray(variables)
     for fault, where in faults(variables, tables.shape[1:], np.asarray(num_states)).items():
         if (rows := np.flatnonzero(where if mask is None else where & (np.asarray(mask) != 0))).size:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
 
-from jcrf._errors import InputError
+from jcrf._errors import check_count
 from jcrf._log_space import log
 from jcrf.graph._colouring import check_colours, coloured, sweep
 from jcrf.graph._factor_graph import FactorGraph, check
@@ -32,27 +32,24 @@ def gibbs(
     standard error of a marginal, from the spread between the chains. It is large where they stick in different modes,
     but it cannot show a mode that all of them miss.
     """
-    _check_counts(num_samples=(num_samples, 1), num_chains=(num_chains, 2), burn_in=(burn_in, 0))
+    check_count("num_samples", num_samples, 1)
+    check_count("num_chains", num_chains, 2)
+    check_count("burn_in", burn_in, 0)
     return _gibbs(key, graph, check_colours(check(graph), colours), tolerance, num_samples, num_chains, burn_in)
 
 
 def gibbs_sample(
     key: PRNGKeyArray,
     graph: FactorGraph,
-    colours: Int[ArrayLike, " variables"] | None = None,
-    *,
     num_samples: int = 1000,
+    *,
+    colours: Int[ArrayLike, " variables"] | None = None,
     burn_in: int = 200,
 ) -> Int[Array, "samples variables"]:
     """One chain's samples, a sweep apart and so not independent; -1 until it has reached an allowed labelling."""
-    _check_counts(num_samples=(num_samples, 1), burn_in=(burn_in, 0))
+    check_count("num_samples", num_samples, 1)
+    check_count("burn_in", burn_in, 0)
     return _gibbs_sample(key, graph, check_colours(check(graph), colours), num_samples, burn_in)
-
-
-def _check_counts(**counts: tuple[int, int]) -> None:
-    for name, (count, least) in counts.items():
-        if count < least:
-            raise InputError(f"{name} must be at least {least}, not {count}")
 
 
 def _chain(key: Array, terms: Terms, colours: Array) -> tuple[Array, Callable[[Array, Array], tuple[Array, Array]]]:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jcrf._errors import InputError
+from jcrf._errors import InputError, check_count
 from jcrf.graph._factor_graph import is_concrete
 
 State = TypeVar("State")
@@ -15,8 +15,7 @@ State = TypeVar("State")
 
 def check_settings(max_iterations: int, tolerance: Any, damping: Any = 0.0) -> None:
     """Refuse settings with which the loop would do nothing, or never stop."""
-    if max_iterations < 1:
-        raise InputError(f"max_iterations must be at least 1, not {max_iterations}")
+    check_count("max_iterations", max_iterations, 1)
     if is_concrete(tolerance) and not tolerance >= 0:
         raise InputError(f"tolerance must be 0 or more, not {tolerance}")
     if is_concrete(damping) and not 0 <= damping < 1:

@@ -62,13 +62,11 @@ def to_terms(graph: FactorGraph) -> Terms:
     for group in graph.factors:
         if not len(group.variables):
             continue
-        variables, tables, mask = (
-            jnp.asarray(group.variables, jnp.int32),
-            jnp.asarray(group.log_potentials, dtype),
-            None,
-        )
+        variables, tables = jnp.asarray(group.variables, jnp.int32), jnp.asarray(group.log_potentials, dtype)
+        mask = None
         if group.mask is not None:
             mask = jnp.asarray(group.mask, bool)
+            valid &= jnp.all(mask == group.mask)
             variables = jnp.where(mask[:, None], variables, 0)
             tables = masked(tables, mask if len(tables) > 1 else mask.any(keepdims=True))
         for fault in faults(variables, tables.shape[1:], num_states).values():

@@ -48,7 +48,7 @@ def emitter(emissions: Distribution, inputs: Inputs, mask: Array | None) -> Emit
 
 
 def _symbols(emissions: Categorical, inputs: Attributes) -> Emitter:
-    log_probs = emissions.linear()[0]
+    log_probs = emissions._linear()[0]
     table = jnp.exp(jnp.pad(log_probs, ((0, 1), (0, 0))))  # the last row is for a missing symbol
     valid, rows = ~jnp.isnan(inputs.values).any(), jnp.where(inputs.values == 1, inputs.ids, len(log_probs))
     unchecked: dict = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
@@ -65,7 +65,7 @@ def _symbols(emissions: Categorical, inputs: Attributes) -> Emitter:
 def _vectors(emissions: Gaussian, vectors: Array, mask: Array | None) -> Emitter:
     """The log-linear form, about the middle of the means. Its terms cancel for a narrow Gaussian far from there."""
     origin = emissions.means.mean(1, keepdims=True)
-    weights, bias = emissions._replace(means=emissions.means - origin).linear()
+    weights, bias = emissions._replace(means=emissions.means - origin)._linear()
 
     def statistics(vectors: Array) -> Array:
         return jnp.hstack([vectors, vectors**2, jnp.ones_like(vectors[:, :1])])

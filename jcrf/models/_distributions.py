@@ -3,8 +3,8 @@
 Each is an exponential family: log p(x | y) = statistics(x) . weights[:, y] + bias[y]. So each has the same methods:
 
 - `log_prob(inputs, mask)`: log p(x | y) for every label, `[..., labels]`;
-- `statistics(inputs, mask)` and `linear()`: the two sides of that formula;
-- `fit(inputs, posteriors, mask, smoothing)`: the estimate where a token counts `posteriors[..., y]` times for label y;
+- `statistics(inputs, mask)` and `_linear()`: the two sides of that formula;
+- `_fit(inputs, posteriors, mask, smoothing)`: the estimate where a token counts `posteriors[..., y]` times for y;
 - `sample(key, labels)`.
 
 The arrays are `[attributes, labels]`. They are normalised when used, so a gradient step leaves a valid distribution.
@@ -43,20 +43,20 @@ class Multinomial(NamedTuple):
         values = values_of(inputs, mask)
         return with_values(inputs, jnp.where(values < 0, jnp.nan, values))
 
-    def linear(self) -> Linear:
+    def _linear(self) -> Linear:
         return log_softmax(self.logits, 0), jnp.zeros_like(self.logits, shape=self.logits.shape[1])
 
     def log_prob(self, inputs: Inputs, mask: Mask = None) -> Array:
-        return safe_scores(self.linear()[0], self.statistics(inputs, mask))
+        return safe_scores(self._linear()[0], self.statistics(inputs, mask))
 
-    def fit(self, inputs: Inputs, posteriors: Array, mask: Mask, smoothing: ArrayLike) -> "Multinomial":
+    def _fit(self, inputs: Inputs, posteriors: Array, mask: Mask, smoothing: ArrayLike) -> "Multinomial":
         return self._from_counts(count(self.statistics(inputs, mask), posteriors, self.logits), smoothing)
 
     def _from_counts(self, counts: Table, smoothing: ArrayLike) -> "Multinomial":
         return Multinomial(frequencies(counts, self.logits, smoothing, lambda x: x.sum(0)))
 
     def sample(self, key: Array, labels: Array, draws: int = 1) -> Array:
-        return jax.random.multinomial(key, draws, jnp.exp(self.linear()[0]).T[labels])
+        return jax.random.multinomial(key, draws, jnp.exp(self._linear()[0]).T[labels])
 
 
 class Bernoulli(NamedTuple):
@@ -72,7 +72,7 @@ class Bernoulli(NamedTuple):
         ids, present = lax.sort((jnp.asarray(inputs.ids), present), num_keys=2)
         return Attributes(ids, jnp.where(jnp.diff(ids, append=ids[..., -1:] + 1) != 0, present, 0), inputs.mask)
 
-    def linear(self) -> Linear:
+    def _linear(self) -> Linear:
         return self.logits, jax.nn.log_sigmoid(-self.logits).sum(0)
 
     def log_prob(self, inputs: Inputs, mask: Mask = None) -> Array:
@@ -81,7 +81,7 @@ class Bernoulli(NamedTuple):
         total = safe_scores(jnp.where(needed, 0, self.logits), present) + absent
         return jnp.where(scores(needed.astype(total.dtype), present) < needed.sum(0), -jnp.inf, total)
 
-    def fit(self, inputs: Inputs, posteriors: Array, mask: Mask, smoothing: ArrayLike) -> "Bernoulli":
+    def _fit(self, inputs: Inputs, posteriors: Array, mask: Mask, smoothing: ArrayLike) -> "Bernoulli":
         totals = posteriors.reshape(-1, posteriors.shape[-1]).sum(0)
         return self._from_counts(count(self.statistics(inputs, mask), posteriors, self.logits), totals, smoothing)
 
@@ -134,14 +134,14 @@ class Categorical:
         values = jnp.where((symbols < sizes) | self.unseen, symbols >= 0, jnp.nan)
         return Attributes(jnp.clip(symbols, 0, sizes - 1) + sizes.cumsum() - sizes, masked(values, mask), mask)
 
-    def linear(self) -> Linear:
+    def _linear(self) -> Linear:
         logits = self.logits - self._by_slot(lax.stop_gradient(self.logits), largest=True)
         return logits - jnp.log(self._by_slot(jnp.exp(logits))), jnp.zeros_like(logits[0])
 
     def log_prob(self, inputs: Inputs, mask: Mask = None) -> Array:
-        return safe_scores(self.linear()[0], self.statistics(inputs, mask))
+        return safe_scores(self._linear()[0], self.statistics(inputs, mask))
 
-    def fit(self, inputs: Inputs, posteriors: Array, mask: Mask, smoothing: ArrayLike) -> "Categorical":
+    def _fit(self, inputs: Inputs, posteriors: Array, mask: Mask, smoothing: ArrayLike) -> "Categorical":
         return self._from_counts(count(self.statistics(inputs, mask), posteriors, self.logits), smoothing)
 
     def _from_counts(self, counts: Table, smoothing: ArrayLike) -> "Categorical":
@@ -156,7 +156,7 @@ class Categorical:
             each = jax.vmap(lambda p: jax.random.choice(key, len(p), labels.shape, p=p), 1)(table)
             return jnp.take_along_axis(each, labels[None], 0)[0]
 
-        tables = jnp.split(jnp.exp(self.linear()[0]), self._sizes.cumsum()[:-1])
+        tables = jnp.split(jnp.exp(self._linear()[0]), self._sizes.cumsum()[:-1])
         symbols = list(map(draw, jax.random.split(key, len(tables)), tables))
         return symbols[0] if self.sizes is None else jnp.stack(symbols, -1)
 
@@ -182,7 +182,7 @@ class Gaussian(NamedTuple):
         vectors = self._vectors(inputs, mask)
         return jnp.concatenate([vectors, vectors**2], -1)
 
-    def linear(self) -> Linear:
+    def _linear(self) -> Linear:
         precisions = jnp.exp(-self.log_variances)
         bias = -(self.means**2 * precisions + self.log_variances + jnp.log(2 * jnp.pi)).sum(0) / 2
         return jnp.concatenate([self.means * precisions, -precisions / 2]), bias
@@ -190,13 +190,13 @@ class Gaussian(NamedTuple):
     def log_prob(self, inputs: Inputs, mask: Mask = None) -> Array:
         vectors = self._vectors(inputs, mask)
 
-        def of_label(label: Gaussian) -> Array:  # not `linear`, whose terms cancel where the means are large
+        def of_label(label: Gaussian) -> Array:  # not `_linear`, whose terms cancel where the means are large
             squares = (vectors - label.means) ** 2 * jnp.exp(-label.log_variances)
             return -(squares + label.log_variances + jnp.log(2 * jnp.pi)).sum(-1) / 2
 
         return jnp.moveaxis(lax.map(of_label, jax.tree.map(jnp.transpose, self)), 0, -1)
 
-    def fit(self, inputs: Inputs, posteriors: Array, mask: Mask, smoothing: ArrayLike) -> "Gaussian":
+    def _fit(self, inputs: Inputs, posteriors: Array, mask: Mask, smoothing: ArrayLike) -> "Gaussian":
         dimensions, num_labels = self.means.shape
         vectors = jnp.broadcast_to(self._vectors(inputs, mask), (*posteriors.shape[:-1], dimensions))
         vectors, posteriors = vectors.reshape(-1, dimensions), posteriors.reshape(-1, num_labels)
@@ -226,6 +226,12 @@ class Gaussian(NamedTuple):
 
 
 Distribution = Multinomial | Bernoulli | Categorical | Gaussian
+
+
+def checked_distribution(emissions: object) -> Distribution:
+    if not isinstance(emissions, Distribution):
+        raise InputError("params.emissions must be a distribution, such as Categorical(logits [symbols, labels])")
+    return emissions
 
 
 def initial(name: str, size: int | Sequence[int], num_labels: int, unseen: bool, key: Array | None) -> Distribution:

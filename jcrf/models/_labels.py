@@ -18,8 +18,11 @@ def checked(labels: ArrayLike, positions: tuple[int, ...]) -> Array:
 
 
 def masked(values: Float[Array, "*batch label"], mask: ArrayLike | None) -> Float[Array, "*batch label"]:
-    """0 at the positions that the mask deletes, whatever they hold."""
-    return values if mask is None else jnp.where(jnp.asarray(mask, bool)[..., None], values, 0)
+    """0 at the positions that the mask deletes, whatever they hold; NaN where it is neither 0 nor 1, as in a chain."""
+    if mask is None:
+        return values
+    kept = jnp.asarray(mask)[..., None]
+    return jnp.where(kept, values if kept.dtype == bool else jnp.where(kept == 1, values, jnp.nan), 0)
 
 
 def one_hot(labels: Int[Array, " *batch"], num_labels: int, mask: ArrayLike | None) -> Float[Array, "*batch label"]:

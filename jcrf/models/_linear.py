@@ -4,7 +4,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
+from jcrf._errors import InputError
 from jcrf.features import Attributes
+from jcrf.models._labels import masked
 
 Inputs = Attributes | ArrayLike
 
@@ -16,12 +18,10 @@ def scores(weights: Float[Array, "attributes *labels"], inputs: Inputs, mask: Ar
     effect on the result or its gradient.
     """
     weights, mask = jnp.asarray(weights), mask_of(inputs, mask)
-    values = jnp.asarray(inputs.values if isinstance(inputs, Attributes) else inputs)
-    if mask is not None:
-        values = jnp.where(jnp.asarray(mask, bool)[..., None], values, 0)
+    values = masked(jnp.asarray(inputs.values if isinstance(inputs, Attributes) else inputs), mask)
     if not isinstance(inputs, Attributes):
         if values.shape[-1:] != weights.shape[:1]:
-            raise ValueError(f"inputs have shape {values.shape}, but weights have shape {weights.shape}")
+            raise InputError(f"inputs have shape {values.shape}, but weights have shape {weights.shape}")
         return jnp.tensordot(values, weights, 1, precision="highest")
     rows = _rows(weights, jnp.asarray(inputs.ids))
     values = values.reshape(values.shape + (1,) * (weights.ndim - 1))
@@ -42,4 +42,4 @@ def mask_of(inputs: Inputs, mask: ArrayLike | None = None) -> ArrayLike | None:
     """The tokens that both the inputs and the mask keep."""
     if not isinstance(inputs, Attributes) or inputs.mask is None:
         return mask
-    return inputs.mask if mask is None else jnp.logical_and(inputs.mask, mask)
+    return inputs.mask if mask is None else jnp.multiply(inputs.mask, jnp.asarray(mask))

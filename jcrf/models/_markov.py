@@ -26,9 +26,9 @@ class Counts(NamedTuple):
 
 def observed(labels: Int[Array, "*batch time"], num_labels: int, mask: Array | None, weights: Array | None) -> Counts:
     """The counts of the known labels, and of the steps between two known ones."""
-    labels, kept = jnp.broadcast_arrays(labels, True if mask is None else jnp.asarray(mask, bool))
+    labels, kept = jnp.broadcast_arrays(labels, True if mask is None else jnp.asarray(mask))
     time, axis = jnp.arange(labels.shape[-1]), labels.ndim - 1
-    before = jnp.where(time > 0, jnp.roll(lax.cummax(jnp.where(kept, time, -1), axis), 1, axis), -1)
+    before = jnp.where(time > 0, jnp.roll(lax.cummax(jnp.where(kept != 0, time, -1), axis), 1, axis), -1)
     previous = jnp.where(before >= 0, jnp.take_along_axis(labels, before, axis), num_labels)
     given = weighted(one_hot(labels, num_labels, kept), weights, 2)
     pairs = jax.ops.segment_sum(given.reshape(-1, num_labels), previous.ravel(), num_labels + 1)

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jcrf import chain
+from jcrf._errors import InputError
 from jcrf.models._linear import Inputs, mask_of, scores
 
 __all__ = ["Params", "init", "log_prob", "loss", "potentials"]
@@ -42,7 +43,7 @@ def potentials(
     if step_inputs is not None:
         steps = scores(params.step_weights, step_inputs, mask)[..., 1:, :, :]
     elif params.step_weights.shape[-3]:
-        raise ValueError(f"params.step_weights has shape {params.step_weights.shape}, so step_inputs are needed")
+        raise InputError(f"params.step_weights has shape {params.step_weights.shape}, so step_inputs are needed")
     emissions = scores(params.weights, inputs, mask) + params.bias
     return chain.Chain(
         emissions, params.transitions, start=params.start, end=params.end, mask=mask, step_transitions=steps

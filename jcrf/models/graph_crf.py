@@ -51,7 +51,7 @@ class Params(NamedTuple):
     """Each template's, under the name of its cliques."""
 
 
-def init(inputs: Inputs, key: PRNGKeyArray | None = None) -> Params:
+def init(inputs: Inputs, *, key: PRNGKeyArray | None = None) -> Params:
     """Weights for the templates of these inputs: zeros, but for a `Potential`, which gets a key of its own."""
     keys = jax.random.split(jax.random.key(0) if key is None else key, len(inputs.cliques))
     named = zip(sorted(inputs.cliques.items()), keys, strict=True)
@@ -68,7 +68,7 @@ def potentials(params: Params, inputs: Inputs) -> graph.FactorGraph:
         if group.mask is not None and len(group.mask):
             features = jax.tree.map(functools.partial(_cleared, mask=jnp.asarray(group.mask, bool)), features)
         try:
-            tables = cliques.template.log_potentials(params.weights[name], features)
+            tables = cliques.template._log_potentials(params.weights[name], features)
         except ValueError as error:
             raise InputError(f"cliques[{name!r}]: {error}") from error
         if tables.shape[1:] != cliques.template.states:

@@ -17,12 +17,20 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jcrf import chain
-from jcrf._errors import notices
+from jcrf._errors import check_count, notices
 from jcrf._log_space import log_softmax
 from jcrf.chain._lattice import anywhere
 from jcrf.models import _baum_welch, _markov, chain_crf
 from jcrf.models._counting import check_smoothing
-from jcrf.models._distributions import Bernoulli, Categorical, Distribution, Gaussian, Multinomial, initial
+from jcrf.models._distributions import (
+    Bernoulli,
+    Categorical,
+    Distribution,
+    Gaussian,
+    Multinomial,
+    checked_distribution,
+    initial,
+)
 from jcrf.models._labels import checked, clamp
 from jcrf.models._linear import Inputs, mask_of
 
@@ -78,7 +86,7 @@ def init(
 def potentials(params: Params, inputs: Inputs, *, mask: ArrayLike | None = None) -> chain.Chain:
     """The chain whose score is log p(x, y)."""
     mask = mask_of(inputs, mask)
-    emissions = params.emissions.log_prob(inputs, mask)
+    emissions = checked_distribution(params.emissions).log_prob(inputs, mask)
     return chain.Chain(emissions, log_softmax(params.transitions), start=log_softmax(params.start), mask=mask)
 
 
@@ -126,7 +134,7 @@ def filtered(params: Params, inputs: Inputs, *, mask: ArrayLike | None = None) -
 def sample(key: Array, params: Params, length: int, num_samples: int | None = None) -> tuple[Array, Array]:
     """Draw `(inputs, labels)` from p(x, y): one sequence, or `num_samples` of them along a first axis."""
     first, second = jax.random.split(key)
-    blank = jnp.zeros((length, len(params.start)), params.start.dtype)
+    blank = jnp.zeros((check_count("length", length, 0), len(params.start)), params.start.dtype)
     prior = chain.Chain(blank, log_softmax(params.transitions), start=log_softmax(params.start))
     labels = chain.sample(first, prior, num_samples)
     return params.emissions.sample(second, labels), labels
@@ -167,7 +175,7 @@ def _maximize(params: Params, inputs: Inputs, counts: _markov.Counts, mask: Arra
     if counts.labels.ndim > 2 and counts.labels.shape[-2] == 1:
         notices.warning("hmm: each sequence has one position, so no transition is learned; symbols are [..., time]")
     start, transitions = _markov.estimate(counts, params.start, params.transitions, smoothing)
-    return Params(start, transitions, params.emissions.fit(inputs, counts.labels, mask, smoothing))
+    return Params(start, transitions, params.emissions._fit(inputs, counts.labels, mask, smoothing))
 
 
 def baum_welch(
@@ -187,7 +195,9 @@ def baum_welch(
     forbids counts for nothing, and makes that sum `-inf`.
     """
     check_smoothing(smoothing)
-    return _iterate(params, inputs, labels, mask_of(inputs, mask), weights, smoothing, num_steps)
+    return _iterate(
+        params, inputs, labels, mask_of(inputs, mask), weights, smoothing, check_count("num_steps", num_steps, 0)
+    )
 
 
 @partial(jax.jit, static_argnames="num_steps")
@@ -222,7 +232,7 @@ def to_chain_crf(params: Params) -> chain_crf.Params:
 
     A Gaussian's terms cancel, so in float32 centre the inputs: means 100 deviations from 0 cost about 0.002.
     """
-    weights, bias = params.emissions.linear()
+    weights, bias = params.emissions._linear()
     steps = jnp.zeros((0, len(bias), len(bias)), bias.dtype)
     start, transitions = log_softmax(params.start), log_softmax(params.transitions)
     return chain_crf.Params(weights, bias, transitions, start, jnp.zeros_like(bias), steps)

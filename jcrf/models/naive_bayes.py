@@ -15,7 +15,15 @@ from jaxtyping import Array, ArrayLike, Float, Int
 from jcrf._log_space import log_softmax
 from jcrf.models import maxent
 from jcrf.models._counting import check_smoothing, frequencies, weighted
-from jcrf.models._distributions import Bernoulli, Categorical, Distribution, Gaussian, Multinomial, initial
+from jcrf.models._distributions import (
+    Bernoulli,
+    Categorical,
+    Distribution,
+    Gaussian,
+    Multinomial,
+    checked_distribution,
+    initial,
+)
 from jcrf.models._labels import checked, clamp, log_conditional, log_total, masked, one_hot
 from jcrf.models._linear import Inputs, mask_of
 
@@ -57,7 +65,7 @@ def init(
 def potentials(params: Params, inputs: Inputs, *, mask: ArrayLike | None = None) -> Float[Array, "*batch labels"]:
     """log p(x, y) for every label. `softmax` of these is p(y | x), and `argmax` is the prediction."""
     mask = mask_of(inputs, mask)
-    return log_softmax(params.prior) + masked(params.emissions.log_prob(inputs, mask), mask)
+    return log_softmax(params.prior) + masked(checked_distribution(params.emissions).log_prob(inputs, mask), mask)
 
 
 @jax.jit
@@ -112,7 +120,7 @@ def _fit(
     *positions, num_labels = jax.eval_shape(potentials, params, inputs).shape
     given = weighted(one_hot(checked(labels, tuple(positions)), num_labels, mask), weights, 1)
     prior = frequencies(given.reshape(-1, num_labels).sum(0), params.prior, 0, jnp.sum)
-    return Params(prior, params.emissions.fit(inputs, given, mask, smoothing))
+    return Params(prior, params.emissions._fit(inputs, given, mask, smoothing))
 
 
 @jax.jit
@@ -121,5 +129,5 @@ def to_maxent(params: Params) -> maxent.Params:
 
     A Gaussian's terms cancel, so in float32 centre the inputs: means 100 deviations from 0 cost about 0.002.
     """
-    weights, bias = params.emissions.linear()
+    weights, bias = params.emissions._linear()
     return maxent.Params(weights, bias + log_softmax(params.prior))

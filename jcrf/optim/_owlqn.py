@@ -11,6 +11,7 @@ from jax import lax
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
 
+from jcrf._errors import InputError
 from jcrf.optim import _curvature
 
 _SUFFICIENT = 1e-4
@@ -65,9 +66,9 @@ def owlqn(
     (2.0, 0.0)
     """
     if memory_size < 1:
-        raise ValueError(f"memory_size must be 1 or more, not {memory_size}")
+        raise InputError(f"memory_size must be 1 or more, not {memory_size}")
     if any(isinstance(leaf, int | float) and not leaf >= 0 for leaf in jax.tree.leaves(l1)):
-        raise ValueError(f"l1 must be 0 or more, not {l1}")
+        raise InputError(f"l1 must be 0 or more, not {l1}")
     smooth = isinstance(l1, int | float) and l1 == 0
 
     def init(params: Any) -> OWLQNState:

@@ -13,11 +13,10 @@ from sklearn.exceptions import NotFittedError
 
 from jcrf import _files
 from jcrf._errors import InputError
-from jcrf.data._corpus import Corpus
-from jcrf.features._encode import Encoded
 from jcrf.features._symbols import GIVEN
 from jcrf.sklearn import _items, _options, _training, metrics
 from jcrf.tagger import Tagger, _model
+from jcrf.tagger._answers import Answers
 
 Weights = dict[tuple[str, str], float]
 
@@ -114,23 +113,23 @@ class CRF(BaseEstimator):
 
     def predict(self, X: Iterable[Any]) -> np.ndarray:
         """The most probable labels of each sequence, in an array of objects."""
-        return np.array(self._ready().tag(X), dtype=object)
+        return np.array(self._ready().answers(X).labels(), dtype=object)
 
     def predict_single(self, xseq: Iterable[Any]) -> list[str]:
         """The most probable labels of one sequence."""
-        return self._ready().tag([xseq])[0]
+        return self._ready().answers([xseq]).labels()[0]
 
     def predict_marginals(self, X: Iterable[Any]) -> np.ndarray:
         """For each token of each sequence, a dict of each label's probability, in an array of objects."""
-        return np.array(self._ready().marginals(X), dtype=object)
+        return np.array(self._ready().answers(X).marginals(), dtype=object)
 
     def predict_marginals_single(self, xseq: Iterable[Any]) -> list[dict[str, float]]:
         """For each token of one sequence, a dict of each label's probability."""
-        return self._ready().marginals([xseq])[0]
+        return self._ready().answers([xseq]).marginals()[0]
 
     def score(self, X: Iterable[Any], y: Iterable[Any]) -> float:
         """The share of the tokens whose labels are right."""
-        return metrics.flat_accuracy_score(y, self._ready().tag(X))
+        return metrics.flat_accuracy_score(y, self._ready().answers(X).labels())
 
     @property
     def tagger_(self) -> Tagger | None:
@@ -200,6 +199,7 @@ class _Fitted:
         self.tagger, self.path = tagger, path
 
     def __reduce__(self) -> Any:
+        """Stored pickles name this class, so it cannot move."""
         return _Fitted, (self.tagger, self.path)
 
     @cached_property
@@ -221,15 +221,9 @@ class _Fitted:
             return Path(self.path).stat().st_size
         return len(_files.to_bytes("model", _model.FORMAT_VERSION, *self.tagger._model.describe()))
 
-    def tag(self, sequences: Iterable[Any]) -> list[list[str]]:
-        corpus, encoded = self._encode(sequences)
-        return corpus.split(self.tagger._best(corpus, encoded))
-
-    def marginals(self, sequences: Iterable[Any]) -> list[list[dict[str, float]]]:
-        return self.tagger._named_marginals(*self._encode(sequences))
-
-    def _encode(self, sequences: Iterable[Any]) -> tuple[Corpus, Encoded]:
-        return _items.encode(sequences, "X", self.attributes, self.tagger._model.arrays.weights.dtype)
+    def answers(self, sequences: Iterable[Any]) -> Answers:
+        model = self.tagger._model
+        return Answers(model, *_items.encode(sequences, "X", self.attributes, model.arrays.weights.dtype))
 
     def _named(self, sources: Sequence[str], table: np.ndarray) -> Weights:
         (rows, columns), labels = table.nonzero(), self.tagger.labels

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from jcrf import metrics
-from jcrf._errors import InputError, notices
+from jcrf._errors import InputError
 from jcrf.data._corpus import Corpus, number
 from jcrf.data._sentences import _sequences
 from jcrf.features._encode import Encoded
@@ -19,12 +19,13 @@ from jcrf.models.chain_crf import Params
 from jcrf.sklearn import _items
 from jcrf.sklearn._options import Options
 from jcrf.sklearn.metrics import sequence_accuracy_score
-from jcrf.tagger import Tagger, _crfsuite, _fit
+from jcrf.tagger import _crfsuite, _fit
+from jcrf.tagger._answers import Answers
 from jcrf.tagger._labels import MAX_LABELS
 from jcrf.tagger._model import Model
 from jcrf.training._lbfgs import LBFGS
 from jcrf.training._loop import Record, Watchers, minimise
-from jcrf.training._problem import Problem, _scale, flat_loss
+from jcrf.training._problem import Problem
 
 
 class LabelScore(NamedTuple):
@@ -68,7 +69,7 @@ def train(
 
     def on_iteration(line: dict[str, Any], weights: np.ndarray) -> None:
         if held_out:
-            line |= _dev_scores(Tagger(model_of(support.unflatten(weights))), *held_out)
+            line |= _dev_scores(Answers(model_of(support.unflatten(weights)), *held_out))
         log.iterations.append(line)
         if verbose:
             print(_spell(line), flush=True)
@@ -80,10 +81,7 @@ def train(
         result = minimise(_Optimiser(problem, options, on_iteration), support.unflatten, None, Watchers())
     if result.stop_reason == "interrupted":
         raise KeyboardInterrupt
-    if not np.isfinite(result.objective):
-        raise InputError("X: the objective is not finite even at the start; scale the values down")
-    if result.stop_reason in _fit.FAILURES:
-        notices.warning("training stopped early (%s); the best weights so far are kept", result.stop_reason)
+    _fit.check_ending(result, "X")
     log.training_seconds, log.stop_reason = time.perf_counter() - began, result.stop_reason
     return _fit.pruned(model_of(result.params)), log
 
@@ -122,19 +120,8 @@ class _Optimiser(LBFGS):
     """From 0, until |gradient| <= epsilon max(1, |weights|), or `period` iterations have gained less than delta."""
 
     def __init__(self, problem: Problem, options: Options, on_iteration: Callable[[dict, np.ndarray], None]) -> None:
-        packer, settings = problem.packer, options.settings
-        start, scale = np.zeros(len(packer.support), packer.dtype), _scale(packer.support.mass())
-        until_stuck = replace(settings, tolerance=np.finfo(float).tiny)
-        super().__init__(
-            flat_loss,
-            problem.packed,
-            start,
-            until_stuck,
-            packer.replicate,
-            packer.support.penalised(),
-            scale,
-            packer.mesh,
-        )
+        until_stuck = replace(options.settings, tolerance=np.finfo(float).tiny)
+        super().__init__(*problem.lbfgs_arguments(np.zeros_like(problem.start), until_stuck))
         self._options, self._on_iteration = options, on_iteration
 
     def step(self, state: Any, history: list[Record]) -> tuple[Any, Record]:
@@ -168,8 +155,8 @@ class _Optimiser(LBFGS):
         return super().stop_reason(history)
 
 
-def _dev_scores(tagger: Tagger, corpus: Corpus, encoded: Encoded) -> dict[str, Any]:
-    gold, predicted = corpus.labels, corpus.split(tagger._best(corpus, encoded))
+def _dev_scores(answers: Answers) -> dict[str, Any]:
+    gold, predicted = answers.corpus.labels, answers.labels()
     scores = metrics.score(gold, predicted)
     counts = scores.by_label.values()
     return {

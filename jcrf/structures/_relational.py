@@ -14,12 +14,12 @@ from jcrf._errors import InputError, notices
 from jcrf.data._layout import Layout
 from jcrf.data._nodes import Nodes
 from jcrf.features import Attributes, Vocabulary, _storage
-from jcrf.features._encode import encode_flat
 from jcrf.models.graph_crf import Cliques, Inputs, Linear
 from jcrf.structures import _structure
 from jcrf.structures._structure import Answer, Task, Weights
 from jcrf.tagger import _fit
 from jcrf.tagger._model import Arrays, Model
+from jcrf.tagger._scored import Scored
 from jcrf.tagger._sets import Sets
 from jcrf.training._loop import Watchers
 
@@ -55,7 +55,7 @@ class Relational:
         places = np.array([index[name] for name in corpus.ids])
         scores = np.pad(self.scores, ((0, len(network) - len(self.scores)), (0, 0)))
         known = np.isneginf(scores[places]).any(1)
-        scores[places[~known]] = self.without_links().emissions(encode_flat(self.vocabulary, corpus), corpus)[~known]
+        scores[places[~known]] = Scored(self.without_links(), corpus).emissions[~known]
         if known.any():
             notices.warning(
                 "%s: %d nodes have the id of a training node, and keep its label", corpus.source, known.sum()
@@ -81,7 +81,7 @@ class Relational:
         return Relational(
             tuple(description["labels"]),
             _storage.restore(description["vocabulary"], arrays),
-            _structure.restore_layout(description["layout"]),
+            Layout.restore(description["layout"]),
             _structure.under("weights.", arrays),
             description["network"],
             arrays["scores"],
@@ -146,9 +146,8 @@ def prepare(config: Config, sets: Sets) -> Task:
         }
         model = Relational(prepared.labels.names, prepared.vocabulary, sets.layout, tables, network, np.zeros(0))
         evidence = np.where(labels[:, None] == np.arange(k), np.float32(0), np.float32(-np.inf))
-        return replace(
-            model, scores=np.where(labels[:, None] < 0, model.without_links().emissions(encoded, nodes), evidence)
-        )
+        own = Scored(model.without_links(), nodes, encoded).emissions
+        return replace(model, scores=np.where(labels[:, None] < 0, own, evidence))
 
     def fit(watchers: Watchers) -> Any:
         alone = _structure.finished(solve(cliques, Watchers()))

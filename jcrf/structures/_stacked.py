@@ -7,7 +7,7 @@ would have nothing to mend. So the table and scales are trained on the scores of
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -17,14 +17,15 @@ from jcrf._config import Config, updated
 from jcrf._errors import InputError, notices
 from jcrf.data._corpus import Corpus, number, positions
 from jcrf.data._layout import Layout
-from jcrf.features._encode import Encoded, encode_flat
 from jcrf.models._packed import Examples
 from jcrf.models.graph_crf import Cliques, Inputs, Linear
 from jcrf.structures import _structure
 from jcrf.structures._structure import Answer, Task, Weights
-from jcrf.tagger import Tagger, _fit
+from jcrf.tagger import _fit
+from jcrf.tagger._answers import Answers
 from jcrf.tagger._model import Arrays, Model
 from jcrf.tagger._results import words
+from jcrf.tagger._scored import Scored
 from jcrf.tagger._sets import Sets
 from jcrf.training._loop import Watchers
 
@@ -38,16 +39,6 @@ class _Chain(NamedTuple):
     config: Config
     sets: Sets
     prepared: _fit.Prepared
-
-
-@dataclass(frozen=True, eq=False)
-class _Informed(Model):
-    """A chain on one corpus, with the messages that the pairs send to its tokens."""
-
-    messages: Any = 0
-
-    def emissions(self, encoded: Encoded, corpus: Corpus) -> np.ndarray:
-        return super().emissions(encoded, corpus) + self.messages
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,21 +60,17 @@ class Stacked:
         return {"chains": [tuple(chain.arrays) for chain in self.chains], "pair": self.table}
 
     def predict(self, corpus: Corpus) -> list[Answer]:
-        def answer(tagger: Tagger) -> Answer:
-            encoded = tagger._encode(corpus)[1]
-            return Answer(tagger._best(corpus, encoded), lambda: tagger._marginals(corpus, encoded))
+        return [Answer(each.token_labels(), each.table) for each in self.answers(corpus)]
 
-        return [answer(tagger) for tagger in self.taggers(corpus)]
-
-    def taggers(self, corpus: Corpus) -> list[Tagger]:
-        """For this corpus alone. Given the pairs' messages each chain is exact, so its answers obey the tag scheme."""
+    def answers(self, corpus: Corpus) -> list[Answers]:
+        """Each chain's. Given the pairs' messages a chain is exact, so its answers obey the tag scheme."""
         if not corpus.num_tokens or not self.table.any():
-            return [Tagger(chain) for chain in self.chains]
+            return [Answers(chain, corpus) for chain in self.chains]
         parts = _documents(corpus) if len(self.chains) == 1 else np.arange(len(corpus))
         runs = [corpus.take(run) for run in _structure.batches(corpus, parts)]
         found = zip(*(self._messages(run) for run in runs if run.num_tokens), strict=True)
         return [
-            Tagger(_Informed(*(getattr(chain, each.name) for each in fields(Model)), np.concatenate(messages)))  # type: ignore[call-arg]
+            Answers(chain, corpus, messages=np.concatenate(messages))
             for chain, messages in zip(self.chains, found, strict=True)
         ]
 
@@ -131,7 +118,7 @@ def skip_edges(corpus: Corpus) -> np.ndarray:
 
 def _scores(chain: Model, corpus: Corpus) -> np.ndarray:
     """[tokens, labels]: all of a chain's score but its transitions."""
-    scores, firsts = chain.emissions(encode_flat(chain.vocabulary, corpus), corpus), corpus.starts[corpus.lengths > 0]
+    scores, firsts = Scored(chain, corpus).emissions, corpus.starts[corpus.lengths > 0]
     scores[firsts] += chain.arrays.start
     scores[firsts + corpus.lengths[corpus.lengths > 0] - 1] += chain.arrays.end
     return scores

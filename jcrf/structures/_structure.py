@@ -17,7 +17,7 @@ from jcrf._errors import InputError, notices
 from jcrf.data._corpus import Corpus
 from jcrf.data._layout import UNKNOWN, Layout
 from jcrf.models import graph_crf
-from jcrf.tagger._fit import FAILURES
+from jcrf.tagger._fit import check_ending
 from jcrf.tagger._labels import Labels
 from jcrf.training._lbfgs import LBFGS
 from jcrf.training._loop import Result, Watchers, minimise
@@ -125,12 +125,9 @@ def solve(
 
     settings = Settings(**train.model_dump(include={"l1", "l2", "max_steps", "tolerance", "memory"}))
     start, placed = np.zeros(len(places), np.float32), jax.device_put((places, *data))
-    optimiser = LBFGS(flat_loss, placed, start, settings, jax.device_put, np.ones_like(start), flat_strides[places])
+    optimiser = LBFGS(flat_loss, placed, start, settings, np.ones_like(start), flat_strides[places])
     result = minimise(optimiser, to_weights, None, watchers)
-    if not np.isfinite(result.objective):
-        raise InputError(f"{source}: the objective is not finite even at the start; scale the values down")
-    if result.stop_reason in FAILURES:
-        notices.warning("training stopped early, as %s; the best weights so far are kept", FAILURES[result.stop_reason])
+    check_ending(result, source)
     return result
 
 
@@ -207,8 +204,3 @@ def likeliest(labels: Sequence[str], marginals: np.ndarray) -> list[Answer]:
 def under(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """The arrays of a model file whose names begin so."""
     return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
-
-
-def restore_layout(description: Mapping[str, Any]) -> Layout:
-    layout = Layout(**description)
-    return layout._replace(columns=layout.columns and tuple(layout.columns))

@@ -17,7 +17,7 @@ from jcrf.structures._grid import Grid
 from jcrf.structures._relational import Relational
 from jcrf.structures._stacked import Stacked
 from jcrf.structures._structure import Structure
-from jcrf.tagger._model import FORMAT_VERSION, GRAPH_KIND
+from jcrf.tagger._model import FORMAT_VERSION, GRAPH_KIND, check_pickled, file_of
 
 _CLASSES: dict[str, Any] = {"skip_chain": Stacked, "factorial": Stacked, "grid": Grid, "relational": Relational}
 
@@ -42,7 +42,7 @@ class GraphTagger:
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "GraphTagger":
         """Open a model file, or the one in a run's folder."""
-        path = Path(path) / "model.jcrf" if Path(path).is_dir() else Path(path)
+        path = file_of(path)
         description, arrays = _files.read(path, "model", FORMAT_VERSION)
         try:
             if description["kind"] == GRAPH_KIND:
@@ -60,7 +60,7 @@ class GraphTagger:
 
     def __reduce__(self) -> Any:
         """A pickle holds what the file does, so that it outlives changes to the classes."""
-        return _restore, self._describe()
+        return _unpickle, (FORMAT_VERSION, *self._describe())
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -105,3 +105,9 @@ class GraphTagger:
 
 def _restore(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> GraphTagger:
     return GraphTagger(description["structure"], _CLASSES[description["structure"]].restore(description, arrays))
+
+
+def _unpickle(version: int, description: dict[str, Any], arrays: dict[str, np.ndarray]) -> GraphTagger:
+    """Stored pickles name this function, so it cannot move."""
+    check_pickled(version)
+    return _restore(description, arrays)

@@ -14,7 +14,6 @@ from jcrf.features._gazetteer import Gazetteer
 from jcrf.features._templates import Template, parse, parse_crfpp
 from jcrf.tagger._sets import Sets
 
-GENERATIVE = ("naive_bayes", "hmm")
 _PENALTIES: dict[str | None, tuple[float, float]] = {"words": (0, 0.1), "characters": (0.01, 0.01), "text": (0, 0.01)}
 """l1 and l2, chosen on held-out data by `experiments/presets.py`. Other features get CRFsuite's 0 and 1."""
 

@@ -7,10 +7,11 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from jcrf._errors import InputError, suggestion
-from jcrf.data._corpus import Corpus
 from jcrf.features._encode import Encoded
-from jcrf.tagger._model import Model
+from jcrf.tagger._answers import Answers
+from jcrf.tagger._model import GENERATIVE, Model
 from jcrf.tagger._results import Contribution, Explanation
+from jcrf.tagger._scored import Scored
 
 
 def strongest(model: Model, count: int, sign: int = 1) -> dict[str, list[tuple[str, float]]]:
@@ -18,8 +19,6 @@ def strongest(model: Model, count: int, sign: int = 1) -> dict[str, list[tuple[s
 
     A generative model's weights are log-probabilities, so they are measured from their mean over the labels.
     """
-    from jcrf.tagger._defaults import GENERATIVE  # it loads the config schema, which tagging has no need of
-
     weights = model.arrays.weights
     if model.kind in GENERATIVE:
         weights = weights - weights.mean(1, keepdims=True)
@@ -41,11 +40,9 @@ def check_label(model: Model, label: str | None) -> None:
         raise InputError(f"the model has no label {label!r}; {suggestion(str(label), model.labels)}")
 
 
-def explain(
-    model: Model, corpus: Corpus, encoded: Encoded, best: np.ndarray, positions: Iterable[int], rival: str | None
-) -> Iterator[Explanation | None]:
-    """For each position of one sentence, its `best` path against the best with another label there, if any is valid."""
-    lattice, labels = _Lattice(model, corpus, encoded), model.spell(best, corpus)
+def explain(answers: Answers, positions: Iterable[int], rival: str | None) -> Iterator[Explanation | None]:
+    """For each position of one sentence, its best path against the best with another label there, if any is valid."""
+    model, best, labels, lattice = answers.model, answers.label_ids, answers.token_labels(), _Lattice(answers)
     ids, k = {label: i for i, label in enumerate(model.labels)}, len(model.labels)
     first = following = np.arange(k)
     if model.scheme == "iob1":
@@ -57,18 +54,19 @@ def explain(
         if (other := lattice.best_through(t, is_rival, best)) is None:
             yield None
             continue
-        parts = [part for part in _contributions(model, encoded, best, other) if part.score]
+        parts = [part for part in _contributions(model, answers.encoded, best, other) if part.score]
         parts.sort(key=lambda part: -abs(part.score))
-        others = model.spell(other, corpus)
+        others = model.spell(other, answers.corpus)
         yield Explanation(t, labels[t], others[t], fsum(part.score for part in parts), parts, labels, others)
 
 
 class _Lattice:
     """The best score of a prefix that ends in each label, and of the suffix that follows it."""
 
-    def __init__(self, model: Model, corpus: Corpus, encoded: Encoded) -> None:
-        self._model, self._steps = model, encoded.steps
-        self._emissions = emissions = model.emissions(encoded, corpus).astype(float)
+    def __init__(self, scored: Scored) -> None:
+        self._model = model = scored.model
+        self._steps = scored.steps
+        self._emissions = emissions = scored.emissions.astype(float)
         self._before, self._after = before, after = emissions.copy(), np.empty_like(emissions)
         before[0] += model.moves[1]
         after[-1] = model.moves[2]

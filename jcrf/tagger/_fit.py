@@ -18,8 +18,9 @@ from jcrf.features._encode import encode_flat
 from jcrf.features._vocabulary import build
 from jcrf.models._packed import Examples, Structure, forbidden_token
 from jcrf.tagger import _defaults, _sets
+from jcrf.tagger._answers import Answers
 from jcrf.tagger._labels import Labels, read_labels
-from jcrf.tagger._model import Arrays, Model
+from jcrf.tagger._model import GENERATIVE, Arrays, Model
 from jcrf.tagger._sets import Sets
 from jcrf.tagger._tagger import Tagger
 from jcrf.training._loop import Result, Watchers
@@ -28,7 +29,7 @@ from jcrf.training._settings import Settings
 
 T = TypeVar("T")
 
-FAILURES = {
+_FAILURES = {
     "line_search_failed": "the line search found no better point",
     "not_finite": "the objective stopped being finite; lower train.learning_rate, or scale the values down",
     "interrupted": "it was interrupted",
@@ -82,9 +83,7 @@ def fit_sentences(sentences: Any, labels: Any, source: Any, weights: Any) -> Mod
 
 def prepare(config: Config, sets: Sets) -> Prepared:
     corpus, old = sets.train, None if config.train.init is None else Tagger.load(config.train.init)._model
-    if old is not None and (
-        config.model.kind in _defaults.GENERATIVE or old.vocabulary._squares or old.vocabulary._binary
-    ):
+    if old is not None and (config.model.kind in GENERATIVE or old.vocabulary._squares or old.vocabulary._binary):
         raise InputError(
             "train.init: only a CRF or maxent can start from a model, and not from a Gaussian or Bernoulli one"
         )
@@ -129,7 +128,7 @@ def fit(config: Config, sets: Sets, prepared: Prepared, reuse: Reuse, watchers: 
             vocabulary, labels.names, Arrays(*params), kind, labels.scheme, labels.allowed, sets.layout, characters
         )
 
-    if kind in _defaults.GENERATIVE:
+    if kind in GENERATIVE:
         vocabulary, result = _count(config, sets, prepared)
         return model_of(result.params, vocabulary), result
     if config.train.patience:
@@ -137,11 +136,16 @@ def fit(config: Config, sets: Sets, prepared: Prepared, reuse: Reuse, watchers: 
     settings = Settings(seed=config.seed, **config.train.model_dump(include=set(Settings.__dataclass_fields__)))
     with jax.enable_x64(config.train.precision == "float64"):
         result = _problem(config, sets, prepared, reuse).solve(settings, watchers)
-    if not np.isfinite(result.objective):
-        raise InputError(f"{sets.train.source}: the objective is not finite even at the start; scale the values down")
-    if result.stop_reason in FAILURES:
-        notices.warning("training stopped early, as %s; the best weights so far are kept", FAILURES[result.stop_reason])
+    check_ending(result, sets.train.source)
     return pruned(model_of(result.params)), result
+
+
+def check_ending(result: Result, source: str) -> None:
+    """Refuse a run that could not start, and tell of one that could not finish."""
+    if not np.isfinite(result.objective):
+        raise InputError(f"{source}: the objective is not finite even at the start; scale the values down")
+    if reason := _FAILURES.get(result.stop_reason):
+        notices.warning("training stopped early, as %s; the best weights so far are kept", reason)
 
 
 def _problem(config: Config, sets: Sets, prepared: Prepared, reuse: Reuse) -> Problem:
@@ -175,7 +179,7 @@ def _dev_score(
         raise InputError(f"{dev.source}: early stopping needs a dev sequence with no partial label")
 
     def score(params: Any) -> float:
-        predicted = dev.split(Tagger(model_of(params))._best(dev, encoded))
+        predicted = Answers(model_of(params), dev, encoded).labels()
         return _sets.headline(_sets.score(dev, predicted, sequences).summary())
 
     return score

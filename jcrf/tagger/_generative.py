@@ -148,7 +148,7 @@ def _parts(vocabulary: Vocabulary, encoded: Encoded, distribution: str) -> list[
 
 def _gaussian(vectors: np.ndarray, given: np.ndarray, smoothing: float) -> Linear:
     overall = [jnp.repeat(x[:, None], given.shape[1], 1) for x in (vectors.mean(0), np.log(vectors.var(0)))]
-    return jax.jit(Gaussian.fit)(Gaussian(*overall), vectors, given, None, smoothing).linear()
+    return jax.jit(Gaussian._fit)(Gaussian(*overall), vectors, given, None, smoothing)._linear()
 
 
 def _multinomial(matrix: csr_array, given: np.ndarray, smoothing: float) -> Linear:
@@ -174,7 +174,7 @@ def _categorical(matrix: csr_array, sizes: np.ndarray, given: np.ndarray, smooth
 
 @partial(jax.jit, static_argnums=0)
 def _linear(family: Callable, counts: jax.Array, *rest: jax.Array) -> Linear:
-    return family(jnp.zeros_like(counts))._from_counts(counts, *rest).linear()
+    return family(jnp.zeros_like(counts))._from_counts(counts, *rest)._linear()
 
 
 @partial(jax.jit, static_argnums=1)

@@ -1,5 +1,6 @@
 """All that a tagger knows, in NumPy, and its file. Nothing here imports JAX, so tagging starts quickly."""
 
+import os
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -12,10 +13,10 @@ from jcrf._errors import InputError
 from jcrf.data._corpus import Corpus
 from jcrf.data._layout import Layout
 from jcrf.features import Vocabulary, _storage
-from jcrf.features._encode import Encoded
 
 FORMAT_VERSION = 1
 GRAPH_KIND = "graph_crf"
+GENERATIVE = ("naive_bayes", "hmm")
 
 
 class GraphModelError(InputError):
@@ -65,26 +66,6 @@ class Model:
             return scores
         return tuple(np.where(flags, each, -np.inf) for flags, each in zip(self.allowed, scores, strict=True))
 
-    @cached_property
-    def is_moderate(self) -> bool:
-        """Whether the weights are too small for sums of them to overflow."""
-        return bool(max(self.arrays.weights.max(initial=0), -self.arrays.weights.min(initial=0)) < 1e20)
-
-    def emissions(self, encoded: Encoded, corpus: Corpus) -> np.ndarray:
-        """[tokens, labels]."""
-        with np.errstate(over="ignore", invalid="ignore"):
-            emissions = encoded.times(self.arrays.weights)
-            emissions += self.arrays.bias
-        if not np.isfinite(emissions).all():
-            token = int(np.isfinite(emissions).all(1).argmin())
-            raise InputError(f"{corpus.where(token)}: its values are so large that the scores overflow")
-        return emissions
-
-    def no_path(self, corpus: Corpus, token: int) -> InputError:
-        return InputError(
-            f"{corpus.where(token)}: the model's labels spell no valid {self.scheme} sequence of this length"
-        )
-
     def spell(self, label_ids: np.ndarray, corpus: Corpus) -> list[str]:
         """The labels of all the tokens, in the user's scheme."""
         if self.scheme == "iob1":
@@ -131,7 +112,6 @@ class Model:
             return array
 
         constrained = "allowed.start" in arrays
-        layout = Layout(**description["layout"])
         return Model(
             _storage.restore(description["vocabulary"], arrays),
             tuple(description["labels"]),
@@ -139,7 +119,7 @@ class Model:
             description["kind"],
             description["scheme"],
             schemes.Allowed(*(arrays[f"allowed.{name}"] for name in schemes.Allowed._fields)) if constrained else None,
-            layout._replace(columns=layout.columns and tuple(layout.columns)),
+            Layout.restore(description["layout"]),
             description["characters"],
         )
 
@@ -149,9 +129,19 @@ class Model:
 
 
 def _unpickle(version: int, description: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
+    """Stored pickles name this function, so it cannot move."""
+    check_pickled(version)
+    return Model.restore(description, arrays)
+
+
+def check_pickled(version: int) -> None:
     if version != FORMAT_VERSION:
         raise InputError(f"the pickled model has format version {version}, which needs a newer jcrf")
-    return Model.restore(description, arrays)
+
+
+def file_of(path: str | os.PathLike[str]) -> Path:
+    """A run's folder stands for the model in it."""
+    return Path(path) / "model.jcrf" if Path(path).is_dir() else Path(path)
 
 
 def save(model: Model, path: Path) -> None:

@@ -15,15 +15,13 @@ from jcrf.data._corpus import Corpus, Token
 from jcrf.data._raw import UNSPACED_WORD, from_lines
 from jcrf.data._sentences import Sentences, from_sentences
 from jcrf.features import Vocabulary
-from jcrf.features._encode import Encoded, encode_flat, scores_of_few
-from jcrf.tagger import _crfsuite, _forward_backward, _model, _viterbi
-from jcrf.tagger._results import Candidate, Entity, Explanation, texts_and_offsets
+from jcrf.tagger import _crfsuite, _model
+from jcrf.tagger._answers import Answers
+from jcrf.tagger._results import Candidate, Entity, Explanation
 
 if TYPE_CHECKING:
     from jcrf.chain import Chain
     from jcrf.models.chain_crf import Params
-
-MAX_CANDIDATES = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +57,7 @@ class Tagger:
 
         It may be one of CRFsuite's binary models, whose tokens are `{"attributes": names}`, or names with values.
         """
-        path = Path(path) / "model.jcrf" if Path(path).is_dir() else Path(path)
+        path = _model.file_of(path)
         return Tagger(_crfsuite.load(path) if _crfsuite.recognises(path) else _model.load(path))
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -110,50 +108,21 @@ class Tagger:
 
     def tag(self, sentences: Sentences) -> list[list[str]]:
         """The most probable labels of each sentence."""
-        model, corpus = self._model, from_sentences(sentences, columns=self.vocabulary.columns)
-        if model.is_moderate and (scores := scores_of_few(model.vocabulary, corpus, model.arrays.weights)) is not None:
-            label_ids = _viterbi.best_labels(scores + model.arrays.bias, corpus.lengths, *model.moves)
-            if label_ids.min(initial=0) >= 0:
-                return corpus.split(model.spell(label_ids, corpus))
-        return corpus.split(self._best(*self._encode(corpus)))
+        return self._answers(sentences).labels()
 
     def marginals(self, sentences: Sentences) -> list[list[dict[str, float]]]:
         """For each token, the probability of each label."""
-        return self._named_marginals(*self._encode(sentences))
+        return self._answers(sentences).marginals()
 
     def top_k(self, sentences: Sentences, k: int = 3) -> list[list[Candidate]]:
         """The k most probable label sequences of each sentence, best first; fewer where fewer are valid."""
-        from jcrf.tagger import _posterior
-
-        if not isinstance(k, int | np.integer) or not 1 <= k <= MAX_CANDIDATES:
-            raise InputError(f"k must be a whole number from 1 to {MAX_CANDIDATES}, not {k!r}")
-        corpus, encoded = self._encode(sentences)
-        label_ids, probabilities = _posterior.top_k(self._model, encoded, corpus, int(k))
-        paths = [corpus.split(self._model.spell(ids, corpus)) for ids in label_ids]
-        counts = [
-            (label_ids[:, at] >= 0).sum() if n else 1 for at, n in zip(corpus.starts, corpus.lengths, strict=True)
-        ]
-        return [
-            [Candidate(paths[rank][i], float(probabilities[rank, i])) for rank in range(count)]
-            for i, count in enumerate(counts)
-        ]
+        return self._answers(sentences).top_k(k)
 
     def entities(self, sentences: Sentences) -> list[list[Entity]]:
         """The entities in each sentence's best labels, each with its exact probability."""
-        from jcrf.tagger import _posterior
-
         if not schemes._has_entities(self.labels):
             raise InputError("the model's labels follow no tag scheme, so they spell no entities")
-        corpus, encoded = self._encode(sentences)
-        spans = [schemes.spans(labels) for labels in corpus.split(self._best(corpus, encoded))]
-        probabilities = _posterior.span_probabilities(self._model, encoded, corpus, spans)
-        texts, offsets = texts_and_offsets(corpus)
-        entities: list[list[Entity]] = [[] for _ in spans]
-        for i, first in enumerate(corpus.starts.tolist()):
-            for span, probability in zip(spans[i], probabilities[i], strict=True):
-                begin, end = int(offsets[first + span.begin, 0]), int(offsets[first + span.end - 1, 1])
-                entities[i].append(Entity(*span, texts[i][begin:end], probability, (begin, end)))
-        return entities
+        return self._answers(sentences).entities()
 
     def explain(self, sentence: Sequence[Token], position: int, rival: str | None = None) -> Explanation:
         """Why one token gets its label and not the rival, which by default is the runner-up.
@@ -170,13 +139,13 @@ class Tagger:
         if isinstance(sentence, str):
             raise InputError("the sentence must be a list of tokens, not one string")
         check_label(self._model, rival)
-        corpus, encoded = self._encode([sentence])
-        length = corpus.num_tokens
+        answers = self._answers([sentence])
+        length = answers.corpus.num_tokens
         if not isinstance(position, int | np.integer) or not -length <= position < length:
             raise InputError(f"position must be the index of one of the sentence's {length} tokens, not {position!r}")
-        best, position = self._best_ids(corpus, encoded), int(position) % length
-        if (found := next(explain(self._model, corpus, encoded, best, [position], rival))) is None:
-            label = self._model.spell(best, corpus)[position]
+        position = int(position) % length
+        if (found := next(explain(answers, [position], rival))) is None:
+            label = answers.token_labels()[position]
             if rival == label:
                 raise InputError(f"{rival!r} is the predicted label at position {position}; name another as the rival")
             wanted = f"a label other than {label!r}" if rival is None else repr(rival)
@@ -187,9 +156,9 @@ class Tagger:
         """The constrained chain [sentences, time] from which all the other answers come, for `jcrf.chain`."""
         from jcrf.tagger import _posterior
 
-        corpus, encoded = self._encode(sentences)
-        shape, emissions = (len(corpus), int(corpus.lengths.max(initial=0))), self._model.emissions(encoded, corpus)
-        return _posterior.to_chain(self._model, emissions, encoded, np.arange(len(corpus)), shape)
+        answers = self._answers(sentences)
+        lengths = answers.corpus.lengths
+        return _posterior.to_chain(answers, np.arange(len(lengths)), (len(lengths), int(lengths.max(initial=0))))
 
     @cached_property
     def _knows_unspaced_words(self) -> bool:
@@ -199,34 +168,5 @@ class Tagger:
             > len(self.vocabulary._symbols) / 5
         )
 
-    def _encode(self, sentences: Sentences) -> tuple[Corpus, Encoded]:
-        corpus = from_sentences(sentences, columns=self.vocabulary.columns)
-        return corpus, encode_flat(self.vocabulary, corpus, self._model.arrays.weights.dtype)
-
-    def _best(self, corpus: Corpus, encoded: Encoded) -> list[str]:
-        return self._model.spell(self._best_ids(corpus, encoded), corpus)
-
-    def _best_ids(self, corpus: Corpus, encoded: Encoded) -> np.ndarray:
-        model = self._model
-        if encoded.steps is None:
-            label_ids = _viterbi.best_labels(model.emissions(encoded, corpus), corpus.lengths, *model.moves)
-        else:
-            from jcrf.tagger import _posterior
-
-            label_ids = _posterior.best_labels(model, encoded, corpus)
-        if label_ids.min(initial=0) < 0:
-            raise model.no_path(corpus, int(label_ids.argmin()))
-        return label_ids
-
-    def _named_marginals(self, corpus: Corpus, encoded: Encoded) -> list[list[dict[str, float]]]:
-        rows = self._marginals(corpus, encoded).tolist()
-        return corpus.split([dict(zip(self.labels, row, strict=True)) for row in rows])
-
-    def _marginals(self, corpus: Corpus, encoded: Encoded) -> np.ndarray:
-        if encoded.steps is None:
-            table = _forward_backward.marginals(self._model, self._model.emissions(encoded, corpus), corpus.lengths)
-            if table is not None:
-                return table
-        from jcrf.tagger import _posterior
-
-        return _posterior.marginals(self._model, encoded, corpus)
+    def _answers(self, sentences: Sentences) -> Answers:
+        return Answers(self._model, from_sentences(sentences, columns=self.vocabulary.columns))

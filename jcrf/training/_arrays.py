@@ -11,7 +11,7 @@ from scipy import sparse
 from jcrf._errors import InputError, suggestion
 from jcrf.features._encode import Attributes, Encoded
 from jcrf.models import chain_crf, maxent
-from jcrf.models._packed import Examples, Packed, Structure, forbidden_token
+from jcrf.models._packed import Examples, Packed, Structure, forbidden_token, replicate
 from jcrf.models.chain_crf import Params
 from jcrf.schemes import Allowed
 from jcrf.training._loop import Record, Result, Watchers
@@ -27,7 +27,7 @@ def fit(
     mask: Any = None,
     step_inputs: Any = None,
     weights: Any = None,
-    allowed: Allowed | None = None,
+    constraints: Allowed | None = None,
     l1: float = 0.0,
     l2: float = 1.0,
     pairs: Literal["seen", "all"] = "all",
@@ -46,7 +46,7 @@ def fit(
         inputs: `Attributes`, a dense array [..., T, D], or a SciPy sparse matrix with a row for each label.
         labels: [..., T]. A negative one is unknown.
         weights: how much each sequence counts.
-        allowed: constraints to train under, as from `schemes.allowed`.
+        constraints: the only steps, first labels and last labels, as from `schemes.allowed`.
         pairs, transitions, boundaries, bias: which weights are trained, as in a config. The others must be 0, or they
             are trained too.
         on_step: called with each line of the history.
@@ -78,10 +78,10 @@ def fit(
 
     if chosen.patience is not None and evaluate is None:
         raise InputError("patience needs `evaluate`, to give the dev score")
-    params = _checked(params, allowed)
-    examples = _examples(params, inputs, labels, mask, step_inputs, weights, allowed)
+    params = _checked(params, constraints)
+    examples = _examples(params, inputs, labels, mask, step_inputs, weights, constraints)
     batch_size = None if chosen.full_batch else chosen.batch_size
-    problem = Problem(examples, structure, start=params, allowed=allowed, devices=devices, batch_size=batch_size)
+    problem = Problem(examples, structure, start=params, allowed=constraints, devices=devices, batch_size=batch_size)
     result = problem.solve(chosen, Watchers(on_step, evaluate and (lambda found: evaluate(like_given(found)))))
     return result._replace(params=like_given(result.params))
 
@@ -94,7 +94,7 @@ def packed_loss(
     mask: Any = None,
     step_inputs: Any = None,
     weights: Any = None,
-    allowed: Allowed | None = None,
+    constraints: Allowed | None = None,
     devices: int | None = None,
 ) -> Callable[[Params], jax.Array]:
     """`chain_crf.loss` on this data set, as a much faster function of any parameters shaped like `params`.
@@ -106,11 +106,11 @@ def packed_loss(
     >>> round(float(packed_loss(params, np.eye(2), np.array([0, 1]))(params)), 4)
     1.3863
     """
-    examples = _examples(_checked(params, allowed), inputs, labels, mask, step_inputs, weights, allowed)
-    problem = Problem(examples, Structure(bias=True), allowed=allowed, devices=devices)
+    examples = _examples(_checked(params, constraints), inputs, labels, mask, step_inputs, weights, constraints)
+    problem = Problem(examples, Structure(bias=True), allowed=constraints, devices=devices)
     ends = np.cumsum([0, *(np.size(leaf) for leaf in params)])
     numbered = Params(*(np.arange(*ends[i : i + 2]).reshape(np.shape(leaf)) for i, leaf in enumerate(params)))  # type: ignore[arg-type]
-    order = problem.packer.replicate(problem.packer.support.flatten(numbered).astype(np.int32))
+    order = replicate(problem.packer.mesh, problem.packer.support.flatten(numbered).astype(np.int32))
     return jax.tree_util.Partial(
         _loss_of_params, problem.packed, order, jax.tree.map(lambda leaf: np.zeros((0, *np.shape(leaf))), params)
     )
@@ -125,28 +125,30 @@ def _loss_of_params(packed: Packed, order: jax.Array, like: Params, params: Para
     return flat_loss(flat.at[order].get(unique_indices=True), packed, True)
 
 
-def _checked(params: Any, allowed: Any) -> Params:
+def _checked(params: Any, constraints: Any) -> Params:
     if not isinstance(params, Params):
         raise InputError(
             f"params must be chain_crf's, not {type(params).__module__}'s; train that model's loss with optax"
         )
-    if allowed is not None and not (isinstance(allowed, tuple) and len(allowed) == 3):
-        raise InputError("allowed must be (transitions, start, end), as from schemes.allowed")
+    if constraints is not None and not (isinstance(constraints, tuple) and len(constraints) == 3):
+        raise InputError("constraints must be (transitions, start, end), as from schemes.allowed")
     return params
 
 
 def _examples(
-    params: Params, inputs: Any, labels: Any, mask: Any, step_inputs: Any, weights: Any, allowed: Allowed | None
+    params: Params, inputs: Any, labels: Any, mask: Any, step_inputs: Any, weights: Any, constraints: Allowed | None
 ) -> Examples:
     labels, (num_attributes, k) = np.asarray(labels), params.weights.shape
     dtype = jax.dtypes.canonicalize_dtype(jnp.promote_types(params.weights.dtype, np.float32))
     if labels.ndim == 0 or labels.dtype.kind not in "iu":
         raise InputError(f"labels must be integers of shape (..., time), not {labels.dtype} of shape {labels.shape}")
     if not all(np.isfinite(leaf).all() for leaf in params):
-        raise InputError("params holds NaN or infinity; forbid steps with `allowed`")
+        raise InputError("params holds NaN or infinity; forbid steps with `constraints`")
     kept = np.ones(labels.shape, bool)
     for each in (mask, inputs.mask if isinstance(inputs, Attributes) else None):
         if each is not None:
+            if not np.isin(each, (0, 1)).all():
+                raise InputError("mask must be booleans or 0/1")
             kept &= _shaped("mask", np.asarray(each), labels.shape) != 0
     if not kept.any():
         raise InputError("there is nothing to train on: no token is kept")
@@ -174,8 +176,11 @@ def _examples(
         raise InputError("weights must be finite, and none negative")
     label_sets = np.vstack([np.eye(k, dtype=bool), np.ones(k, bool)])
     examples = Examples(encoded, np.where(labels[kept] < 0, k, labels[kept].astype(int)), label_sets, weights.ravel())
-    if allowed is not None and (token := forbidden_token(examples, Allowed(*map(np.asarray, allowed)))) is not None:
-        raise InputError(f"labels{np.argwhere(kept)[token].tolist()} is forbidden there by `allowed`")
+    if (
+        constraints is not None
+        and (token := forbidden_token(examples, Allowed(*map(np.asarray, constraints)))) is not None
+    ):
+        raise InputError(f"labels{np.argwhere(kept)[token].tolist()} is forbidden there by `constraints`")
     return examples
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from jcrf.models._packed import replicate
 from jcrf.optim import owlqn
 from jcrf.training._loop import Record
 from jcrf.training._settings import Settings
@@ -65,7 +66,7 @@ def lbfgs_step(
 
 
 class LBFGS:
-    """`place` copies arrays to the devices. Given a `mesh` in one process, its devices get slices instead."""
+    """In one process, the devices of the `mesh` hold slices of the vectors. In several, each holds a copy."""
 
     def __init__(
         self,
@@ -73,7 +74,6 @@ class LBFGS:
         data: Any,
         start: np.ndarray,
         settings: Settings,
-        place: Callable[[Any], Any],
         penalised: np.ndarray,
         scale: np.ndarray,
         mesh: Mesh | None = None,
@@ -81,12 +81,16 @@ class LBFGS:
         def padded(vector: np.ndarray, fill: int = 0) -> np.ndarray:
             return np.pad(vector.astype(start.dtype), (0, -len(start) % _MULTIPLE), constant_values=fill)
 
-        mesh = mesh if mesh is not None and mesh.size > 1 and jax.process_count() == 1 else None
-        self.place = place if mesh is None else lambda tree: jax.device_put(tree, _sliced(mesh, tree))
+        self._mesh, self._is_sliced = mesh, mesh is not None and mesh.size > 1 and jax.process_count() == 1
         self._settings, self._size, self._start, self._scale = settings, len(start), padded(start), padded(scale, 1)
         l1 = padded(settings.l1 * penalised * scale) if settings.l1 else None
         vectors = self.place((self._scale, l1, padded(settings.l2 * penalised)))
-        self._arguments = (data, *vectors, loss, len(start), settings.memory, mesh)
+        self._arguments = (data, *vectors, loss, len(start), settings.memory, mesh if self._is_sliced else None)
+
+    def place(self, state: Any) -> Any:
+        if self._mesh is None:
+            return jax.device_put(state)
+        return jax.device_put(state, _sliced(self._mesh, state)) if self._is_sliced else replicate(self._mesh, state)
 
     def start(self) -> Any:
         """Made on the host, where it needs no compilation."""
@@ -122,9 +126,7 @@ class LBFGS:
         if failure := history[-1].get("failure"):
             if failure == "rounding":
                 return "converged"
-            if (
-                len(history) == 1 or "failure" in history[-2]
-            ):  # after one failure it tries again, with its memory cleared
+            if len(history) == 1 or "failure" in history[-2]:  # after one, it tries again with its memory cleared
                 return failure
         elif len(history) > WINDOW:
             change = history[-1 - WINDOW]["objective"] - history[-1]["objective"]

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from jcrf.models._packed import Packed, Packer, value_and_grad
+from jcrf.models._packed import Packed, Packer, replicate, value_and_grad
 from jcrf.training._loop import Record
 from jcrf.training._settings import LEARNING_RATES, Settings
 
@@ -41,7 +41,7 @@ class Minibatch:
 
     def __init__(self, packer: Packer, num_sequences: int, start: np.ndarray, settings: Settings) -> None:
         self._packer, self._count, self._start, self._settings = packer, num_sequences, start, settings
-        self.place = packer.replicate
+        self.place = partial(replicate, packer.mesh)
         self._l2 = self.place((settings.l2 * packer.support.penalised()).astype(start.dtype))
         self._per_epoch = ceil(num_sequences / settings.batch_size)
         self._total = min(settings.epochs * self._per_epoch, inf if settings.max_steps is None else settings.max_steps)

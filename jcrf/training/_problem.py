@@ -52,30 +52,23 @@ class Problem:
         chosen = choose_devices(devices, len(examples.labels) * min(batch_size or count, count) / max(count, 1))
         self.packer = Packer(examples, structure, chosen, start=start, allowed=allowed)
         support = self.packer.support
-        self._start = (np.zeros(len(support)) if start is None else support.flatten(start)).astype(self.packer.dtype)
+        self.start = (np.zeros(len(support)) if start is None else support.flatten(start)).astype(self.packer.dtype)
 
     @cached_property
     def packed(self) -> Packed:
         return self.packer.pack()
 
-    def solve(self, settings: Settings, watchers: Watchers = Watchers()) -> Result:  # noqa: B008
+    def lbfgs_arguments(self, start: np.ndarray, settings: Settings) -> tuple[Any, ...]:
         support = self.packer.support
+        return flat_loss, self.packed, start, settings, support.penalised(), _scale(support.mass()), self.packer.mesh
+
+    def solve(self, settings: Settings, watchers: Watchers = Watchers()) -> Result:  # noqa: B008
         optimiser: Optimiser
         if settings.full_batch:
-            scale = _scale(support.mass())
-            optimiser = LBFGS(
-                flat_loss,
-                self.packed,
-                self._start,
-                settings,
-                self.packer.replicate,
-                support.penalised(),
-                scale,
-                self.packer.mesh,
-            )
+            optimiser = LBFGS(*self.lbfgs_arguments(self.start, settings))
         else:
-            optimiser = Minibatch(self.packer.afresh(), len(self.examples.weights), self._start, settings)
-        return minimise(optimiser, support.unflatten, settings.patience, watchers)
+            optimiser = Minibatch(self.packer.afresh(), len(self.examples.weights), self.start, settings)
+        return minimise(optimiser, self.packer.support.unflatten, settings.patience, watchers)
 
 
 def _scale(mass: np.ndarray) -> np.ndarray:

@@ -38,9 +38,9 @@ def test_approximate_methods_come_near(files, capsys, method, tolerance):
     assert not capsys.readouterr().err
 
 
-def test_it_says_when_a_method_has_not_converged(files, capsys):
+def test_it_says_when_a_method_has_not_converged(files, caplog):
     assert infer(*files(), "MAP", "bp", iterations=1) == "MAP\n3 1 2 1\n"
-    assert "bp did not converge in 1 iterations" in capsys.readouterr().err
+    assert "bp did not converge in 1 iterations" in caplog.text
 
 
 @pytest.mark.parametrize("method", ["exact", "bp", "trw", "mean_field", "gibbs"])

@@ -114,7 +114,7 @@ def test_other_formats_are_written_as_columns(tmp_path):
 def test_columns_can_be_read_back_whatever_the_tokens(tmp_path):
     rng, parts = random.Random(0), ["", " ", "\t", "\n", "\r", "\0", "\ufeff", "\u3000", "\u2028", "-DOCSTART-", "#"]
     words = ["\ufeff", *("".join(rng.choices(parts, k=2)) for _ in range(599))]
-    corpus = Corpus(np.array([3, 0] * 200), {"word": words}, ["B-Job title"] * 600)
+    corpus = Corpus(np.array([3, 0] * 200), {"word": words}, token_labels=["B-Job title"] * 600)
     again = read(save(tmp_path, "a", columns(corpus, [words[::-1]])))
     assert again.lengths.tolist() == [3] * 200
     assert again.columns["col1"] == ["B-Job_title"] * 600

@@ -14,8 +14,6 @@ from tests.graph.enumeration import (
     with_tables,
 )
 
-pytestmark = pytest.mark.usefixtures("quick_compilation")
-
 pytestmark = pytest.mark.usefixtures("x64")
 
 
@@ -165,7 +163,7 @@ def test_vmap_over_padded_graphs_equals_one_at_a_time():
         (lambda g: graph.mean_field(g, tolerance=float("nan")), "tolerance must be"),
         (lambda g: graph.mean_field(g, start=np.ones(3)), "start must have the shape"),
         (lambda g: graph.mean_field(g, [0, 1]), "colours must be 7 integers"),
-        (lambda g: graph.gibbs(jax.random.key(0), g, num_chains=1), "num_chains must be at least 2"),
+        (lambda g: graph.gibbs(jax.random.key(0), g, num_chains=1), "num_chains is 1"),
     ],
 )
 def test_wrong_settings_are_refused(call, message):

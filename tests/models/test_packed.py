@@ -40,8 +40,8 @@ def case(seed, *, steps=0, scale=1.0, shape=(24, 9), num_attributes=60):
     return params, sparse_inputs(rng, shape, num_attributes, mask), labels, options
 
 
-def plain(params, inputs, labels, weights=1.0, allowed=(), **options):
-    potentials = chain.constrain(chain_crf.potentials(params, inputs, **options), *allowed)
+def plain(params, inputs, labels, weights=1.0, constraints=(), **options):
+    potentials = chain.constrain(chain_crf.potentials(params, inputs, **options), *constraints)
     return -(weights * chain.log_prob(potentials, labels)).sum()
 
 
@@ -57,7 +57,7 @@ def test_packed_loss_equals_plain_at_ordinary_and_extreme_scores(x64, variant):
     if variant == "dense":
         inputs, options = np.where(inputs.mask[..., None], rng.normal(size=(24, 9, 60)), np.nan), {"mask": inputs.mask}
     if variant in ("weighted and constrained", "partial"):
-        options |= {"weights": rng.random(24) * (np.arange(24) != 3), "allowed": BIO}
+        options |= {"weights": rng.random(24) * (np.arange(24) != 3), "constraints": BIO}
     if variant == "partial":
         labels = np.where(rng.random(labels.shape) < 0.4, -1, labels)
     loss = training.packed_loss(params, inputs, labels, **options)
@@ -88,6 +88,16 @@ def test_seen_pairs_in_several_blocks_and_tiers_equal_plain_in_float32(monkeypat
         assert_same(guarded(flat), (value, support.flatten(gradient)), 1e-4 * scale)
         assert np.isnan(unguarded(flat)[0]) or np.isclose(unguarded(flat)[0], value, rtol=1e-5)
     assert np.isnan(unguarded(flat)[0])
+
+
+def test_the_order_of_the_weights_is_the_same_on_every_kind_of_device_so_a_checkpoint_moves_between_them():
+    params, inputs, labels, options = case(2, steps=40, shape=(90, 9), num_attributes=300)
+    examples = _examples(params, inputs, labels, None, options["step_inputs"], None, None)
+    cpu, accelerator = (
+        Packer(examples, Structure("seen"), jax.devices()[:1], accelerator=each).support for each in (False, True)
+    )
+    assert len(cpu.labels.frequent) < len(accelerator.labels.frequent)
+    np.testing.assert_array_equal(cpu.flatten(params), accelerator.flatten(params))
 
 
 def test_seen_pairs_are_those_that_occur():
@@ -121,7 +131,7 @@ def test_an_id_out_of_range_gives_nan_not_a_clamped_answer():
     ("change", "message"),
     [
         ({"labels": np.array([0, 3])}, "labels holds 3, but params has 3 labels"),
-        ({"labels": np.array([0, 2]), "allowed": BIO}, r"labels\[1\] is forbidden"),
+        ({"labels": np.array([0, 2]), "constraints": BIO}, r"labels\[1\] is forbidden"),
         ({"inputs": np.ones((2, 5))}, r"inputs has shape \(2, 5\), but .* \(2, 4\)"),
         ({"inputs": np.full((2, 4), np.nan)}, "NaN"),
         ({"inputs": Attributes(np.full((2, 1), 4), np.ones((2, 1)), None)}, "ids from 4 to 4"),
@@ -141,7 +151,7 @@ def test_long_sequences_folded_into_pieces_equal_plain_however_slowly_the_chain_
     inputs = Attributes(rng.integers(5, size=(4, 1400, 1)), np.ones((4, 1400, 1)), mask)
     labels, options = rng.integers(2, size=mask.shape), {"weights": rng.random(4)}
     if variant != "whole":
-        labels, options["allowed"] = np.where(np.arange(1400) % 300, -1, labels), BIO
+        labels, options["constraints"] = np.where(np.arange(1400) % 300, -1, labels), BIO
     params = jax.tree.map(lambda leaf: rng.normal(size=leaf.shape), chain_crf.init(5, 3))
     loss = training.packed_loss(params, inputs, labels, **options)
     packed, order, _ = loss.args

@@ -101,12 +101,10 @@ def test_the_numpy_viterbi_equals_the_chain_one():
 @pytest.mark.parametrize("scale", [1, 10, 1e4])
 def test_the_numpy_marginals_equal_the_chain_ones_or_leave_it_to_them(scheme, scale):
     tagger = random_tagger(["O", "B-X", "I-X", "B-Y", "I-Y"], scheme, scale=scale)
-    corpus, encoded = tagger._encode([list("ab"), [], list("dcbadcba"), list("c"), list("bca")])
-    table = _forward_backward.marginals(tagger._model, tagger._model.emissions(encoded, corpus), corpus.lengths)
+    answers = tagger._answers([list("ab"), [], list("dcbadcba"), list("c"), list("bca")])
+    table = _forward_backward.marginals(tagger._model, answers.emissions, answers.corpus.lengths)
     assert (table is None) == (scale == 1e4)
-    np.testing.assert_allclose(
-        tagger._marginals(corpus, encoded), _posterior.marginals(tagger._model, encoded, corpus), atol=1e-5
-    )
+    np.testing.assert_allclose(answers.table(), _posterior.marginals(answers), atol=1e-5)
 
 
 def test_a_path_that_is_all_but_lost_and_then_wins_is_found():

@@ -148,7 +148,7 @@ def cliff(weights, data, guarded):
 
 @pytest.mark.parametrize(("loss", "reason"), [(misleading, "line_search_failed"), (cliff, "not_finite")])
 def test_a_failed_line_search_says_so_and_keeps_the_best_weights(loss, reason):
-    optimiser = LBFGS(loss, None, np.zeros(2, np.float32), Settings(l2=0), jax.device_put, np.ones(2), np.ones(2))
+    optimiser = LBFGS(loss, None, np.zeros(2, np.float32), Settings(l2=0), np.ones(2), np.ones(2))
     result = minimise(optimiser, lambda weights: weights, None, Watchers())
     assert result.stop_reason == reason and result.objective == pytest.approx(2)
 
@@ -160,7 +160,7 @@ def test_a_failed_line_search_says_so_and_keeps_the_best_weights(loss, reason):
         ({"l2": -1}, "l2 must"),
         ({"optimizer": "lbgfs"}, "'lbfgs'"),
         ({"epochs": 2}, "epochs has no effect"),
-        ({"allowed": X}, "schemes.allowed"),
+        ({"constraints": X}, "schemes.allowed"),
     ],
 )
 def test_bad_settings_are_refused(options, message):
@@ -173,7 +173,7 @@ def test_the_training_step_exports_with_no_call_to_the_host(platform):
     examples = _examples(chain_crf.init(5, 3), sparse.csr_array(X.reshape(-1, 5)), Y, None, None, None, None)
     packer = Packer(examples, Structure(), jax.devices()[:1], accelerator=True)
     ones = np.ones(len(packer.support), np.float32)
-    state = LBFGS(flat_loss, None, ones, Settings(), jax.device_put, ones, ones).start()
+    state = LBFGS(flat_loss, None, ones, Settings(), ones, ones).start()
     leaves, tree = jax.tree.flatten((state, packer.pack()))
 
     def steps(*leaves):

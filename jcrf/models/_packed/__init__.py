@@ -6,7 +6,7 @@ takes the blocks one at a time, from attributes to gradient, so the temporaries 
 
 from jcrf.models._packed._examples import Examples, forbidden_token
 from jcrf.models._packed._loss import Packed, value_and_grad
-from jcrf.models._packed._packer import Packer
+from jcrf.models._packed._packer import Packer, replicate
 from jcrf.models._packed._support import Structure, Support
 
-__all__ = ["Examples", "Packed", "Packer", "Structure", "Support", "forbidden_token", "value_and_grad"]
+__all__ = ["Examples", "Packed", "Packer", "Structure", "Support", "forbidden_token", "replicate", "value_and_grad"]

@@ -83,8 +83,9 @@ def _on_one_device(
         transitions.reshape(num_labels, num_labels),
     )
     value, gradient = jnp.zeros((), flat.dtype), jax.tree.map(jnp.zeros_like, model)
+    add = partial(_add_block, model, shared.labelling, guarded)
     for blocks in tiers:
-        gradient, values = _scan_used(partial(_add_block, model, shared.labelling, guarded), gradient, blocks)
+        gradient, values = lax.scan(partial(_unless_empty, add), gradient, blocks)
         value += values.sum()
     parts = [shared.labels.collect(gradient.labels), gradient.transitions.ravel()[shared.transitions]]
     if shared.steps is not None:
@@ -92,16 +93,10 @@ def _on_one_device(
     return value, jnp.concatenate(parts)
 
 
-def _scan_used(add: Callable[[_Model, Block], tuple[_Model, Array]], total: _Model, blocks: Block) -> Any:
-    """`lax.scan`, but for the empty blocks at the end of a device's share."""
-
-    def step(i: Array, carry: tuple[_Model, Array]) -> tuple[_Model, Array]:
-        total, value = add(carry[0], jax.tree.map(lambda part: part[i], blocks))
-        return total, carry[1].at[i].set(value)
-
-    used = blocks.lanes.weight.any((1, 2))
-    count = jnp.max(jnp.arange(len(used)) + 1, where=used, initial=0)
-    return lax.fori_loop(0, count, step, (total, jnp.zeros(len(used), total.transitions.dtype)))
+def _unless_empty(add: Callable[[_Model, Block], Any], total: _Model, block: Block) -> tuple[_Model, Array]:
+    """Empty blocks only make the devices' shares equal."""
+    nothing = jnp.zeros((), total.transitions.dtype)
+    return lax.cond(block.lanes.weight.any(), add, lambda total, _: (total, nothing), total, block)
 
 
 def _add_block(model: _Model, labelling: Labelling, guarded: bool, total: _Model, block: Block) -> tuple[_Model, Array]:

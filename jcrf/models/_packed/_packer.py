@@ -43,7 +43,7 @@ class Packer:
     ) -> None:
         self._accelerator = devices[0].platform != "cpu" if accelerator is None else accelerator
         matrix, inputs = with_edges(examples, structure), examples.inputs
-        self.support = find_support(examples, matrix, structure, start, 0 if self._accelerator else ROW_COST)
+        self.support = find_support(examples, matrix, structure, start, 1 if self._accelerator else ROW_COST)
         self.mesh, self.dtype = Mesh(np.array(devices), (AXIS,)), matrix.dtype
         self._independent = not len(self.support.transitions) and inputs.steps is None and allowed is None
         self._examples, self._partial, self._room = examples, examples.is_partial, dict[Hashable, int]()
@@ -55,7 +55,7 @@ class Packer:
             self._fillers.append(Filler(inputs.steps, None, self.support.steps, self._accelerator))
         of_steps = self._fillers[1].unpacking if self.support.steps is not None else None
         shared = Shared(self._fillers[0].unpacking, of_steps, self.support.transitions, self._labelling(allowed))
-        self._shared = self.replicate(shared)
+        self._shared = replicate(self.mesh, shared)
 
     def _labelling(self, allowed: Allowed | None) -> Labelling:
         def logs(flags: Any) -> np.ndarray:
@@ -66,11 +66,6 @@ class Packer:
             return Labelling(sets, None, None)
         edges = [np.ones_like(allowed.start), allowed.start, allowed.end, allowed.start & allowed.end]
         return Labelling(sets, logs(edges), logs(allowed.transitions))
-
-    def replicate(self, tree: Any) -> Any:
-        """A copy on every device."""
-        sharding = NamedSharding(self.mesh, PartitionSpec())
-        return jax.tree.map(lambda x: jax.make_array_from_process_local_data(sharding, np.asarray(x)), tree)
 
     def afresh(self) -> "Packer":
         """A packer of the same data whose shapes have not grown."""
@@ -94,7 +89,7 @@ class Packer:
         tiers = tuple(self._place(*plan) for plan in self._plan(tokens, sequences, headroom=1))
         labels, linked = self._examples.labels, tokens[~self._first[tokens] & (not self._partial)]
         gold_moves = np.bincount(labels[linked - 1] * k + labels[linked], self._weight[linked], k * k)
-        return Packed(tiers, self._shared, self.replicate(gold_moves.reshape(k, k).astype(self.dtype)), self.mesh)
+        return Packed(tiers, self._shared, replicate(self.mesh, gold_moves.reshape(k, k).astype(self.dtype)), self.mesh)
 
     def _at_least(self, name: Hashable, needed: int, headroom: float) -> int:
         if needed > self._room.get(name, 0):
@@ -175,6 +170,12 @@ class Packer:
             for filler, sizes in zip(self._fillers, list_sizes, strict=True)
         ]
         return Block(lanes, inputs[0], inputs[1] if len(inputs) > 1 else None)
+
+
+def replicate(mesh: Mesh, tree: Any) -> Any:
+    """A copy on every device."""
+    sharding = NamedSharding(mesh, PartitionSpec())
+    return jax.tree.map(lambda x: jax.make_array_from_process_local_data(sharding, np.asarray(x)), tree)
 
 
 def _balance(lengths: np.ndarray, num_lanes: int) -> tuple[np.ndarray, np.ndarray]:

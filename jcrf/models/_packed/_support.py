@@ -170,11 +170,11 @@ def _pairs(
     if kept is not None:
         free = free + sparse.csr_array(kept != 0)
     occurrences, sizes = np.bincount(matrix.indices, minlength=shape[0]), np.diff(free.indptr)
-    has_row = (occurrences * sizes >= row_cost) & (sizes > 0) | (np.arange(shape[0]) < dimensions)
-    rank = np.where(np.arange(shape[0]) < dimensions, np.iinfo(int).max, occurrences)
-    frequent = np.flatnonzero(has_row)
-    frequent = frequent[np.argsort(-rank[frequent], kind="stable")]  # the busiest rows share cache lines
-    order = np.r_[frequent, np.flatnonzero(~has_row)].astype(np.int32)
+    # Checkpoints hold the weights in this order, so it must depend on the data alone, and not on the row cost.
+    work = np.maximum(occurrences, 1) * sizes
+    work[:dimensions] = np.iinfo(work.dtype).max
+    order = np.argsort(-work, kind="stable").astype(np.int32)  # the busiest rows share cache lines
+    frequent = order[: np.count_nonzero(work >= row_cost)]
     free = free[order]
     free.sort_indices()
     attribute, outcome = np.repeat(order, sizes[order]), free.indices.astype(np.int32)
