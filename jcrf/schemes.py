@@ -99,10 +99,12 @@ def detect(labels: Iterable[Sequence[str]]) -> str | None:
 
 def _obeyed(steps: Collection[tuple[str, str]], names: Collection[str] = ()) -> str | None:
     names = {*names, *(label for _, label in steps)}
-    for scheme in _PREFIXES if _has_entities(names) else ():
-        if not _strangers(names, scheme) and all(_may_follow(*step, scheme) for step in steps):
-            return scheme
-    return None
+    return next((scheme for scheme in _PREFIXES if _has_entities(names) and _obeys(steps, scheme, names)), None)
+
+
+def _obeys(steps: Collection[tuple[str, str]], scheme: str, names: Collection[str] = ()) -> bool:
+    strangers = _strangers({*names, *(label for _, label in steps)}, scheme)
+    return not strangers and all(_may_follow(*step, scheme) for step in steps)
 
 
 def _has_entities(label_names: Iterable[str]) -> bool:

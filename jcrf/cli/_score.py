@@ -2,44 +2,71 @@
 
 import json
 import re
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from jcrf import metrics, schemes
 from jcrf._errors import InputError, notices
-from jcrf.data import _conll
+from jcrf.data import _rows, _write
 from jcrf.data._corpus import Corpus
 from jcrf.data._datasets import locate
-from jcrf.data._layout import Layout
+from jcrf.data._layout import Layout, gather_labels, settled
+from jcrf.data._read import read_whole
 from jcrf.data._text import DEFAULT_ENCODING, Block, read_text, source_name
 
+_PREDICTION = "prediction"
 _RANKED = re.compile(r"(^|/)(\d\.\d+|\d(\.\d+)?e-\d+)$|/[01]$")
 
 
 def score(path: Path | None, gold_path: Path | None, strict: bool, as_json: bool, encoding: str | None) -> str:
-    found = _read(path, encoding)
+    found = _read(path, encoding, _PREDICTION)
     predicted = _column(found, -1)
     if gold_path is None:
-        if found.token_labels is None:
-            raise InputError(f"{found.where(0)}: has one column; add the gold labels before it, or give --gold")
+        if found.token_labels is None or not found.columns:
+            raise InputError(f"{found.where(0)}: has no column of gold labels beside the predictions; give --gold")
         gold = _column(found, -2)
         _check_is_gold(found)
     else:
-        truth = _read(gold_path, encoding)
+        truth = _read(gold_path, encoding, *_rows.LABELS)
         _check_aligned(found, truth)
         gold = _column(truth, -1)
     scores = metrics.score(gold, predicted, strict=strict)
     return json.dumps(scores.summary()) + "\n" if as_json else conlleval(scores)
 
 
-def _read(path: Path | None, encoding: str | None) -> Corpus:
+def _read(path: Path | None, encoding: str | None, *headings: str) -> Corpus:
+    """In the format that the extension names. A table's labels are under one of these headings."""
     path = path and locate(path)
-    block = Block(read_text(path, encoding or DEFAULT_ENCODING), source_name(path))
-    corpus, _ = _conll.parse(block, Layout("conll"), False)
+    layout = settled(Layout(encoding=encoding or DEFAULT_ENCODING), source_name(path))
+    corpus = _read_table(path, layout, headings) if layout.format in ("csv", "tsv") else None
+    if corpus is None:
+        corpus = read_whole(path, layout._replace(format="conll") if layout.format == "tsv" else layout, False)[1]
     if not corpus.num_tokens:
-        raise InputError(f"{block.source}: holds no data")
+        raise InputError(f"{corpus.source}: holds no data")
+    if corpus.token_labels is None and layout.format not in ("conll", "tsv"):
+        raise InputError(f"{corpus.source}: has no labels")
     return corpus
+
+
+def _read_table(path: Path | None, layout: Layout, headings: Sequence[str]) -> Corpus | None:
+    """A row is a token, whose one input is its gold label, if it has one. None for a column file named `.tsv`."""
+    block = Block(read_text(path, layout.encoding), source_name(path))
+    named = (layout._replace(label=heading) for heading in headings)
+    if (found := next((each for each in named if _rows.header_line(block.text, each) is not None), None)) is None:
+        if layout.format == "tsv":
+            return None
+        raise InputError(f"{block.source}: has no header with a column named {' or '.join(headings)}")
+    header, rows = _rows.read_rows(_rows.body(iter([block]), found), found)
+    keys = [_rows.key(name) for name in header.names or ()]
+    cells = {key: [_write.as_written(row.cells[i].strip()) for row in rows] for i, key in enumerate(keys)}
+    gold = {key: cells[key] for key in _rows.LABELS if key in cells and key != found.label}
+    lines = np.array([row.line for row in rows], int)
+    corpus = Corpus(np.ones(len(rows), int), dict(list(gold.items())[:1]), source=block.source, lines=lines)
+    labels = [label or None for label in cells[str(found.label)]]
+    return replace(corpus, token_labels=gather_labels(labels, corpus, True))
 
 
 def _column(corpus: Corpus, index: int) -> list[list[str]]:
@@ -64,7 +91,7 @@ def _check_aligned(found: Corpus, gold: Corpus) -> None:
         raise InputError(f"the files do not line up: the sentence at {ours} tokens, but that at {theirs}")
     if len(found) != len(gold):
         raise InputError(f"{found.source} has {len(found)} sentences, but {gold.source} has {len(gold)}")
-    if found.token_labels is not None and gold.token_labels is not None:
+    if all(each.token_labels is not None and "word" in each.columns for each in (found, gold)):
         others = [i for i, (a, b) in enumerate(zip(found.columns["word"], gold.columns["word"], strict=True)) if a != b]
         if others:
             notices.warning(

@@ -8,7 +8,6 @@ from itertools import chain, islice
 
 import numpy as np
 
-from jcrf._errors import InputError
 from jcrf.data._corpus import MAX_LENGTH, Corpus, flatten
 
 _UNSPACED = (
@@ -47,24 +46,16 @@ def token_spans(text: str, characters: bool = False) -> list[tuple[int, int]]:
     return [match.span() for match in islice(matches, MAX_LENGTH + 1)]
 
 
-def from_texts(texts: Sequence[str], characters: bool = False, column: str = "word") -> Corpus:
-    """One sequence a text: its words and punctuation marks, or with `characters` all that is not space.
-
-    In scripts that are written without spaces, each character with its combining marks is a word.
-
-    >>> from_texts(["Ada's 3.5 km, 東京"]).sentences
-    [['Ada', "'s", '3.5', 'km', ',', '東', '京']]
-    """
-    texts = texts if isinstance(texts, str) else list(texts)
-    if isinstance(texts, str) or not all(isinstance(text, str) for text in texts):
-        raise InputError("texts must be a list of strings, such as ['New York is large.']")
-    return from_lines(texts, None, "the texts", characters, column)
-
-
 def from_lines(
     texts: Sequence[str], lines: Sequence[int] | None, source: str, characters: bool = False, column: str = "word"
 ) -> Corpus:
-    """The same, for texts that came from these lines of a source."""
+    """One sequence a text, from these lines of a source: its words and marks, or with `characters` all but spaces.
+
+    In scripts that are written without spaces, each character with its combining marks is a word.
+
+    >>> from_lines(["Ada's 3.5 km, 東京"], None, "a text").sentences
+    [['Ada', "'s", '3.5', 'km', ',', '東', '京']]
+    """
     spans = [token_spans(text, characters) for text in texts]
     lengths = np.array([len(row) for row in spans], int)
     return Corpus(

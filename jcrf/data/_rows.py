@@ -55,7 +55,7 @@ def body(pieces: Iterator[Block], layout: Layout) -> Block:
     opening, at = Block("", ""), None
     for piece in pieces:
         opening = Block(opening.text + piece.text, piece.source)
-        at = _header_line(opening.text, layout)
+        at = header_line(opening.text, layout)
         if at is not None or opening.text.count("\n") >= MAX_TITLE or (_by_position(layout) and opening.text.strip()):
             break
     if at is not None:
@@ -74,7 +74,7 @@ def _by_position(layout: Layout) -> bool:
     return layout.columns is not None and layout.label is None and layout.text is None
 
 
-def _header_line(text: str, layout: Layout) -> int | None:
+def header_line(text: str, layout: Layout) -> int | None:
     """The first line with the names that we look for. A title may be one such name alone, so a wider line wins."""
     named = {key(name) for name in input_names(layout.columns or ())}
     wanted = {key(layout.text)} if layout.text else named or ({key(layout.label)} if layout.label else set())

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jcrf._errors import InputError
+from jcrf.data._datasets import locate
 from jcrf.data._text import read_text
 
 _INTEGER = re.compile(r"[0-9]{1,18}")
@@ -32,8 +33,8 @@ class UaiModel(NamedTuple):
 class _Words:
     """A file as words, to be read in order. Line ends mean nothing in these formats, but errors name them."""
 
-    def __init__(self, path: Path) -> None:
-        self.path, self.text, self.read = path, read_text(path), 0
+    def __init__(self, path: str | Path) -> None:
+        self.path, self.text, self.read = path, read_text(locate(path)), 0
         self.words = self.text.split()
 
     def error(self, message: str, back: int = 1) -> InputError:
@@ -75,7 +76,7 @@ class _Words:
             raise self.error(f"{self.words[self.read][:40]!r} follows {after}, where the file should end", 0)
 
 
-def read_uai(path: Path) -> UaiModel:
+def read_uai(path: str | Path) -> UaiModel:
     """Read a MARKOV or BAYES model. In a table, the last variable of the scope changes fastest."""
     words = _Words(path)
     [kind] = words.take(1, "MARKOV or BAYES")
@@ -101,7 +102,7 @@ def read_uai(path: Path) -> UaiModel:
     return UaiModel(np.array(sizes, np.int32), scopes, tables)
 
 
-def read_uai_evidence(path: Path, num_states: np.ndarray) -> np.ndarray:
+def read_uai_evidence(path: str | Path, num_states: np.ndarray) -> np.ndarray:
     """Read a count and that many (variable, state) pairs, as each variable's state, or -1 where it is unobserved.
 
     The older form, which starts with the number of cases, is read if that number is 1 and stands on its own line.

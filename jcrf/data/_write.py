@@ -73,3 +73,8 @@ def _as_text(cell: str) -> str:
     """A leading apostrophe stops a spreadsheet from running the cell as a formula."""
     cell = cell.replace("\r", " ")
     return f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
+
+
+def as_written(cell: str) -> str:
+    """Undo `_as_text`."""
+    return cell[1:] if cell.startswith("'") and _as_text(cell[1:]) == cell else cell

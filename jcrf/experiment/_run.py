@@ -4,6 +4,7 @@ import hashlib
 import platform
 import time
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import jax
@@ -11,6 +12,7 @@ import numpy as np
 import optax
 
 import jcrf
+from jcrf import schemes
 from jcrf._config import Config
 from jcrf._config._schema import PATH_KEYS
 from jcrf._errors import InputError, notices
@@ -66,6 +68,8 @@ def run_once(config: Config, folder: Folder | None, reuse: Reuse, on_step: Calla
         name: evaluate(corpus, tagger.tag(corpus), tagger.labels, data.partial_labels)
         for name, corpus in sets.held_out.items()
     }
+    for corpus in sets.held_out.values():
+        _note_another_scheme(corpus, model.scheme)
     metrics = {
         **describe(result, sum(int(np.count_nonzero(array)) for array in model.arrays), began),
         "attributes": len(prepared.vocabulary) + len(prepared.vocabulary.transitions or ()),
@@ -82,6 +86,13 @@ def run_once(config: Config, folder: Folder | None, reuse: Reuse, on_step: Calla
             folder.write("report.html", page)
         folder.finish(metrics)
     return Run(tagger, metrics)
+
+
+def _note_another_scheme(corpus: Corpus, scheme: str | None) -> None:
+    steps = {step for labels in corpus.labels for step in pairwise(["O", *labels, "O"])}
+    if scheme and (theirs := schemes._obeyed(steps)) and not schemes._obeys(steps, scheme):
+        message = "%s: its labels are %s, but the model's are %s; entities are scored alike, but accuracy is too low"
+        notices.warning(message, corpus.source, theirs, scheme)
 
 
 def identify(config: Config, digest: str, dev: Corpus | None) -> dict[str, Any]:

@@ -1,19 +1,22 @@
 """What a config leaves to the data: the preset, the penalties that suit it, and the templates themselves."""
 
+import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from jcrf._config import Config, updated
 from jcrf._errors import InputError, notices
 from jcrf.data._corpus import Corpus
 from jcrf.data._datasets import locate
-from jcrf.data._layout import Layout
+from jcrf.data._layout import Layout, excerpt
 from jcrf.data._text import read_text
 from jcrf.features import _functions, preset
 from jcrf.features._gazetteer import Gazetteer
 from jcrf.features._templates import Template, parse, parse_crfpp
 from jcrf.tagger._sets import Sets
 
+_QUOTED = re.compile(r'\s*"((?:[^"]|"")*+)"[\s,;]*')
 _PENALTIES: dict[str | None, tuple[float, float]] = {"words": (0, 0.1), "characters": (0.01, 0.01), "text": (0, 0.01)}
 """l1 and l2, chosen on held-out data by `experiments/presets.py`. Other features get CRFsuite's 0 and 1."""
 
@@ -58,11 +61,26 @@ def gazetteers(config: Config) -> dict[str, Gazetteer]:
     for name, given in config.features.gazetteers.items():
         if name in _functions.OF_A_TOKEN or _functions.numbered(name)[1]:
             raise InputError(f"features.gazetteers: {name!r} is the name of a template function")
-        entries = read_text(locate(given), config.data.encoding).split("\n") if isinstance(given, str) else given
+        entries = _entries(locate(given), config.data.encoding) if isinstance(given, str) else given
         lists[name] = Gazetteer(entries)
         if not lists[name].entries:
             raise InputError(f"features.gazetteers.{name}: has no entries")
     return lists
+
+
+def _entries(path: Path, encoding: str) -> list[str]:
+    """One a line. A row of several cells would match nothing, so a table is refused."""
+    lines, is_csv = read_text(path, encoding).split("\n"), path.suffix.lower() == ".csv"
+    entries = []
+    for number, line in enumerate(lines, 1):
+        quoted = _QUOTED.fullmatch(line) if is_csv else None
+        entry = quoted[1].replace('""', '"') if quoted else line.strip(" \t,;" if is_csv else None)
+        if not quoted and any(separator in entry for separator in ("\t,;" if is_csv else "\t")):
+            raise InputError(
+                f"{path}:{number}: has several columns, but a gazetteer has one entry a line: {excerpt(line)}"
+            )
+        entries.append(entry)
+    return entries
 
 
 def templates(config: Config, sets: Sets, lists: Mapping[str, Gazetteer]) -> list[Template]:

@@ -150,6 +150,47 @@ def test_score_does_not_take_probabilities_for_gold_labels(cli, folder, option):
     assert cli("score", "-", "--gold", TEST, stdin=tagged)[1] == cli("score", folder / "predictions.txt")[1]
 
 
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+def test_score_reads_a_tagged_table(cli, tmp_path, separator):
+    def write(name, *rows):
+        path = tmp_path / (name + (".tsv" if separator == "\t" else ".csv"))
+        path.write_text("".join(separator.join(row) + "\r\n" for row in rows))
+        return path
+
+    gold = write("gold", ["Class", "text"], ["+", "so good"], ["-", "so bad"], ["-", "not good"], ["+", "fine"])
+    rows = [["'+", "so good", "'+"], ["'-", "so bad", "'-"], ["'-", "not good", "'+"], ["'+", "fine", "'+"]]
+    both = write("both", ["Class", "text", "prediction"], *rows)
+    alone = write("alone", ["text", "prediction"], *(row[1:] for row in rows))
+    for arguments in ([both], [alone, "--gold", gold]):
+        assert json.loads(cli("score", *arguments, "--json")[1])["accuracy"] == 0.75
+    assert "give --gold" in cli("score", alone)[2]
+
+
+def test_score_takes_gold_labels_in_any_format(cli, tmp_path):
+    (tmp_path / "gold.jsonl").write_text('{"text": "In New York", "spans": [[3, 11, "LOC"]]}')
+    (tmp_path / "found.tsv").write_text("In\tO\nNew\tB-LOC\nYork\tI-LOC\n")
+    assert json.loads(cli("score", "found.tsv", "--gold", "gold.jsonl", "--json")[1])["f1"] == 1
+
+
+def test_a_gazetteer_is_one_column(cli, tmp_path):
+    def train(name, content):
+        (tmp_path / name).write_text(content)
+        return cli("train", TEST, "model.kind=hmm", f"features.gazetteers={{places: {name}}}", "--out", "m", "--force")
+
+    assert train("a.csv", '"Washington, D.C.",\nParis,\n')[0] == 0
+    assert jcrf.Tagger.load("m").vocabulary._gazetteers["places"].entries == {"washington,d.c.", "paris"}
+    assert "b.csv:2: has several columns" in train("b.csv", "Lima\nParis;France\n")[2]
+    assert "c.txt:1: has several columns" in train("c.txt", "Paris\tLOC\n")[2]
+
+
+def test_a_test_file_in_another_scheme_gets_a_note(cli, tmp_path):
+    (tmp_path / "iob1.txt").write_text("in O\nNew I-LOC\nYork I-LOC\n")
+    notes = [
+        cli("train", TEST, "model.kind=hmm", f"data.test={x}", "--out", "m", "--force")[2] for x in ("iob1.txt", TEST)
+    ]
+    assert "its labels are iob1, but the model's are bio" in notes[0] and "its labels are" not in notes[1]
+
+
 def test_score_takes_a_file_that_is_all_wrong(cli):
     assert json.loads(cli("score", "-", "--json", stdin="B-X O\n")[1])["f1"] == 0
 

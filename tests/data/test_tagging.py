@@ -10,7 +10,7 @@ from jcrf import InputError
 from jcrf.data import Corpus, _blocks, _text, read
 from jcrf.data._corpus import MAX_LENGTH
 from jcrf.data._layout import Layout
-from jcrf.data._raw import from_texts
+from jcrf.data._raw import from_lines
 from jcrf.data._read import read_labelled, stream
 from jcrf.data._write import annotate, columns
 from tests.data.samples import SAMPLES, save, streamed
@@ -132,15 +132,10 @@ def test_columns_can_be_read_back_whatever_the_tokens(tmp_path):
     ],
 )
 def test_raw_text_in_any_script(text, tokens):
-    corpus = from_texts([" ", text])
+    corpus = from_lines([" ", text], None, "")
     assert corpus.sentences == [[], tokens.split()]
     assert [text[begin:end] for begin, end in corpus.offsets] == tokens.split()
 
 
 def test_raw_characters():
-    assert from_texts(["ab\u3000 京"], characters=True, column="c").columns == {"c": ["a", "b", "京"]}
-
-
-def test_a_string_is_not_a_list_of_texts():
-    with pytest.raises(InputError, match="list of strings"):
-        from_texts("New York")
+    assert from_lines(["ab\u3000 京"], None, "", characters=True, column="c").columns == {"c": ["a", "b", "京"]}

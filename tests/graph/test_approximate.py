@@ -159,7 +159,7 @@ def test_vmap_over_padded_graphs_equals_one_at_a_time():
     [
         (graph.tree_reweighted, r"pairwise graph, and factors\[3\] has arity 3"),
         (lambda g: graph.belief_propagation(g, damping=1.0), "damping must be"),
-        (lambda g: graph.belief_propagation(g, max_iterations=0), "max_iterations must be"),
+        (lambda g: graph.belief_propagation(g, max_iterations=0), "max_iterations is 0"),
         (lambda g: graph.mean_field(g, tolerance=float("nan")), "tolerance must be"),
         (lambda g: graph.mean_field(g, start=np.ones(3)), "start must have the shape"),
         (lambda g: graph.mean_field(g, [0, 1]), "colours must be 7 integers"),

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 
 import numpy as np
@@ -28,9 +29,8 @@ def network(tmp_path_factory):
 def test_training_labels_are_evidence_for_new_nodes(network):
     folder, _, (_, metrics) = network
     assert (metrics["baseline"]["test"]["accuracy"], metrics["test"]["accuracy"]) == (0.75, 1)
-    assert (folder / "run/predictions.txt").read_text().startswith("t0\ta\ta\n") and (
-        folder / "run/report.html"
-    ).exists()
+    assert (folder / "run/predictions.txt").read_text().startswith("t0\ta\ta\n")
+    assert re.search(r"Test baseline.{0,40}75\.00", (folder / "run/report.html").read_text(), re.DOTALL)
     tagger = GraphTagger.load(folder / "run")
     table, bias = tagger._model.tables["link"], tagger._model.tables["bias"]
     odds = np.exp(bias + (table + table.T)[[0, 0, 1]].sum(0) / 2)

@@ -157,6 +157,11 @@ def test_no_valid_path_is_an_error():
             method([["a", "b"], ["a"]])
 
 
+def test_a_string_is_not_a_list_of_texts():
+    with pytest.raises(InputError, match="list of strings"):
+        Tagger.fit([["a"]], [["O"]], {"model": {"kind": "hmm"}}).tokenize("New York")
+
+
 def test_any_string_survives_saving_and_loading(tmp_path):
     odd = [":", "\\", "#", "😀", "\u3000", "\u2028", "", "a b", "\0", "\ud800", "?", "a|b"]
     config = {"features": {"templates": ["word[0]"]}, "data": {"partial_labels": False}, "train": {"l2": 0.01}}

@@ -26,7 +26,9 @@ class Filler:
         split = pairs.num_frequent_pairs
         self._rare_outcomes = pairs.outcome[split:]
         self._num_rare = np.bincount(pairs.attribute[split:], minlength=num_attributes).astype(np.int32)
-        self._first_rare = self._num_rare.cumsum(dtype=np.int32) - self._num_rare
+        firsts = np.flatnonzero(np.diff(pairs.attribute[split:], prepend=-1))
+        self._first_rare = np.zeros(num_attributes, np.int32)
+        self._first_rare[pairs.attribute[split + firsts]] = firsts
 
         width = num_outcomes if num_outcomes <= 2 else -(-num_outcomes // 4) * 4  # whole SIMD registers: twice as fast
         cells = self._row_of[pairs.attribute[:split]] * width + pairs.outcome[:split]
