@@ -13,7 +13,7 @@ from jcrf._errors import InputError, notices
 from jcrf.data import _rows, _write
 from jcrf.data._corpus import Corpus
 from jcrf.data._datasets import locate
-from jcrf.data._layout import Layout, gather_labels, settled
+from jcrf.data._layout import Layout, gather_labels, settled, spelled_alike
 from jcrf.data._read import read_whole
 from jcrf.data._text import DEFAULT_ENCODING, Block, read_text, source_name
 
@@ -34,6 +34,8 @@ def score(path: Path | None, gold_path: Path | None, strict: bool, as_json: bool
         _check_aligned(found, truth)
         gold = _column(truth, -1)
     scores = metrics.score(gold, predicted, strict=strict)
+    if alike := spelled_alike(scores.by_label):
+        notices.warning("the labels %s differ only in case, and count as different", ", ".join(alike[:6]))
     return json.dumps(scores.summary()) + "\n" if as_json else conlleval(scores)
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePath
 from typing import Any, NamedTuple
@@ -88,6 +88,12 @@ def gather_labels(labels: Sequence[str | None], corpus: Corpus, labelled: bool, 
     if labelled and None in labels:
         raise InputError(f"{corpus.where(labels.index(None))}: has no label{hint}; write {UNKNOWN} for an unknown one")
     return [label or UNKNOWN for label in labels] if any(labels) else None
+
+
+def spelled_alike(labels: Collection[str]) -> list[str]:
+    """Those that differ from another only in case. Single letters often mean to."""
+    counts = Counter(label.lower() for label in labels)
+    return [label for label in labels if counts[label.lower()] > 1 and len(label) > 1]
 
 
 def to_float(text: str) -> float:

@@ -1,6 +1,5 @@
 """Training labels: their numbers, the partial ones, and the tag scheme that they obey."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,7 +8,7 @@ import numpy as np
 from jcrf import schemes
 from jcrf._errors import InputError, notices
 from jcrf.data._corpus import Corpus, flatten, number
-from jcrf.data._layout import UNKNOWN
+from jcrf.data._layout import UNKNOWN, spelled_alike
 
 MAX_LABELS = 5000
 
@@ -76,8 +75,7 @@ def _note_oddities(corpus: Corpus, names: list[str]) -> None:
         notices.warning("%s: labels spell entities only with a hyphen, as in B-PER, not B_PER", corpus.source)
     if len(corpus) == 1 and corpus.lines is not None and corpus.num_tokens > 500:
         notices.warning("%s: is one long sequence; a blank line separates sentences", corpus.source)
-    counts = Counter(name.lower() for name in names)
-    if alike := [name for name in names if counts[name.lower()] > 1 and len(name) > 1]:
+    if alike := spelled_alike(names):
         notices.warning(
             "%s: the labels %s differ only in case, and are kept apart", corpus.source, ", ".join(alike[:6])
         )

@@ -191,6 +191,10 @@ def test_a_test_file_in_another_scheme_gets_a_note(cli, tmp_path):
     assert "its labels are iob1, but the model's are bio" in notes[0] and "its labels are" not in notes[1]
 
 
+def test_score_notes_labels_that_differ_only_in_case(cli):
+    assert "NN, nn differ only in case" in cli("score", "-", stdin="a NN nn\nb VB VB\n")[2]
+
+
 def test_score_takes_a_file_that_is_all_wrong(cli):
     assert json.loads(cli("score", "-", "--json", stdin="B-X O\n")[1])["f1"] == 0
 
