@@ -8,7 +8,7 @@
 | `bmes` | `S` | `B M E` |
 """
 
-from collections.abc import Collection, Iterable, Mapping, Sequence, Set
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence, Set
 from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
@@ -70,7 +70,8 @@ def _strangers(label_names: Iterable[str], scheme: str) -> list[str]:
 
 def _in_order(label_names: Sequence[str]) -> list[str]:
     names = list(label_names)
-    if isinstance(label_names, Mapping | Set | str) or len(set(names)) < len(names):
+    are_names = not isinstance(label_names, Mapping | Set | str) and all(isinstance(name, Hashable) for name in names)
+    if not are_names or len(set(names)) < len(names):
         raise InputError("label_names must be a list of different names, in the order of their ids")
     return names
 

@@ -34,9 +34,8 @@ SETTINGS = {"max_iterations": ITERATIONS, "damping": DAMPING, "tolerance": 0.0}
 def problem(side, states):
     """Random emissions, and one random table for all edges."""
     rng = np.random.default_rng(0)
-    return rng.normal(size=(side, side, states)).astype(np.float32), rng.normal(0, 0.5, (states, states)).astype(
-        np.float32
-    )
+    emissions, table = rng.normal(size=(side, side, states)), rng.normal(0, 0.5, (states, states))
+    return emissions.astype(np.float32), table.astype(np.float32)
 
 
 def build_jcrf(emissions, table):

@@ -8,9 +8,13 @@ from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
+import numpy as np
+
 from experiments.benchmarks import jobs
 from experiments.benchmarks.jobs import JCRF, JOBS, measure
 from experiments.tables import print_table
+
+ROUNDS = 5
 
 
 def variants(text: str) -> dict[str, str]:
@@ -27,23 +31,28 @@ def variants(text: str) -> dict[str, str]:
     }
 
 
+def run(files: jobs.Files, text: str, folder: Path) -> tuple[float, float, int]:
+    """Seconds an evaluation, the optimiser's own work included; peak megabytes; and weights."""
+    files.train.write_text(text)
+    cost = measure(
+        [*JCRF, "run", files.config, "train.max_steps=24", "--out", folder, "--force"], folder.with_name("log")
+    )
+    history = [json.loads(line) for line in (folder / "history.jsonl").read_text().splitlines()]
+    seconds = median((b["seconds"] - a["seconds"]) / b["evaluations"] for a, b in pairwise(history))
+    return seconds, cost.megabytes, json.loads((folder / "metrics.json").read_text())["weights"]
+
+
 def rows(folder: Path) -> Iterator[list[str]]:
-    files, base = jobs.write(JOBS["chunking"], folder), None
-    for name, text in variants(files.train.read_text()).items():
-        files.train.write_text(text)
-        cost = measure(
-            [*JCRF, "run", files.config, "train.max_steps=24", "--out", folder / "run", "--force"], folder / "log"
-        )
-        history = [json.loads(line) for line in (folder / "run/history.jsonl").read_text().splitlines()]
-        seconds = median((b["seconds"] - a["seconds"]) / b["evaluations"] for a, b in pairwise(history))
-        base = base or (seconds, cost.megabytes)
-        weights = json.loads((folder / "run/metrics.json").read_text())["weights"]
-        sizes = f"{text.count(chr(9)) // 2:,}", f"{weights:,}"
+    files = jobs.write(JOBS["chunking"], folder)
+    texts = variants(files.train.read_text())
+    results = np.median([[run(files, text, folder / "run") for text in texts.values()] for _ in range(ROUNDS)], axis=0)
+    for (name, text), (seconds, peak, weights) in zip(texts.items(), results, strict=True):
+        sizes = f"{text.count(chr(9)) // 2:,}", f"{weights:,.0f}"
         yield [
             name,
             *sizes,
-            f"{seconds:.3f} ({seconds / base[0]:.1f}×)",
-            f"{cost.megabytes:.0f} ({cost.megabytes / base[1]:.1f}×)",
+            f"{seconds:.3f} ({seconds / results[0, 0]:.1f}×)",
+            f"{peak:.0f} ({peak / results[0, 1]:.1f}×)",
         ]
 
 

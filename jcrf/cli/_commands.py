@@ -18,6 +18,7 @@ Out = Annotated[Path, Option(metavar="DIR", help="The folder for the model, metr
 Resume = Annotated[bool, Option("--resume", help="Go on from the folder's checkpoint.")]
 Force = Annotated[bool, Option("--force", help="Overwrite the run that is in the folder.")]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model of ours or CRFsuite's, or a run's folder.")]
+Input = Annotated[Path | None, Argument(metavar="[FILE]", help="Default: standard input.")]
 Encoding = Annotated[str | None, Option(metavar="NAME", help="The input's encoding, such as cp1252.")]
 Distributed = Annotated[bool, Option("--distributed", help="Train as one of the processes of a Slurm, MPI or TPU job.")]
 Coordinator = Annotated[str | None, Option(metavar="HOST:PORT", help="Or: where process 0 listens for the others.")]
@@ -75,7 +76,7 @@ def run(
 @app.command()
 def tag(
     model: Model,
-    file: Annotated[Path | None, Argument(metavar="[FILE]", help="Default: standard input.")] = None,
+    file: Input = None,
     marginals: Annotated[bool, Option("--marginals", help="Add the probability of the labels.")] = False,
     top_k: Annotated[int | None, Option(min=1, metavar="N", help="Give the N best label sequences.")] = None,
     text: Annotated[bool, Option("--text", help="Read raw text, a sentence a line.")] = False,
@@ -119,18 +120,20 @@ def inspect(
 
 @app.command()
 def score(
-    file: Annotated[Path, Argument(metavar="FILE", help="Columns that end in the gold and the predicted label.")],
-    gold: Annotated[
-        Path | None, Option(metavar="FILE", help="Take the gold labels from this file's last column.")
-    ] = None,
+    file: Input = None,
+    gold: Annotated[Path | None, Option(metavar="FILE", help="Take the gold labels from here, in any format.")] = None,
+    label: Annotated[str | None, Option(metavar="NAME", help="The gold labels' column, field or key.")] = None,
     strict: Annotated[bool, Option("--strict", help="Count only entities that obey the tag scheme.")] = False,
     json: Annotated[bool, Option("--json", help="Print the scores as JSON.")] = False,
     encoding: Encoding = None,
+    format: Annotated[str | None, Option(metavar="NAME", help="The input's format, if not its extension's.")] = None,
+    gold_encoding: Annotated[str | None, Option(metavar="NAME", help="The encoding of --gold.")] = None,
 ) -> None:
-    """Score predictions, as conlleval does."""
+    """Score the last column against the one before it, as conlleval does; in a table, prediction against label."""
     from jcrf.cli import _score
 
-    show(_score.score(None if str(file) == "-" else file, gold, strict, json, encoding))
+    source = _score.Source(None if str(file) == "-" else file, encoding, format)
+    show(_score.score(source, _score.Source(gold, gold_encoding) if gold else None, label, strict, json))
 
 
 @app.command()

@@ -5,13 +5,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from jcrf import metrics, schemes
 from jcrf._errors import InputError, notices
-from jcrf.data import _rows, _write
-from jcrf.data._corpus import Corpus
+from jcrf.data import _conll, _rows, _write
+from jcrf.data._corpus import Corpus, flatten
 from jcrf.data._datasets import locate
 from jcrf.data._layout import Layout, gather_labels, settled, spelled_alike
 from jcrf.data._read import read_whole
@@ -21,53 +22,82 @@ _PREDICTION = "prediction"
 _RANKED = re.compile(r"(^|/)(\d\.\d+|\d(\.\d+)?e-\d+)$|/[01]$")
 
 
-def score(path: Path | None, gold_path: Path | None, strict: bool, as_json: bool, encoding: str | None) -> str:
-    found = _read(path, encoding, _PREDICTION)
+class Source(NamedTuple):
+    """A file to read labels from. No path means standard input."""
+
+    path: Path | None
+    encoding: str | None
+    format: str | None = None
+
+
+def score(file: Source, gold_file: Source | None, label: str | None, strict: bool, as_json: bool) -> str:
+    """`label` names the gold labels' column, field or key."""
+    headings = [_rows.key(label)] if label else _rows.LABELS
+    found, is_columns = _read(file, [_PREDICTION])
     predicted = _column(found, -1)
-    if gold_path is None:
-        if found.token_labels is None or not found.columns:
-            raise InputError(f"{found.where(0)}: has no column of gold labels beside the predictions; give --gold")
-        gold = _column(found, -2)
-        _check_is_gold(found)
-    else:
-        truth = _read(gold_path, encoding, *_rows.LABELS)
+    if gold_file is not None:
+        truth = _read_gold(gold_file, headings, label)
         _check_aligned(found, truth)
         gold = _column(truth, -1)
+        _note_strangers(flatten(predicted), set(flatten(gold)), truth.source)
+    elif is_columns and found.token_labels is not None:
+        if label:
+            raise InputError(f"{found.source}: is read as a column file, which has no names for --label; see --format")
+        gold = _column(found, -2)
+        _check_is_gold(found)
+    elif heading := next((name for name in headings if name in found.columns), None):
+        gold = found.split(gather_labels([cell or None for cell in found.columns[heading]], found, True) or ())
+    else:
+        raise InputError(f"{found.where(0)}: has no gold labels beside the predictions; give --gold, or --label")
     scores = metrics.score(gold, predicted, strict=strict)
     if alike := spelled_alike(scores.by_label):
         notices.warning("the labels %s differ only in case, and count as different", ", ".join(alike[:6]))
     return json.dumps(scores.summary()) + "\n" if as_json else conlleval(scores)
 
 
-def _read(path: Path | None, encoding: str | None, *headings: str) -> Corpus:
-    """In the format that the extension names. A table's labels are under one of these headings."""
-    path = path and locate(path)
-    layout = settled(Layout(encoding=encoding or DEFAULT_ENCODING), source_name(path))
-    corpus = _read_table(path, layout, headings) if layout.format in ("csv", "tsv") else None
-    if corpus is None:
-        corpus = read_whole(path, layout._replace(format="conll") if layout.format == "tsv" else layout, False)[1]
+def _read_gold(source: Source, headings: Sequence[str], label: str | None) -> Corpus:
+    try:
+        truth, is_columns = _read(source, headings, label)
+    except InputError as error:
+        message = str(error).replace("data.encoding, or --encoding", "--gold-encoding").replace("data.label", "--label")
+        raise InputError(message) from None
+    if label and is_columns:
+        raise InputError(f"{truth.source}: is read as a column file, and has no column named {label!r}")
+    return truth
+
+
+def _read(source: Source, headings: Sequence[str], label: str | None = None) -> tuple[Corpus, bool]:
+    """The labels, which in a table are under one of these headings; and whether it is a column file."""
+    path = source.path and locate(source.path)
+    layout = settled(Layout(source.format, None, source.encoding or DEFAULT_ENCODING, label), source_name(path))
+    if layout.format in ("csv", "tsv"):
+        block = Block(read_text(path, layout.encoding), source_name(path))
+        named = (layout._replace(label=heading) for heading in headings)
+        if table := next((each for each in named if _rows.header_line(block.text, each) is not None), None):
+            corpus, layout = _read_table(block, table), table
+        elif layout.format == "tsv":
+            corpus, layout = _conll.parse(block, Layout("conll"), False)
+        else:
+            hint = "" if _PREDICTION in headings else "; see --label"
+            raise InputError(f"{block.source}: has no column named {' or '.join(headings)}{hint}")
+    else:
+        corpus = read_whole(path, layout, labelled=False)[1]
     if not corpus.num_tokens:
         raise InputError(f"{corpus.source}: holds no data")
-    if corpus.token_labels is None and layout.format not in ("conll", "tsv"):
-        raise InputError(f"{corpus.source}: has no labels")
-    return corpus
+    if corpus.token_labels is None and layout.format != "conll":
+        raise InputError(f"{corpus.source}: has no labels; see --label")
+    return corpus, layout.format == "conll"
 
 
-def _read_table(path: Path | None, layout: Layout, headings: Sequence[str]) -> Corpus | None:
-    """A row is a token, whose one input is its gold label, if it has one. None for a column file named `.tsv`."""
-    block = Block(read_text(path, layout.encoding), source_name(path))
-    named = (layout._replace(label=heading) for heading in headings)
-    if (found := next((each for each in named if _rows.header_line(block.text, each) is not None), None)) is None:
-        if layout.format == "tsv":
-            return None
-        raise InputError(f"{block.source}: has no header with a column named {' or '.join(headings)}")
-    header, rows = _rows.read_rows(_rows.body(iter([block]), found), found)
+def _read_table(block: Block, layout: Layout) -> Corpus:
+    """A row is a token, with the other cells as its columns."""
+    header, rows = _rows.read_rows(_rows.body(iter([block]), layout), layout)
     keys = [_rows.key(name) for name in header.names or ()]
     cells = {key: [_write.as_written(row.cells[i].strip()) for row in rows] for i, key in enumerate(keys)}
-    gold = {key: cells[key] for key in _rows.LABELS if key in cells and key != found.label}
-    lines = np.array([row.line for row in rows], int)
-    corpus = Corpus(np.ones(len(rows), int), dict(list(gold.items())[:1]), source=block.source, lines=lines)
-    labels = [label or None for label in cells[str(found.label)]]
+    labels = [label or None for label in cells.pop(str(layout.label))]
+    corpus = Corpus(
+        np.ones(len(rows), int), cells, source=block.source, lines=np.array([row.line for row in rows], int)
+    )
     return replace(corpus, token_labels=gather_labels(labels, corpus, True))
 
 
@@ -93,12 +123,22 @@ def _check_aligned(found: Corpus, gold: Corpus) -> None:
         raise InputError(f"the files do not line up: the sentence at {ours} tokens, but that at {theirs}")
     if len(found) != len(gold):
         raise InputError(f"{found.source} has {len(found)} sentences, but {gold.source} has {len(gold)}")
-    if all(each.token_labels is not None and "word" in each.columns for each in (found, gold)):
-        others = [i for i, (a, b) in enumerate(zip(found.columns["word"], gold.columns["word"], strict=True)) if a != b]
-        if others:
-            notices.warning(
-                "%d tokens differ from the gold file's, the first at %s", len(others), found.where(others[0])
-            )
+    if found.token_labels is None or gold.token_labels is None:
+        return
+    # Further columns of a column file are known only by their places, and may be anything.
+    names = [name for name in found.columns if name in gold.columns and not re.fullmatch(r"col\d+", name)]
+    pairs = [zip(found.columns[name], gold.columns[name], strict=True) for name in names]
+    if others := sorted({i for column in pairs for i, (ours, theirs) in enumerate(column) if ours != theirs}):
+        notices.warning(
+            "%d tokens or rows differ from the gold file's, the first at %s", len(others), found.where(others[0])
+        )
+
+
+def _note_strangers(predicted: list[str], gold: set[str], source: str) -> None:
+    strangers = [label for label in predicted if label not in gold]
+    if 4 * len(strangers) > len(predicted):
+        message = "%d predictions, such as %r, are labels that %s never has; see --label and --gold-encoding"
+        notices.warning(message, len(strangers), strangers[0], source)
 
 
 def conlleval(scores: metrics.Scores) -> str:

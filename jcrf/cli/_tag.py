@@ -127,7 +127,7 @@ def records(answers: Answers, options: Options) -> list[dict[str, Any]]:
         "labels": answers.labels(),
     }
     if schemes._has_entities(answers.model.labels):
-        fields["entities"] = [[_entity(entity) for entity in found] for found in answers.entities()]
+        fields["entities"] = [[entity._asdict() for entity in found] for found in answers.entities()]
     if options.marginals:
         fields["marginals"] = answers.marginals()
     if options.top_k:
@@ -156,16 +156,3 @@ def _explained(
 def _explanation(found: Explanation) -> dict[str, Any]:
     contributions = [part._asdict() for part in found.contributions]
     return {"rival": found.rival, "margin": found.margin, "contributions": contributions}
-
-
-def _entity(entity: Any) -> dict[str, Any]:
-    start, end = entity.offsets
-    tokens = [entity.begin, entity.end]
-    return {
-        "text": entity.text,
-        "type": entity.type,
-        "start": start,
-        "end": end,
-        "tokens": tokens,
-        "probability": entity.probability,
-    }

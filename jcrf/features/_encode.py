@@ -82,6 +82,8 @@ def encode(vocabulary: Vocabulary, sentences: Sentences) -> Attributes:
 
     Those of `transition:` templates come from `encode(vocabulary.transitions, sentences)`, as `step_inputs`.
     """
+    if not isinstance(vocabulary, Vocabulary):
+        raise InputError(f"the first argument must be a Vocabulary from features.fit, not {type(vocabulary).__name__}")
     encoded = encode_flat(vocabulary, from_sentences(sentences, columns=vocabulary.columns))
     return pad(encoded.matrix, encoded.lengths, encoded.vectors)
 

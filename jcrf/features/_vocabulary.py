@@ -69,6 +69,10 @@ class Vocabulary:
     def _num_dense(self) -> int:
         return self._dimensions * (1 + self._squares)
 
+    @property
+    def _functions(self) -> set[str]:
+        return {name for template in self._templates for term in template.terms for name in term.functions}
+
     @cached_property
     def _groups(self) -> dict[tuple[str, ...], int]:
         return {pieces: i for i, pieces in enumerate(dict.fromkeys(template.pieces for template in self._templates))}

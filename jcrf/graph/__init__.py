@@ -5,7 +5,7 @@ So do wrong indices, unless they are traced: those, and log-potentials of NaN or
 """
 
 from jcrf.graph._builders import chain_edges, from_chain, from_edges, from_grid, from_tables, grid_edges
-from jcrf.graph._colouring import colouring
+from jcrf.graph._coloring import coloring
 from jcrf.graph._drawing import draw
 from jcrf.graph._exact import decode, exact, sample
 from jcrf.graph._factor_graph import FactorGraph, Factors, condition
@@ -23,7 +23,7 @@ __all__ = [
     "Result",
     "belief_propagation",
     "chain_edges",
-    "colouring",
+    "coloring",
     "condition",
     "decode",
     "draw",

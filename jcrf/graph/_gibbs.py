@@ -1,4 +1,4 @@
-"""Gibbs sampling, in which all the variables of one colour move at once."""
+"""Gibbs sampling, in which all the variables of one color move at once."""
 
 import functools
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray
 
 from jcrf._errors import check_count
 from jcrf._log_space import log
-from jcrf.graph._colouring import check_colours, coloured, sweep
+from jcrf.graph._coloring import check_colors, colored, sweep
 from jcrf.graph._factor_graph import FactorGraph, check
 from jcrf.graph._local import least_forbidden, local_scores
 from jcrf.graph._terms import Result, Terms, to_result, total_score
@@ -18,9 +18,9 @@ from jcrf.graph._terms import Result, Terms, to_result, total_score
 def gibbs(
     key: PRNGKeyArray,
     graph: FactorGraph,
-    colours: Int[ArrayLike, " variables"] | None = None,
-    *,
     num_samples: int = 1000,
+    *,
+    colors: Int[ArrayLike, " variables"] | None = None,
     num_chains: int = 8,
     burn_in: int = 200,
     tolerance: float = 0.02,
@@ -35,7 +35,7 @@ def gibbs(
     check_count("num_samples", num_samples, 1)
     check_count("num_chains", num_chains, 2)
     check_count("burn_in", burn_in, 0)
-    return _gibbs(key, graph, check_colours(check(graph), colours), tolerance, num_samples, num_chains, burn_in)
+    return _gibbs(key, graph, check_colors(check(graph), colors), tolerance, num_samples, num_chains, burn_in)
 
 
 def gibbs_sample(
@@ -43,35 +43,35 @@ def gibbs_sample(
     graph: FactorGraph,
     num_samples: int = 1000,
     *,
-    colours: Int[ArrayLike, " variables"] | None = None,
+    colors: Int[ArrayLike, " variables"] | None = None,
     burn_in: int = 200,
 ) -> Int[Array, "samples variables"]:
     """One chain's samples, a sweep apart and so not independent; -1 until it has reached an allowed labelling."""
     check_count("num_samples", num_samples, 1)
     check_count("burn_in", burn_in, 0)
-    return _gibbs_sample(key, graph, check_colours(check(graph), colours), num_samples, burn_in)
+    return _gibbs_sample(key, graph, check_colors(check(graph), colors), num_samples, burn_in)
 
 
-def _chain(key: Array, terms: Terms, colours: Array) -> tuple[Array, Callable[[Array, Array], tuple[Array, Array]]]:
+def _chain(key: Array, terms: Terms, colors: Array) -> tuple[Array, Callable[[Array, Array], tuple[Array, Array]]]:
     """A chain's first labels, and its sweep number n, which also says whether the new labels are allowed."""
     start_key, key = jax.random.split(key)
 
     def advance(labels: Array, number: Array) -> tuple[Array, Array]:
-        # A variable moves once in a sweep, so one draw of noise serves all the colours.
+        # A variable moves once in a sweep, so one draw of noise serves all the colors.
         noise = jax.random.gumbel(jax.random.fold_in(key, number), terms.unary.shape, terms.unary.dtype)
 
         def propose(labels: Array) -> Array:
             return (least_forbidden(*local_scores(terms, labels)) + noise).argmax(1).astype(labels.dtype)
 
-        labels = sweep(propose, labels, colours)
+        labels = sweep(propose, labels, colors)
         return labels, terms.valid & (total_score(terms, labels) > -jnp.inf)
 
     return jax.random.categorical(start_key, jnp.where(terms.unary == -jnp.inf, -jnp.inf, 0.0)), advance
 
 
 @functools.partial(jax.jit, static_argnames=("num_samples", "burn_in"))
-def _gibbs_sample(key: Array, graph: FactorGraph, colours: Array | None, num_samples: int, burn_in: int) -> Array:
-    start, advance = _chain(key, *coloured(graph, colours))
+def _gibbs_sample(key: Array, graph: FactorGraph, colors: Array | None, num_samples: int, burn_in: int) -> Array:
+    start, advance = _chain(key, *colored(graph, colors))
 
     def record(number: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         labels, allowed = advance(carry[0], number)
@@ -83,14 +83,14 @@ def _gibbs_sample(key: Array, graph: FactorGraph, colours: Array | None, num_sam
 
 @functools.partial(jax.jit, static_argnames="num_chains")
 def _gibbs(
-    key: Array, graph: FactorGraph, colours: Array | None, tolerance: float, samples: int, num_chains: int, burn_in: int
+    key: Array, graph: FactorGraph, colors: Array | None, tolerance: float, samples: int, num_chains: int, burn_in: int
 ) -> Result:
-    terms, colours = coloured(graph, colours)
+    terms, colors = colored(graph, colors)
     dtype = terms.unary.dtype
     scopes = [jnp.arange(len(terms.unary))[:, None], *(group.variables for group in terms.cliques)]
 
     def run(clique_counts: list[Array], key: Array) -> tuple[list[Array], Array]:
-        start, advance = _chain(key, terms, colours)
+        start, advance = _chain(key, terms, colors)
 
         def count(number: Array, carry: tuple[Array, list[Array]]) -> tuple[Array, list[Array]]:
             labels, allowed = advance(carry[0], number)

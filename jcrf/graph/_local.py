@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jcrf._log_space import finite, log_softmax
-from jcrf.graph._colouring import check_colours, coloured, sweep
+from jcrf.graph._coloring import check_colors, colored, sweep
 from jcrf.graph._factor_graph import FactorGraph, check, check_labels
 from jcrf.graph._iteration import check_settings, iterate
 from jcrf.graph._terms import Terms, add_rows, masked, to_decoded, to_terms
@@ -27,8 +27,8 @@ def _log_conditionals(graph: FactorGraph, labels: Array) -> Array:
 def local_search(
     graph: FactorGraph,
     labels: Int[ArrayLike, " variables"],
-    colours: Int[ArrayLike, " variables"] | None = None,
     *,
+    colors: Int[ArrayLike, " variables"] | None = None,
     max_iterations: int = 100,
 ) -> tuple[Int[Array, " variables"], Float[Array, ""]]:
     """Improve a labelling one variable at a time (iterated conditional modes). Returns labels and score, as `decode`.
@@ -38,19 +38,19 @@ def local_search(
     """
     check_settings(max_iterations, 0)
     labels = check_labels(check(graph), labels, "labels")
-    return _local_search(graph, labels, check_colours(graph, colours), max_iterations)
+    return _local_search(graph, labels, check_colors(graph, colors), max_iterations)
 
 
 @jax.jit
-def _local_search(graph: FactorGraph, labels: Array, colours: Array | None, max_iterations: int) -> tuple[Array, Array]:
-    terms, colours = coloured(graph, colours)
+def _local_search(graph: FactorGraph, labels: Array, colors: Array | None, max_iterations: int) -> tuple[Array, Array]:
+    terms, colors = colored(graph, colors)
     terms = terms._replace(valid=terms.valid & jnp.all(labels < graph.num_states))
 
     def propose(labels: Array) -> Array:
         return least_forbidden(*local_scores(terms, labels)).argmax(1).astype(jnp.int32)
 
     def update(labels: Array) -> tuple[Array, Array]:
-        new = sweep(propose, labels, colours)
+        new = sweep(propose, labels, colors)
         return new, jnp.any(new != labels)
 
     labels, _ = iterate(update, labels.astype(jnp.int32), max_iterations, jnp.zeros(()), unroll=False)

@@ -8,7 +8,7 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from jcrf._errors import InputError
 from jcrf._log_space import finite, log, log_softmax
-from jcrf.graph._colouring import check_colours, coloured, sweep
+from jcrf.graph._coloring import check_colors, colored, sweep
 from jcrf.graph._factor_graph import FactorGraph, as_array, check
 from jcrf.graph._iteration import check_settings, iterate
 from jcrf.graph._local import least_forbidden
@@ -17,15 +17,15 @@ from jcrf.graph._terms import Result, Terms, add_rows, along, masked, other_axes
 
 def mean_field(
     graph: FactorGraph,
-    colours: Int[ArrayLike, " variables"] | None = None,
     *,
+    colors: Int[ArrayLike, " variables"] | None = None,
     start: Float[ArrayLike, "variables states"] | None = None,
     max_iterations: int = 200,
     tolerance: float = 1e-5,
 ) -> Result:
     """Coordinate ascent on E_q[score] + H(q) <= log Z, over q(y) = prod_v q_v(y_v). `log_partition` is that bound.
 
-    An iteration sets q_v(k) proportional to exp E_q[score | y_v = k], one colour after another, and never lowers the
+    An iteration sets q_v(k) proportional to exp E_q[score | y_v = k], one color after another, and never lowers the
     bound. It stops when no marginal moves by more than the tolerance. `jax.grad` works on `log_partition` alone.
 
     The optimum is local. `start` is the first q, and by default comes from the factors on single variables. Among hard
@@ -37,14 +37,14 @@ def mean_field(
     first = None if start is None else as_array(start)
     if first is not None and first.shape != shape:
         raise InputError(f"start must have the shape of the marginals, {list(shape)}, not {list(first.shape)}")
-    return _mean_field(graph, check_colours(graph, colours), first, tolerance, max_iterations)
+    return _mean_field(graph, check_colors(graph, colors), first, tolerance, max_iterations)
 
 
 @jax.jit
 def _mean_field(
-    graph: FactorGraph, colours: Array | None, start: Array | None, tolerance: float, max_iterations: int
+    graph: FactorGraph, colors: Array | None, start: Array | None, tolerance: float, max_iterations: int
 ) -> Result:
-    terms, colours = coloured(graph, colours)
+    terms, colors = colored(graph, colors)
 
     def propose(q: Array) -> Array:
         allowed, forbidden = _expectations(terms, q)
@@ -55,7 +55,7 @@ def _mean_field(
         return jnp.exp(log_softmax(jnp.where(stuck & others, -jnp.inf, logits), 1))
 
     def update(q: Array) -> tuple[Array, Array]:
-        new = sweep(propose, q, colours)
+        new = sweep(propose, q, colors)
         return new, abs(new - q).max()
 
     q = jnp.exp(log_softmax(terms.unary, 1)) if start is None else start.astype(terms.unary.dtype)

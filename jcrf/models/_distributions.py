@@ -172,6 +172,11 @@ class Gaussian(NamedTuple):
     log_variances: Table
 
     def _vectors(self, inputs: Inputs, mask: Mask) -> Array:
+        if self.means.ndim != 2 or self.log_variances.shape != self.means.shape:
+            shapes = self.means.shape, self.log_variances.shape
+            raise InputError(
+                f"means and log_variances must both be [dimensions, labels], not {shapes[0]} and {shapes[1]}"
+            )
         if isinstance(inputs, Attributes):
             return scores(jnp.eye(len(self.means)), inputs, mask)
         if (vectors := values_of(inputs, mask)).shape[-1:] != self.means.shape[:1]:

@@ -6,6 +6,7 @@ from jaxtyping import Array, ArrayLike, Float
 
 from jcrf._errors import InputError
 from jcrf.features import Attributes
+from jcrf.models._arguments import check_numeric
 from jcrf.models._labels import masked
 
 Inputs = Attributes | ArrayLike
@@ -17,6 +18,7 @@ def scores(weights: Float[Array, "attributes *labels"], inputs: Inputs, mask: Ar
     Inputs are `Attributes`, or dense [..., attributes]. An id out of range gives NaN. What lies under the mask has no
     effect on the result or its gradient.
     """
+    check_numeric(inputs)
     weights, mask = jnp.asarray(weights), mask_of(inputs, mask)
     values = masked(jnp.asarray(inputs.values if isinstance(inputs, Attributes) else inputs), mask)
     if not isinstance(inputs, Attributes):

@@ -11,6 +11,7 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from jcrf import chain
 from jcrf._errors import InputError
+from jcrf.models._arguments import check_numeric
 from jcrf.models._linear import Inputs, mask_of, scores
 
 __all__ = ["Params", "init", "log_prob", "loss", "potentials"]
@@ -63,6 +64,7 @@ def log_prob(
     >>> round(float(jnp.exp(log_prob(init(5, 2), jnp.ones((3, 5)), jnp.array([0, 1, -1])))), 3)
     0.25
     """
+    check_numeric(labels)
     return chain.log_prob(potentials(params, inputs, mask=mask, step_inputs=step_inputs), labels)
 
 

@@ -17,6 +17,7 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from jcrf import chain
 from jcrf._errors import InputError
+from jcrf.models._arguments import check_numeric, compiled
 from jcrf.models._functions import Expectations, Features, Function, evaluate, values_for
 from jcrf.models._labels import clamp, masked
 from jcrf.models._linear import scores
@@ -55,7 +56,7 @@ def tabulate(functions: Function | Sequence[Function], x: Any, num_labels: int) 
     return Features(jax.vmap(jax.vmap(at, (None, 0)), (0, None))(jnp.arange(shapes[0][0]), jnp.arange(num_labels + 1)))
 
 
-@jax.jit
+@compiled
 def potentials(params: Params, inputs: Features, *, mask: ArrayLike | None = None) -> chain.Chain:
     """The chain of log-potentials. Under a mask, y_prev is the label of the previous kept position."""
     values = values_for(params.weights, inputs)
@@ -70,6 +71,7 @@ def log_prob(
     params: Params, inputs: Features, labels: Labels, *, mask: ArrayLike | None = None
 ) -> Float[Array, " *batch"]:
     """log p(labels | inputs). A negative label is unknown, and is summed out."""
+    check_numeric(labels)
     return chain.log_prob(potentials(params, inputs, mask=mask), labels)
 
 
@@ -78,7 +80,7 @@ def loss(params: Params, inputs: Features, labels: Labels, *, mask: ArrayLike | 
     return -log_prob(params, inputs, labels, mask=mask).sum()
 
 
-@jax.jit
+@compiled
 def expectations(
     params: Params, inputs: Features, labels: Labels, *, mask: ArrayLike | None = None
 ) -> Expectations[Params]:

@@ -9,7 +9,7 @@ posteriors, `viterbi` is the best path, and `sample` draws from p(y | x).
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,6 +21,7 @@ from jcrf._errors import check_count, notices
 from jcrf._log_space import log_softmax
 from jcrf.chain._lattice import anywhere
 from jcrf.models import _baum_welch, _markov, chain_crf
+from jcrf.models._arguments import check_numeric, compiled
 from jcrf.models._counting import check_smoothing
 from jcrf.models._distributions import (
     Bernoulli,
@@ -82,7 +83,7 @@ def init(
     return Params(jnp.zeros(num_labels), jnp.zeros((num_labels, num_labels)), emissions)
 
 
-@jax.jit
+@compiled
 def potentials(params: Params, inputs: Inputs, *, mask: ArrayLike | None = None) -> chain.Chain:
     """The chain whose score is log p(x, y)."""
     mask = mask_of(inputs, mask)
@@ -105,7 +106,7 @@ def _given(params: Params, inputs: Inputs, labels: Labels | None, mask: ArrayLik
     return paths if labels is None else replace(paths, emissions=clamp(paths.emissions, labels))
 
 
-@jax.jit
+@compiled
 def log_joint(
     params: Params, inputs: Inputs, labels: Labels, *, mask: ArrayLike | None = None
 ) -> Float[Array, " *batch"]:
@@ -117,6 +118,7 @@ def log_prob(
     params: Params, inputs: Inputs, labels: Labels, *, mask: ArrayLike | None = None
 ) -> Float[Array, " *batch"]:
     """log p(labels | inputs). A negative label is unknown, and is summed out."""
+    check_numeric(labels)
     return chain.log_prob(potentials(params, inputs, mask=mask), labels)
 
 
@@ -162,10 +164,8 @@ def fit(
     return _fit(params, inputs, labels, mask_of(inputs, mask), weights, smoothing)
 
 
-@jax.jit
-def _fit(
-    params: Params, inputs: Inputs, labels: Array, mask: Array | None, weights: Array | None, smoothing: Array
-) -> Params:
+@compiled
+def _fit(params: Params, inputs: Inputs, labels: ArrayLike, mask: Any, weights: Any, smoothing: Any) -> Params:
     *positions, num_labels = jax.eval_shape(potentials, params, inputs).emissions.shape
     counts = _markov.observed(checked(labels, tuple(positions)), num_labels, mask, weights)
     return _maximize(params, inputs, counts, mask, smoothing)
@@ -195,6 +195,7 @@ def baum_welch(
     forbids counts for nothing, and makes that sum `-inf`.
     """
     check_smoothing(smoothing)
+    check_numeric(inputs, labels)
     return _iterate(
         params, inputs, labels, mask_of(inputs, mask), weights, smoothing, check_count("num_steps", num_steps, 0)
     )

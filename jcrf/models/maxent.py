@@ -15,6 +15,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jcrf._log_space import log_softmax
+from jcrf.models._arguments import compiled
 from jcrf.models._functions import Expectations, Features, Function, evaluate, values_for
 from jcrf.models._labels import checked, log_conditional, masked, one_hot
 from jcrf.models._linear import Inputs, mask_of, scores
@@ -59,7 +60,7 @@ def _kept(inputs: Inputs | Features, mask: ArrayLike | None) -> ArrayLike | None
     return mask if isinstance(inputs, Features) else mask_of(inputs, mask)
 
 
-@jax.jit
+@compiled
 def log_prob(
     params: Params, inputs: Inputs | Features, labels: Int[ArrayLike, " *batch"], *, mask: ArrayLike | None = None
 ) -> Float[Array, " *batch"]:
@@ -78,7 +79,7 @@ def loss(
     return -log_prob(params, inputs, labels, mask=mask).sum()
 
 
-@jax.jit
+@compiled
 def expectations(
     params: Params, inputs: Inputs | Features, labels: Int[ArrayLike, " *batch"], *, mask: ArrayLike | None = None
 ) -> Expectations[Params]:
@@ -95,7 +96,7 @@ def expectations(
     return Expectations(*sum_features(given), *sum_features(expected))
 
 
-@jax.jit
+@compiled
 def entropy(params: Params, inputs: Inputs | Features, *, mask: ArrayLike | None = None) -> Float[Array, " *batch"]:
     """-sum_y p(y | x) log p(y | x) for each example, and 0 under the mask. Its mean is the conditional entropy."""
     log_probs = log_softmax(potentials(params, inputs, mask=mask))

@@ -6,7 +6,7 @@ Every leading axis of the inputs is a batch axis, so in a sequence each position
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +14,7 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from jcrf._log_space import log_softmax
 from jcrf.models import maxent
+from jcrf.models._arguments import compiled
 from jcrf.models._counting import check_smoothing, frequencies, weighted
 from jcrf.models._distributions import (
     Bernoulli,
@@ -61,14 +62,14 @@ def init(
     return Params(jnp.zeros(num_labels), initial(distribution, num_attributes, num_labels, unseen, None))
 
 
-@jax.jit
+@compiled
 def potentials(params: Params, inputs: Inputs, *, mask: ArrayLike | None = None) -> Float[Array, "*batch labels"]:
     """log p(x, y) for every label. `softmax` of these is p(y | x), and `argmax` is the prediction."""
     mask = mask_of(inputs, mask)
     return log_softmax(params.prior) + masked(checked_distribution(params.emissions).log_prob(inputs, mask), mask)
 
 
-@jax.jit
+@compiled
 def log_joint(
     params: Params, inputs: Inputs, labels: Int[ArrayLike, " *batch"], *, mask: ArrayLike | None = None
 ) -> Float[Array, " *batch"]:
@@ -76,7 +77,7 @@ def log_joint(
     return log_total(clamp(potentials(params, inputs, mask=mask), labels), mask_of(inputs, mask))
 
 
-@jax.jit
+@compiled
 def log_prob(
     params: Params, inputs: Inputs, labels: Int[ArrayLike, " *batch"], *, mask: ArrayLike | None = None
 ) -> Float[Array, " *batch"]:
@@ -113,10 +114,8 @@ def fit(
     return _fit(params, inputs, labels, mask_of(inputs, mask), weights, smoothing)
 
 
-@jax.jit
-def _fit(
-    params: Params, inputs: Inputs, labels: Array, mask: Array | None, weights: Array | None, smoothing: Array
-) -> Params:
+@compiled
+def _fit(params: Params, inputs: Inputs, labels: ArrayLike, mask: Any, weights: Any, smoothing: Any) -> Params:
     *positions, num_labels = jax.eval_shape(potentials, params, inputs).shape
     given = weighted(one_hot(checked(labels, tuple(positions)), num_labels, mask), weights, 1)
     prior = frequencies(given.reshape(-1, num_labels).sum(0), params.prior, 0, jnp.sum)

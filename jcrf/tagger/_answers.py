@@ -76,6 +76,6 @@ class Answers(Scored):
         entities: list[list[Entity]] = [[] for _ in spans]
         for i, first in enumerate(self.corpus.starts.tolist()):
             for span, probability in zip(spans[i], probabilities[i], strict=True):
-                begin, end = int(offsets[first + span.begin, 0]), int(offsets[first + span.end - 1, 1])
-                entities[i].append(Entity(*span, texts[i][begin:end], probability, (begin, end)))
+                start, end = int(offsets[first + span.begin, 0]), int(offsets[first + span.end - 1, 1])
+                entities[i].append(Entity(texts[i][start:end], span.type, start, end, span[:2], probability))
         return entities

@@ -93,6 +93,9 @@ def prepare(config: Config, sets: Sets) -> Prepared:
     gazetteers = {**(old.vocabulary._gazetteers if old else {}), **_defaults.gazetteers(config)}
     templates = _defaults.templates(config, sets, gazetteers)
     vocabulary = build(corpus, templates, gazetteers, config.features.min_count, old.vocabulary if old else None)
+    used = {name for each in (vocabulary, vocabulary.transitions) if each is not None for name in each._functions}
+    for name in sorted(set(gazetteers) - used):
+        notices.warning("no template uses the gazetteer %s; add one such as %s(word[0])", name, name)
     if not len(vocabulary) and vocabulary.transitions is None:
         raise InputError(f"{corpus.source}: gives no attributes; check the templates and features.min_count")
     weights = np.ones(len(corpus)) if corpus.weights is None else corpus.weights

@@ -16,16 +16,17 @@ class Candidate(NamedTuple):
 
 
 class Entity(NamedTuple):
-    """Tokens `begin` up to, but not including, `end`."""
+    """The fields are those that `jcrf tag --jsonl` writes. A range leaves out its end."""
 
-    begin: int
-    end: int
-    type: str
     text: str
+    type: str
+    start: int
+    end: int
+    """Its characters in the raw text or, where there was none, in the tokens joined by spaces."""
+    tokens: tuple[int, int]
+    """Its range among the sentence's tokens."""
     probability: float
     """Of exactly this span and type, so of its neighbours' not continuing it too."""
-    offsets: tuple[int, int]
-    """Its characters in the raw text or, where there was none, in the tokens joined by spaces."""
 
 
 class Contribution(NamedTuple):

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
-from jcrf._errors import InputError, suggestion
+from jcrf._errors import InputError, notices, suggestion
 from jcrf.features._encode import Attributes, Encoded
 from jcrf.models import chain_crf, maxent
 from jcrf.models._packed import Examples, Packed, Structure, forbidden_token, replicate
@@ -126,6 +126,10 @@ def _loss_of_params(packed: Packed, order: jax.Array, like: Params, params: Para
 
 
 def _checked(params: Any, constraints: Any) -> Params:
+    if isinstance(params, maxent.Params) and params.weights.ndim == 1:
+        raise InputError(
+            "params is for feature functions, which train with optax; for attributes, give init num_labels"
+        )
     if not isinstance(params, Params):
         raise InputError(
             f"params must be chain_crf's, not {type(params).__module__}'s; train that model's loss with optax"
@@ -154,6 +158,8 @@ def _examples(
         raise InputError("there is nothing to train on: no token is kept")
     if labels[kept].max() >= k:
         raise InputError(f"labels holds {labels[kept].max()}, but params has {k} labels")
+    if labels[kept].min() < 0 and len(np.unique(known := labels[kept & (labels >= 0)])) == 1:
+        notices.warning("the only label is %d, as a negative one means unknown; number the labels from 0", known[0])
     if (step_inputs is None) != (len(params.step_weights) == 0):
         raise InputError(
             f"step_inputs go with step_weights, and params.step_weights has shape {params.step_weights.shape}"

@@ -166,6 +166,33 @@ def test_score_reads_a_tagged_table(cli, tmp_path, separator):
     assert "give --gold" in cli("score", alone)[2]
 
 
+def test_score_reads_a_piped_table_with_its_own_names_and_a_gold_file_in_its_own_encoding(cli, tmp_path):
+    tagged = "Review,Mood,prediction\nsuper,très bon,très bon\nnul,mauvais,très bon\n"
+    table = ["--format", "csv", "--label", "mood", "--json"]
+    assert json.loads(cli("score", *table, stdin=tagged)[1])["accuracy"] == 0.5
+    rows = ["super;très bon\n", "nul;mauvais\n"]
+    for name, order in (("same.csv", rows), ("sorted.csv", rows[::-1])):
+        (tmp_path / name).write_text("".join(["Review;Mood\n", *order]), encoding="cp1252")
+    assert "--gold-encoding" in cli("score", *table, "--gold", "same.csv", stdin=tagged)[2]
+    same, moved = (
+        cli("score", *table, "--gold", name, "--gold-encoding", "cp1252", stdin=tagged)
+        for name in ("same.csv", "sorted.csv")
+    )
+    assert json.loads(same[1])["accuracy"] == 0.5 and not same[2] and "2 tokens or rows differ" in moved[2]
+
+
+def test_score_takes_the_named_field_of_conllu_and_notes_a_wrong_one(cli, tmp_path):
+    (tmp_path / "gold.conllu").write_text("1\tRain\train\tNOUN\tNN\t_\t0\troot\t_\t_\n")
+    assert "never has; see --label" in cli("score", "--gold", "gold.conllu", stdin="Rain NN\n")[2]
+    assert "100.00%" in cli("score", "--gold", "gold.conllu", "--label", "xpos", stdin="Rain NN\n")[1]
+
+
+def test_an_unused_gazetteer_gets_a_note(cli):
+    options = "model.kind=hmm", "features.gazetteers={places: [Lima]}", "--out", "m", "--force"
+    assert "no template uses" in cli("train", TEST, "features.templates=['word[0]']", *options)[2]
+    assert "no template uses" not in cli("train", TEST, *options)[2]
+
+
 def test_score_takes_gold_labels_in_any_format(cli, tmp_path):
     (tmp_path / "gold.jsonl").write_text('{"text": "In New York", "spans": [[3, 11, "LOC"]]}')
     (tmp_path / "found.tsv").write_text("In\tO\nNew\tB-LOC\nYork\tI-LOC\n")

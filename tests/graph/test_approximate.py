@@ -104,15 +104,15 @@ def test_mean_field_reports_the_bound_of_its_own_marginals_and_from_an_allowed_l
             assert truth.scores.max() - 1e-9 <= result.log_partition <= truth.log_partition + 1e-9
 
 
-def test_colours_differ_within_every_factor_and_wrong_ones_give_nan():
+def test_colors_differ_within_every_factor_and_wrong_ones_give_nan():
     for seed in range(20):
         g = random_graph(seed)
-        colours = np.asarray(graph.colouring(g))
-        assert colours.min() == 0
-        assert all(len(set(colours[scope])) == len(scope) for v, _, mask in g.factors for scope in v[mask])
+        colors = np.asarray(graph.coloring(g))
+        assert colors.min() == 0
+        assert all(len(set(colors[scope])) == len(scope) for v, _, mask in g.factors for scope in v[mask])
     labels = np.zeros(SIZE, int)
-    assert np.isnan(graph.local_search(g, labels, colours=0 * colours)[1])
-    assert graph.local_search(g, labels, colours=colours)[1] >= graph.score(g, labels)
+    assert np.isnan(graph.local_search(g, labels, colors=0 * colors)[1])
+    assert graph.local_search(g, labels, colors=colors)[1] >= graph.score(g, labels)
 
 
 def test_gibbs_marginals_approach_the_exact_ones():
@@ -162,7 +162,7 @@ def test_vmap_over_padded_graphs_equals_one_at_a_time():
         (lambda g: graph.belief_propagation(g, max_iterations=0), "max_iterations is 0"),
         (lambda g: graph.mean_field(g, tolerance=float("nan")), "tolerance must be"),
         (lambda g: graph.mean_field(g, start=np.ones(3)), "start must have the shape"),
-        (lambda g: graph.mean_field(g, [0, 1]), "colours must be 7 integers"),
+        (lambda g: graph.mean_field(g, colors=[0, 1]), "colors must be 7 integers"),
         (lambda g: graph.gibbs(jax.random.key(0), g, num_chains=1), "num_chains is 1"),
     ],
 )

@@ -42,12 +42,25 @@ def test_an_additive_mask_gives_nan_and_is_not_read_inside_out(call):
         (lambda: hmm.log_likelihood(hmm.init(2, 2)._replace(emissions=np.eye(2)), LABELS), "must be a distribution"),
         (lambda: hmm.baum_welch(hmm.init(2, 2), LABELS, num_steps=-1), "num_steps is -1"),
         (lambda: graph.sample(jax.random.key(0), graph.FactorGraph([2], []), 1.5), "num_samples is 1.5"),
+        (lambda: maxent.potentials(maxent.init(2, 2), sparse.eye(2)), "from_sparse"),
+        (lambda: naive_bayes.fit(naive_bayes.init(2, 2), sparse.eye(3, 2), LABELS), "from_sparse"),
+        (lambda: maxent.loss(maxent.init(2, 2), INPUTS, np.array(["a", "b", "b"])), "encode_labels"),
+        (lambda: chain_crf.loss(chain_crf.init(2, 2), INPUTS, ["a", "b", "b"]), "encode_labels"),
+        (lambda: hmm.Gaussian(np.ones((2, 3)), np.ones((2, 2, 3))).log_prob(np.ones(2)), "must both be"),
+        (lambda: features.encode([["a"]], features.fit([["a"]])), "must be a Vocabulary"),
+        (lambda: features.encode_labels([["a"]], ["a"]), "label_names must be"),
+        (lambda: training.fit(maxent.init(2), INPUTS, LABELS), "give init num_labels"),
         (lambda: features.from_sparse(np.eye(2)), "SciPy sparse"),
     ],
 )
 def test_a_misused_argument_is_named(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+def test_labels_of_plus_and_minus_one_get_a_note(caplog):
+    training.packed_loss(chain_crf.init(2, 2), INPUTS, np.array([-1, 1, 1]))
+    assert "the only label is 1" in caplog.text
 
 
 def test_a_sparse_matrix_gives_the_scores_of_its_dense_form():

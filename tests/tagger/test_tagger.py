@@ -70,14 +70,14 @@ def test_every_answer_equals_enumeration(names, scheme, templates):
         spans = Counter()
         for labels, probability in truth.items():
             spans.update(dict.fromkeys(schemes.spans(labels), probability))
-        found = {entity[:3]: entity.probability for entity in tagger.entities([sentence])[0]}
+        found = {(*entity.tokens, entity.type): entity.probability for entity in tagger.entities([sentence])[0]}
         assert found == pytest.approx({span: spans[span] for span in schemes.spans(ranked[0])}, abs=1e-5)
 
 
 def test_an_entity_needs_its_neighbours_not_to_continue_it():
     uniform = random_tagger(["B-X", "I-X", "O"], "bio", scale=0)
     assert uniform.marginals([list("abc")])[0][0]["B-X"] == pytest.approx(0.615, abs=1e-3)
-    assert uniform.entities([list("abc")])[0][0] == (0, 1, "X", "a", pytest.approx(0.385, abs=1e-3), (0, 1))
+    assert uniform.entities([list("abc")])[0][0] == ("a", "X", 0, 1, (0, 1), pytest.approx(0.385, abs=1e-3))
 
 
 def test_the_numpy_viterbi_equals_the_chain_one():
@@ -144,7 +144,7 @@ def test_new_lengths_do_not_compile_again(tagger, caplog):
 def test_raw_text_keeps_its_offsets(tagger):
     text = "She  reads the New York Times in New York."
     found = tagger.entities(tagger.tokenize([text]))[0]
-    assert [(text[slice(*each.offsets)], each.type) for each in found] == [
+    assert [(text[each.start : each.end], each.type) for each in found] == [
         ("New York Times", "ORG"),
         ("New York", "LOC"),
     ]
