@@ -12,6 +12,7 @@ from jcrf.features import Attributes
 from jcrf.models import chain_crf
 from jcrf.models._packed import Packer, Structure, _packer, value_and_grad
 from jcrf.models._packed._folding import count_pieces
+from jcrf.models._packed._lanes import assign
 from jcrf.training._arrays import _examples
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
@@ -98,6 +99,16 @@ def test_the_order_of_the_weights_is_the_same_on_every_kind_of_device_so_a_check
     )
     assert len(cpu.labels.frequent) < len(accelerator.labels.frequent)
     np.testing.assert_array_equal(cpu.flatten(params), accelerator.flatten(params))
+
+
+@pytest.mark.parametrize(("count", "most_empty"), [(50, 0.2), (3000, 0.02)])
+def test_lanes_hold_every_sequence_once_with_little_padding(count, most_empty):
+    lengths = np.random.default_rng(0).gamma(4, 6, count).astype(int) + 1
+    lane, begin = assign(lengths, num_lanes := lengths.sum() // lengths.max())
+    cells = np.zeros((num_lanes, (begin + lengths).max()), int)
+    for row, first, length in zip(lane, begin, lengths, strict=True):
+        cells[row, first : first + length] += 1
+    assert cells.max() == 1 and 1 - cells.mean() < most_empty
 
 
 def test_seen_pairs_are_those_that_occur():

@@ -1,6 +1,5 @@
 """On the host: sequences into lanes, lanes into blocks, and blocks onto devices."""
 
-import heapq
 from collections.abc import Hashable
 from copy import copy
 from math import ceil
@@ -14,9 +13,10 @@ from jcrf.data._corpus import positions
 from jcrf.models._packed._examples import Examples
 from jcrf.models._packed._fill import Filler
 from jcrf.models._packed._folding import WIDTH
+from jcrf.models._packed._lanes import assign
 from jcrf.models._packed._loss import AXIS, Block, Packed, Shared
 from jcrf.models._packed._recursions import Labelling, Lanes
-from jcrf.models._packed._support import ROW_COST, Structure, find_support, with_edges
+from jcrf.models._packed._support import Structure, find_support, with_edges
 from jcrf.models.chain_crf import Params
 from jcrf.schemes import Allowed
 
@@ -24,7 +24,7 @@ _TIERS = (512, 8192)
 """Lengths that part the tiers, so that a few long sequences do not stretch the lanes of all the others."""
 _LONG_COST = 2
 """A token of a long sequence takes this many times as long, as its block does not fit in the cache."""
-_CPU_SCORES, _ACCELERATOR_SCORES = 250_000, 16_000_000
+_CPU_SCORES, _ACCELERATOR_SCORES = 500_000, 16_000_000
 """Scores in a block. The CPU wants them in its cache; an accelerator wants many lanes and few steps in all."""
 
 
@@ -43,7 +43,7 @@ class Packer:
     ) -> None:
         self._accelerator = devices[0].platform != "cpu" if accelerator is None else accelerator
         matrix, inputs = with_edges(examples, structure), examples.inputs
-        self.support = find_support(examples, matrix, structure, start, 1 if self._accelerator else ROW_COST)
+        self.support = find_support(examples, matrix, structure, start, all_rows=self._accelerator)
         self.mesh, self.dtype = Mesh(np.array(devices), (AXIS,)), matrix.dtype
         self._independent = not len(self.support.transitions) and inputs.steps is None and allowed is None
         self._examples, self._partial, self._room = examples, examples.is_partial, dict[Hashable, int]()
@@ -113,7 +113,7 @@ class Packer:
 
     def _lay_out(self, tier: int, tokens: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         num_blocks, num_lanes = self._shape(tier, lengths)
-        lane, begin = _balance(lengths, num_blocks * num_lanes)
+        lane, begin = assign(lengths, num_blocks * num_lanes)
         multiple = WIDTH if tier else 1  # so that long lanes fold evenly
         num_steps = self._at_least((tier, "steps"), ceil((begin + lengths).max() / multiple) * multiple, 1)
         lane, step = np.repeat(lane, lengths), np.repeat(begin, lengths) + positions(lengths)
@@ -176,15 +176,3 @@ def replicate(mesh: Mesh, tree: Any) -> Any:
     """A copy on every device."""
     sharding = NamedSharding(mesh, PartitionSpec())
     return jax.tree.map(lambda x: jax.make_array_from_process_local_data(sharding, np.asarray(x)), tree)
-
-
-def _balance(lengths: np.ndarray, num_lanes: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each sequence's lane and first step: longest first, each into the emptiest lane."""
-    if lengths.min() == lengths.max():
-        turn, lane = np.divmod(np.arange(len(lengths)), num_lanes)
-        return lane, turn * lengths
-    order, placed = np.argsort(-lengths, kind="stable"), np.empty(len(lengths), int)
-    heap = list(range(num_lanes))  # steps used x lanes + lane
-    placed[order] = [heapq.heapreplace(heap, heap[0] + size) for size in (lengths[order] * num_lanes).tolist()]
-    begin, lane = np.divmod(placed, num_lanes)
-    return lane, begin

@@ -12,8 +12,8 @@ from jcrf.features._vocabulary import MAX_WEIGHTS
 from jcrf.models._packed._examples import Examples
 from jcrf.models.chain_crf import Params
 
-ROW_COST = 32
-"""An attribute gets a dense row once its occurrences touch this many weights. The rest are summed one by one."""
+_ROW_WORK, _TOKENS_IN_CACHE, _SINGLES_A_TOKEN = 32, 4000, 5
+"""See `_count_rows`."""
 
 
 class Structure(NamedTuple):
@@ -105,7 +105,7 @@ def with_edges(examples: Examples, structure: Structure) -> sparse.csr_array:
 
 
 def find_support(
-    examples: Examples, matrix: sparse.csr_array, structure: Structure, start: Params | None, row_cost: int
+    examples: Examples, matrix: sparse.csr_array, structure: Structure, start: Params | None, all_rows: bool
 ) -> Support:
     """The weights that the structure asks for, and any others that are not 0 at the start."""
     k, (first, _), inputs = examples.num_labels, examples.edges(), examples.inputs
@@ -121,13 +121,13 @@ def find_support(
     )
     outcomes = sparse.csr_array(informative.astype(np.float32))[examples.labels]
     full = np.r_[np.full(matrix.shape[1] - 3, structure.pairs == "all"), structure.bias, [structure.boundaries] * 2]
-    of_labels = _pairs(matrix, inputs.vectors, outcomes, full, structure.min_value, kept[0], row_cost)
+    of_labels = _pairs(matrix, inputs.vectors, outcomes, full, structure.min_value, kept[0], all_rows)
 
     moves = _moves(outcomes, first)
     of_steps = None
     if inputs.steps is not None:
         full = np.full(inputs.steps.shape[1], structure.pairs == "all")
-        of_steps = _pairs(inputs.steps, None, moves, full, structure.min_value, kept[1], row_cost)
+        of_steps = _pairs(inputs.steps, None, moves, full, structure.min_value, kept[1], all_rows)
     counts = moves.sum(0)
     free = {"all": True, "none": False, "seen": (counts > 0) & (counts >= structure.min_value)}[structure.transitions]
     transitions = np.flatnonzero(free | (kept[2] != 0))
@@ -150,7 +150,7 @@ def _pairs(
     full: np.ndarray,
     min_value: float,
     kept: np.ndarray | None,
-    row_cost: int,
+    all_rows: bool,
 ) -> Pairs:
     shape, dimensions = (matrix.shape[1], outcomes.shape[1]), 0 if vectors is None else vectors.shape[1]
 
@@ -170,13 +170,28 @@ def _pairs(
     if kept is not None:
         free = free + sparse.csr_array(kept != 0)
     occurrences, sizes = np.bincount(matrix.indices, minlength=shape[0]), np.diff(free.indptr)
-    # Checkpoints hold the weights in this order, so it must depend on the data alone, and not on the row cost.
+    # Checkpoints hold the weights in this order, so it must depend on the data alone, and not on who gets a row.
     work = np.maximum(occurrences, 1) * sizes
     work[:dimensions] = np.iinfo(work.dtype).max
-    order = np.argsort(-work, kind="stable").astype(np.int32)  # the busiest rows share cache lines
-    frequent = order[: np.count_nonzero(work >= row_cost)]
+    latest = np.zeros(shape[0], matrix.indptr.dtype)
+    np.maximum.at(latest, matrix.indices, np.arange(matrix.nnz, dtype=latest.dtype))
+    order = np.lexsort((latest, -work)).astype(
+        np.int32
+    )  # the busiest rows share cache lines, as do a sentence's rarest
+    frequent = order[: np.count_nonzero(work) if all_rows else _count_rows(work[order], matrix.shape[0])]
     free = free[order]
     free.sort_indices()
     attribute, outcome = np.repeat(order, sizes[order]), free.indices.astype(np.int32)
     mass = squares[attribute, outcome] if len(attribute) else np.zeros(0)
     return Pairs(attribute, outcome, mass, frequent, int(sizes[frequent].sum()), shape)
+
+
+def _count_rows(work: np.ndarray, num_tokens: int) -> int:
+    """How many attributes get dense rows on the CPU, given how many weights each one's occurrences touch, most first.
+
+    A row pays once it saves some tens of single additions. But one that is seldom used has left the cache by its next
+    use, so in a large data set more stay single, as long as their lists stay short.
+    """
+    seldom = work[work < num_tokens // _TOKENS_IN_CACHE][::-1]
+    affordable = np.searchsorted(seldom.cumsum(), _SINGLES_A_TOKEN * num_tokens, side="right")
+    return min(int(np.count_nonzero(work >= _ROW_WORK)), len(work) - int(affordable))
