@@ -10,12 +10,14 @@ from jaxtyping import Array, Float, Int
 from jcrf._errors import check_count
 from jcrf._log_space import peak
 from jcrf.chain._chain import Chain
-from jcrf.chain._lattice import FEW_LABELS, Lattice, Position, anywhere, center, each_sequence
+from jcrf.chain._lattice import Lattice, Position, anywhere, center, each_sequence
 from jcrf.chain._paths import path_score
 from jcrf.chain._probability import marginals
 
 _HUGE = 256.0
 """Subtracting a larger emission rounds its neighbours too much, unless a valid path can use it: `center` checks."""
+_MOST_WRITTEN_OUT = 128
+"""Up to this many labels, a maximum is faster term by term, which XLA vectorises, than as a reduction."""
 
 
 @jax.jit
@@ -57,14 +59,15 @@ def _viterbi(given: Lattice) -> tuple[Array, Array]:
 
 def _extend(best: Array, transitions: Array, step: Array | None) -> Array:
     """max_i(best[i] + transitions[i, j]), less max(best), which keeps a long chain's scores small and so precise."""
-    if step is not None or len(best) > FEW_LABELS:
+    if step is not None or len(best) > _MOST_WRITTEN_OUT:
         return (best[:, None] + (transitions if step is None else transitions + step)).max(0) - peak(best)
 
     def larger(a: Array, b: Array) -> Array:
         return lax.select(a > b, a, b)  # one instruction, unlike `maximum`, which has to pass NaN on
 
-    top = reduce(larger, (best[i] for i in range(len(best))), jnp.array(jnp.finfo(best.dtype).min))
-    return reduce(larger, (best[i] + transitions[i] for i in range(len(best)))) - top
+    each = jnp.unstack(best)
+    top = reduce(larger, each, jnp.array(jnp.finfo(best.dtype).min))
+    return reduce(larger, map(jnp.add, each, jnp.unstack(transitions))) - top
 
 
 def _scored(lattice: Lattice, labels: Array, relative_score: Array) -> tuple[Array, Array]:

@@ -14,9 +14,6 @@ from jcrf.chain._chain import Argument, Chain, arguments, batch_shape
 
 Result = TypeVar("Result")
 
-FEW_LABELS = 16
-"""Up to this many, a step is faster written out, so that XLA fuses it into one kernel, than as a library call."""
-
 
 class Position(NamedTuple):
     """What a recursion reads at one position, or, with a leading axis, at all of them."""

@@ -5,6 +5,7 @@ the answers count only where `is_accurate` says so.
 """
 
 from collections.abc import Callable
+from functools import reduce
 from typing import NamedTuple
 
 import jax
@@ -13,8 +14,11 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from jcrf.chain._lattice import FEW_LABELS, Lattice, anywhere
+from jcrf.chain._lattice import Lattice, anywhere
 from jcrf.chain._log_domain import ExpectedCounts, LogZ
+
+_FEW_LABELS = 20
+"""Up to this many, a step is faster written out, so that XLA fuses it into one kernel, than as a matrix product."""
 
 
 class Forward(NamedTuple):
@@ -63,8 +67,8 @@ def _store(rows: Array, t: Array, row: Array) -> Array:
 
 
 def _move(weights: Array, moves: Array) -> Array:
-    if moves.shape[-1] <= FEW_LABELS:
-        return (weights[..., :, None] * moves).sum(-2)
+    if (k := moves.shape[-1]) <= _FEW_LABELS:
+        return reduce(jnp.add, map(jnp.multiply, jnp.split(weights, k, -1), jnp.unstack(moves, axis=-2)))
     return jnp.einsum("...i,...ij->...j", weights, moves, precision="highest")
 
 

@@ -45,7 +45,7 @@ def test_the_textbook_equals_enumeration(length):
         assert_allclose(best, paths.scores.max())
 
 
-@pytest.mark.parametrize("k", [3, 20], ids=["few labels", "many labels"])
+@pytest.mark.parametrize("k", [3, 21, 129], ids=["few labels", "more labels", "many labels"])
 def test_the_fast_recursions_equal_the_textbook(k):
     @jax.jit
     def fast(c):
