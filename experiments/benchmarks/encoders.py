@@ -22,7 +22,7 @@ ROUNDS = 3
 
 
 def row(job, ours, theirs):
-    """Each contender gives its seconds."""
+    """Each contender gives its own seconds, so that a training step is timed without the run around it."""
     (first, _), *rounds = [(ours(), theirs()) for _ in range(1 + ROUNDS)]
     own, peer = zip(*rounds, strict=True)
     return job, span(own), span(peer), ratio(peer, own, 2), f"{first:.1f}"

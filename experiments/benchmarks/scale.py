@@ -48,7 +48,7 @@ def rows(folder: Path, rounds: int) -> Iterator[list[str]]:
     files = jobs.write(JOBS["chunking"], folder)
     sets = write_sets(files.train, folder)
     runs: dict[str, list[tuple[float, float, int]]] = {name: [] for name in sets}
-    for name in [*sets, *list(sets)[:-1] * (rounds - 1)]:  # the largest runs once
+    for name in list(sets) * rounds:
         runs[name].append(run(files.config, sets[name], folder / "run"))
     tokens = {name: sum(path.read_text().count("\t") // 2 for path in paths) for name, paths in sets.items()}
     for name, found in runs.items():

@@ -158,11 +158,11 @@ def compare(
     by: Annotated[str | None, Option(metavar="documents|sentences", help="What is drawn at random.")] = None,
 ) -> None:
     """Say how much better B scores than A, with an interval, a p-value and the sentences that changed."""
-    from jcrf.cli import _compare, _score
+    from jcrf.cli import _compare, _options, _score
 
     layout = _score.layout(label, None, None)
     layout = layout._replace(encoding=encoding or layout.encoding)
-    result = _compare.compare(a, b, gold, layout, scheme and scheme.lower(), by and by.lower())
+    result = _compare.compare(a, b, gold, layout, _options.scheme(scheme), by and by.lower())
     show_records([result]) if json else show(_compare.as_text(result))
 
 

@@ -27,8 +27,6 @@ class _Side(NamedTuple):
 
 def compare(a: Path, b: Path, gold: Path | None, layout: Layout, scheme: str | None, by: str | None) -> dict[str, Any]:
     """`layout` is that of the gold labels."""
-    if scheme not in (None, "runs", "none"):
-        raise InputError(f"--scheme is runs or none, not {scheme!r}; prefixes such as B- need no option")
     first, second = (_read(path, gold, layout) for path in (a, b))
     _check_same_data(first.gold, second.gold)
     answers = {label for side in (first, second) for label in side.found.token_labels or ()}

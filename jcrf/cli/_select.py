@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from jcrf._errors import InputError, notices, suggestion
-from jcrf.cli import _tag
+from jcrf._errors import InputError, notices
+from jcrf.cli import _options, _tag
 from jcrf.cli._terminal import show, show_records
 from jcrf.data._internal import OUTPUT_FORMATS, SEQUENCES, Layout, Tagged, field_for, written
 from jcrf.kinds import Answers
@@ -19,9 +19,7 @@ FORMATS = ("doccano", "label-studio", *(name for name in OUTPUT_FORMATS if name 
 
 
 def select(model: Path, path: Path | None, count: int, options: _tag.Options) -> None:
-    output = options.output_format and options.output_format.lower()
-    if output is not None and output not in FORMATS:
-        raise InputError(f"unknown --output-format {output!r}; {suggestion(output, FORMATS)}")
+    output = _options.output_format(options.output_format, FORMATS)
     tagger, _, blocks = _tag.opened(model, path, options)
     if tagger._kind._form is not SEQUENCES or not tagger.vocabulary.columns:
         raise InputError("select is for a model that reads text, a sentence or an example at a time")

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jcrf._errors import InputError, notices, suggestion
-from jcrf.cli import _inspect
+from jcrf._errors import InputError, notices
+from jcrf.cli import _inspect, _options
 from jcrf.cli._terminal import show, show_records
 from jcrf.data import Corpus
 from jcrf.data._internal import (
@@ -62,9 +62,7 @@ class Options(NamedTuple):
 
 
 def tag(model: Path, path: Path | None, options: Options) -> None:
-    output = options.output_format and options.output_format.lower()
-    if output is not None and output not in OUTPUT_FORMATS:
-        raise InputError(f"unknown --output-format {output!r}; {suggestion(output, OUTPUT_FORMATS)}")
+    output = _options.output_format(options.output_format, OUTPUT_FORMATS)
     if output not in (None, "jsonl") and (options.jsonl or options.explain):
         raise InputError(f"--{'jsonl' if options.jsonl else 'explain'} does not go with --output-format {output}")
     if options.explain and not (options.jsonl or output) and (options.marginals or options.top_k):
@@ -104,9 +102,7 @@ def opened(
 
 
 def _as_asked(tagger: Tagger, options: Options) -> Tagger:
-    model, scheme = tagger._model, options.scheme and options.scheme.lower()
-    if scheme not in (None, "runs", "none"):
-        raise InputError(f"--scheme is runs or none, not {options.scheme!r}; prefixes such as B- need no option")
+    model, scheme = tagger._model, _options.scheme(options.scheme)
     model._tags(scheme)
     tokenizer = WHITESPACE if options.whitespace else model._tokenizer
     model = replace(model, _tokenizer=tokenizer, _scheme=scheme or model._scheme)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
-from itertools import chain, count, pairwise
+from itertools import accumulate, chain, count, pairwise
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -64,9 +64,9 @@ class Corpus:
     def __repr__(self) -> str:
         return f"<Corpus from {self.source}: {len(self):,} sequences, {self.num_tokens:,} tokens>"
 
-    @property
+    @cached_property
     def num_tokens(self) -> int:
-        return int(self.lengths[0] if len(self.lengths) == 1 else self.lengths.sum())
+        return int(self.lengths.sum())
 
     @cached_property
     def starts(self) -> np.ndarray:
@@ -92,9 +92,7 @@ class Corpus:
 
     def split(self, values: Sequence[T]) -> list[list[T]]:
         """Cut one value a token into one list a sequence."""
-        if len(self.lengths) == 1:
-            return [list(values[: self.num_tokens])]
-        return [list(values[begin:end]) for begin, end in pairwise([0, *self.lengths.cumsum().tolist()])]
+        return [list(values[begin:end]) for begin, end in pairwise(accumulate(self.lengths.tolist(), initial=0))]
 
     def where(self, token: int) -> str:
         """The place of a token, for a message."""

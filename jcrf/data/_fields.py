@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from jcrf._hashing import slots_of
 from jcrf.data._corpus import Numbered, number, tokens_of
 
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _MASKS = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
 
 
@@ -40,7 +40,7 @@ def _column(data: bytes, begins: np.ndarray, ends: np.ndarray) -> Numbered:
 def _alike(keys: np.ndarray) -> np.ndarray:
     """For each key, the first place that has it; or its own place, where an earlier key has the same hash."""
     bits, places = (2 * len(keys)).bit_length(), np.arange(len(keys))
-    slots, firsts = (keys * _GOLDEN >> np.uint64(64 - bits)).view(np.int64), np.full(1 << bits, len(keys))
+    slots, firsts = slots_of(keys, bits), np.full(1 << bits, len(keys))
     np.minimum.at(firsts, slots, places)
     found = firsts[slots]
     return np.where(keys[found] == keys, found, places)

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+from jcrf._hashing import slots_of
+
 _FEW = 128
 """For so few keys, trying at once every slot that could hold them is quicker than a step at a time."""
 
@@ -16,9 +17,9 @@ class Table:
 
     def __init__(self, keys: np.ndarray) -> None:
         bits = (4 * len(keys) + 1).bit_length()
-        self._shift, self._keys = np.uint64(64 - bits), np.append(keys, np.uint64(0))
+        self._bits, self._keys = bits, np.append(keys, np.uint64(0))
         self._indices = np.full(1 << bits, -1, np.int32)
-        pending, slots, rounds = np.arange(len(keys), dtype=np.int32), self._home(keys), 0
+        pending, slots, rounds = np.arange(len(keys), dtype=np.int32), slots_of(keys, bits), 0
         while len(pending):  # of those that want one free slot, any may get it
             held = self._indices.take(slots)
             self._indices[slots] = np.where(held < 0, pending, held)
@@ -26,12 +27,9 @@ class Table:
             pending, keys, slots, rounds = pending[lost], keys[lost], (slots[lost] + 1) % (1 << bits), rounds + 1
         self._steps = np.arange(1, max(rounds, 2))[:, None]
 
-    def _home(self, keys: np.ndarray) -> np.ndarray:
-        return ((keys * _GOLDEN) >> self._shift).view(np.int64)
-
     def find(self, keys: np.ndarray) -> np.ndarray:
         """The index of each key of a flat array, or -1."""
-        slots = self._home(keys)
+        slots = slots_of(keys, self._bits)
         found = self._indices.take(slots)
         pending = self._elsewhere(found, keys)
         slots, keys = slots[pending], keys[pending]

@@ -31,10 +31,10 @@ def constrained(model: Model, moves: Moves) -> Any:
     return moves if allowed is None else [np.where(*pair, -np.inf) for pair in zip(allowed, moves, strict=True)]
 
 
-def with_edges(emissions: np.ndarray, corpus: Corpus, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+def with_boundaries(emissions: np.ndarray, corpus: Corpus, start: np.ndarray, end: np.ndarray) -> np.ndarray:
     """All of a chain's score but its transitions."""
     scores = emissions.astype(np.promote_types(emissions.dtype, np.float32))
-    if len(corpus) == 1 and len(scores):
+    if len(corpus) == 1 and len(scores):  # plain indices are quicker, which shows on a lone sentence
         firsts, lasts = 0, -1
     else:
         lengths = corpus.lengths[corpus.lengths > 0]
@@ -68,7 +68,7 @@ class ChainAnswers(Answers):
     ) -> None:
         self._model, self._corpus, self._emissions, self._moves = model, corpus, emissions, constrained(model, moves)
         transitions, start, end = self._moves
-        self._chains = Chains(corpus.lengths, with_edges(emissions, corpus, start, end), transitions, steps)
+        self._chains = Chains(corpus.lengths, with_boundaries(emissions, corpus, start, end), transitions, steps)
 
     def top_k(self, k: int = 3) -> list[list[Candidate]]:
         self._require("top_k")

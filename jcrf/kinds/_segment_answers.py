@@ -15,7 +15,7 @@ from jcrf.data import Corpus
 from jcrf.data._internal import positions
 from jcrf.features._internal import encode_segments
 from jcrf.kinds._answers import Answers
-from jcrf.kinds._chain_answers import ChainAnswers, with_edges
+from jcrf.kinds._chain_answers import ChainAnswers, with_boundaries
 from jcrf.kinds._log_linear import emissions_of, moves_of
 from jcrf.kinds._model import Model
 from jcrf.kinds._roles import BEGIN, CLOSING, END, INSIDE, NUM_ROLES, OPENING, SINGLE, allowed_roles
@@ -29,7 +29,7 @@ def semi_chains(model: Model, corpus: Corpus) -> SemiChains:
     )
     emissions, moves = emissions_of(model, corpus), moves.reshape(NUM_ROLES, k, NUM_ROLES, k)
     inside = emissions.reshape(-1, NUM_ROLES, k)[:, INSIDE].cumsum(0, float)
-    emissions = with_edges(emissions, corpus, start, end).reshape(-1, NUM_ROLES, k)
+    emissions = with_boundaries(emissions, corpus, start, end).reshape(-1, NUM_ROLES, k)
     known = np.frombuffer(bytes.fromhex(params["attributes"]), "<u8")
     ids = encode_segments(model.vocabulary, corpus, known, longest) if corpus.num_tokens else np.zeros((0, 1, 1), int)
     weights, within = np.pad(params["step_weights"], ((0, 1), (0, 0))), np.diagonal(moves, axis1=1, axis2=3)

@@ -19,7 +19,7 @@ from jcrf.data import Corpus
 from jcrf.data._internal import DOCUMENTS, Sets, number, positions
 from jcrf.kinds import _chain_crf, _defaults, _graphs
 from jcrf.kinds._answers import Answers
-from jcrf.kinds._chain_answers import ChainAnswers, with_edges
+from jcrf.kinds._chain_answers import ChainAnswers, with_boundaries
 from jcrf.kinds._job import Fitted, Job, digest, hashed
 from jcrf.kinds._kind import Kind
 from jcrf.kinds._log_linear import emissions_of, moves_of
@@ -128,7 +128,7 @@ def skip_edges(corpus: Corpus) -> np.ndarray:
 
 def _scores(chain: Model, corpus: Corpus) -> np.ndarray:
     """[tokens, labels]: all of a chain's score but its transitions."""
-    return with_edges(emissions_of(chain, corpus), corpus, *moves_of(chain)[1:])
+    return with_boundaries(emissions_of(chain, corpus), corpus, *moves_of(chain)[1:])
 
 
 def _inputs(scores: Sequence[np.ndarray], corpus: Corpus) -> Inputs:

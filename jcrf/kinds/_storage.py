@@ -24,8 +24,12 @@ from jcrf.kinds._states import States
 FORMAT_VERSION = 2
 
 
+def to_pieces(model: Model) -> list[bytes | memoryview]:
+    return _files.to_pieces("model", FORMAT_VERSION, *_describe(model))
+
+
 def to_bytes(model: Model) -> bytes:
-    return _files.to_bytes("model", FORMAT_VERSION, *_describe(model))
+    return b"".join(to_pieces(model))
 
 
 def from_file(source: Path | bytes) -> Model:

@@ -35,6 +35,7 @@ from jcrf.kinds._internal import (
     from_file,
     kind_of,
     to_bytes,
+    to_pieces,
 )
 from jcrf.tagger import _loading
 
@@ -87,7 +88,7 @@ class Tagger:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file that holds all that tagging needs. The path gets all of it or stays as it was."""
-        _files.write_whole(Path(path), to_bytes(self._model))
+        _files.write_whole(Path(path), *to_pieces(self._model))
 
     def __getstate__(self) -> bytes:
         """A pickle holds what the file does, so that it outlives changes to the classes."""
