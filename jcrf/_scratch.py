@@ -14,7 +14,7 @@ import numpy as np
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-_LARGE = 1 << 25
+_LARGE = 1 << 23
 """Bytes. A smaller array stays in memory."""
 _SHARD, _MOST_SHARDS = 1 << 22, 32
 """The entries that are worked on at once. Their number is bounded, as a shard's result may be as large as the model."""

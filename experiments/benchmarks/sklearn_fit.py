@@ -80,23 +80,26 @@ def f1(crf, X, y):
     return f"{100 * metrics.score(y, crf.predict(X)).entities.f1:.2f}"
 
 
+def all_together(crf, X):
+    return crf.predict(X)
+
+
+def one_by_one(crf, X):
+    return list(map(crf.predict_single, X))
+
+
+def predicting(way, models, X):
+    return [each.rounds for each in race(*(partial(way, crf, X) for crf in models), rounds=5)]
+
+
 def speed_rows(count, repeats):
     for name, (featurise, options) in SETUPS.items():
         train, (X, y) = read("train", featurise, count), read("test", featurise, count)
         models, fitting, _ = zip(*fits(options, train, repeats), strict=True)
-        predicting = [each.rounds for each in race(*(partial(crf.predict, X) for crf in models), rounds=5)]
+        times = [fitting, *(predicting(way, models, X) for way in (all_together, one_by_one))]
         for i, (estimator, crf) in enumerate(zip(ESTIMATORS, models, strict=True)):
-            times = [
-                (span(each[i], digits), ratio(*each) if i else "") for each, digits in ((fitting, 1), (predicting, 2))
-            ]
-            yield (
-                name,
-                estimator,
-                *flatten(times),
-                len(crf.training_log_.iterations),
-                f"{objective(crf):.2f}",
-                f1(crf, X, y),
-            )
+            cells = flatten((span(each[i], 2), ratio(*each, 2) if i else "") for each in times)
+            yield name, estimator, *cells, len(crf.training_log_.iterations), f"{objective(crf):.2f}", f1(crf, X, y)
 
 
 def algorithm_rows(count, repeats, algorithms):
@@ -131,17 +134,8 @@ def main():
     parser.add_argument("--algorithms", nargs="+", choices=ALGORITHMS, default=ALGORITHMS)
     arguments = parser.parse_args()
     if arguments.table in (None, "speed"):
-        header = [
-            "Set-up",
-            "Estimator",
-            "fit, s",
-            "Speed-up",
-            "predict, s",
-            "Speed-up",
-            "Iterations",
-            "Objective",
-            "Test F1",
-        ]
+        times = flatten((f"{name}, s", "Speed-up") for name in ("fit", "predict", "predict_single"))
+        header = ["Set-up", "Estimator", *times, "Iterations", "Objective", "Test F1"]
         print_table(header, speed_rows(arguments.sentences, arguments.repeats))
     if arguments.table in (None, "algorithms"):
         header = ["Algorithm", "Estimator", "fit, s", "CPU s", "Iterations", "Test F1"]

@@ -99,8 +99,8 @@ def train(
         problem = _problem(vocabulary, encoded, label_ids, len(labels), options)
         began = time.perf_counter()
         log = TrainingLog(len(problem.start), featgen_seconds=began - called)
-        optimiser = (_LBFGS if options.online is None else _Online)(problem, options, on_iteration)
-        result = minimize(optimiser, problem, None, Watchers())
+        optimizer = (_LBFGS if options.online is None else _Online)(problem, options, on_iteration)
+        result = minimize(optimizer, problem, None, Watchers())
     if result.stop_reason == "interrupted":
         raise KeyboardInterrupt
     check_ending(result, "X")
@@ -130,9 +130,8 @@ def _problem(vocabulary: Vocabulary, encoded: Encoded, label_ids: np.ndarray, k:
     zeros, start = np.flatnonzero(matrix.data == 0), None
     if len(zeros) and trained.pairs == "seen" and not trained.min_value:
         marks: Any = params_for(vocabulary, k, bool)
-        marks["weights"][matrix.indices[zeros], label_ids[np.searchsorted(matrix.indptr, zeros, side="right") - 1]] = (
-            True
-        )
+        tokens = np.searchsorted(matrix.indptr, zeros, side="right") - 1
+        marks["weights"][matrix.indices[zeros], label_ids[tokens]] = True
         start = Params(**marks)
     matrix.eliminate_zeros()
     inputs, coordinates, online = Encoded(lengths, matrix), None, options.online
