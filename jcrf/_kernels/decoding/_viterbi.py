@@ -54,12 +54,11 @@ def _alone(emissions: np.ndarray, transitions: np.ndarray) -> np.ndarray:
     arriving = transitions.T.astype(np.promote_types(emissions.dtype, transitions.dtype), "C")
     scores, firsts = np.empty_like(arriving), np.arange(0, arriving.size, len(arriving))
     flat, best, pointers = scores.ravel(), emissions[0], []
-    for t, row in enumerate(emissions[1:].copy()):
+    for t, row in enumerate(emissions[1:]):
         scores[...] = best  # and then a sum of equal shapes: quicker than one that broadcasts
         scores += arriving
         pointers.append(previous := scores.argmax(1))
-        row += flat[previous + firsts]
-        best = row
+        best = row + flat[previous + firsts]
         if t % _PERIOD == _PERIOD - 1:
             _recentre(best)
     states = [state := int(best.argmax())] + [state := previous.item(state) for previous in reversed(pointers)]
