@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 
 from jcrf import InputError, features, run
+from jcrf._hashing import _GOLDEN
 from jcrf.data._sentences import from_sentences
 from jcrf.features import _lookup
 from jcrf.features._storage import describe_vocabulary, restore_vocabulary
 from jcrf.features._symbols import Values
-from jcrf.features._table import _GOLDEN, Table
+from jcrf.features._table import Table
 from jcrf.features._template_files import parse_crfpp
 from jcrf.features._templates import Template, Term, parse
 from jcrf.features._vocabulary import build
