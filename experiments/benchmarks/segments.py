@@ -51,7 +51,7 @@ def peer():
     for mine, other in zip(jax.tree.leaves(ours.answer), jax.tree.leaves(theirs.answer), strict=True):
         np.testing.assert_allclose(mine, other, rtol=1e-3, atol=1e-3)
     row = "16, 64, 8, 8", span(ours.rounds, 1, 1000), ratio(theirs.rounds, ours.rounds, 0), f"{ours.first:.1f}"
-    print_table(["Loss and gradient, ms", "jcrf", "torch-struct", "First call, s"], [row])
+    print_table(["Loss and gradient", "jcrf, ms", "torch-struct", "First call, s"], [row])
 
 
 def long():

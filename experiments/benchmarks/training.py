@@ -13,7 +13,7 @@ from experiments.benchmarks import jobs
 from experiments.benchmarks.jobs import JCRF, JOBS, PEER, measure
 from experiments.benchmarks.timing import span
 from experiments.tables import print_table
-from jcrf import data, metrics
+from jcrf import InputError, data, metrics
 
 ROUNDS, PEER_SECONDS = 3, 100
 """The peer starts no further round once it has taken so long."""
@@ -28,7 +28,11 @@ def score(tag: list[object], folder: Path) -> str:
 
 def compare(name: str, folder: Path) -> Iterator[list[object]]:
     """We run before and after each of the peer's runs, and are compared with it both times."""
-    files, log, ours, theirs = jobs.write(JOBS[name], folder), folder / "log", [], []
+    try:
+        files, log, ours, theirs = jobs.write(JOBS[name], folder), folder / "log", [], []
+    except InputError as error:  # the letters have no download
+        print(f"{name} is left out: {error}", file=sys.stderr)
+        return
     peer_model, run = folder / "peer.crfsuite", [*JCRF, "run", files.config, "--out", folder / "run", "--force"]
     ours.append(measure(run, log))
     while len(theirs) < ROUNDS and sum(cost.seconds for cost in theirs) < PEER_SECONDS:

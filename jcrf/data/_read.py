@@ -84,8 +84,8 @@ def read_labelled(
     Unless it must be `labelled`, its labels are all unknown. Tables take the parts that their columns had in an
     `earlier` one, since those depend on the cells.
     """
-    parts, layouts = [], []
-    for name in _sources.expanded(source):
+    parts, layouts, names = [], [], _sources.expanded(source)
+    for name in names:
         given = settled(layout, name)
         if earlier and earlier.shares_columns(given.format):
             given = earlier._replace(format=given.format)
@@ -93,7 +93,8 @@ def read_labelled(
             raise InputError(
                 f"{name}: data.sequence is for a table, but this is read as {given.format}; see data.format"
             )
-        corpus, found = _read_one(name, given, labelled)
+        with _sources.advice_for(names):
+            corpus, found = _read_one(name, given, labelled)
         if layout.sequence and not earlier and found.format == "jsonl" and found.numeric is None:
             raise InputError(
                 f"{name}: data.sequence is for a table, or for objects that are each a token with that key"

@@ -3,7 +3,8 @@
 import glob
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -48,9 +49,22 @@ def _matches(name: str) -> list[str]:
     if not re.search(r"[*?[]", pattern := str(path.relative_to(folder))):
         return [name]
     found = sorted(folder / each for each in glob.glob(pattern, root_dir=folder, recursive=True))  # noqa: PTH207
-    if not (files := [str(each) for each in found if each.is_file()]):
+    if not (files := [str(each) for each in found if not each.is_dir()]):  # a broken link must fail when read
         raise InputError(f"{name}: matches no file")
     return files
+
+
+@contextmanager
+def advice_for(names: Sequence[str]) -> Iterator[None]:
+    """Where an error about one of several files advises a key, add that the key would change how all are read."""
+    try:
+        yield
+    except InputError as error:
+        if len(names) == 1 or not re.search(r"[ (]data\.(columns|format|encoding|label|text|sequence)\b", str(error)):
+            raise
+        raise InputError(
+            f"{error}. That key holds for all {len(names)} files, so if only this one differs, save it like the others"
+        ) from None
 
 
 def joined(parts: Sequence[Corpus]) -> Corpus:

@@ -12,7 +12,8 @@ from jcrf import _scratch, schemes
 from jcrf._errors import InputError, notices, suggestion
 from jcrf._share import WHOLE
 from jcrf.data import Corpus
-from jcrf.data._internal import UNKNOWN, Sets, flatten, number, spelled_alike
+from jcrf.data._internal import UNKNOWN, Sets, flatten, number
+from jcrf.kinds._label_notes import note_no_scheme, note_oddities
 from jcrf.schemes._internal import (
     foreign_labels,
     has_entities,
@@ -184,7 +185,7 @@ def targets_of(corpus: Corpus, constraints: str, partial: bool, known: Sequence[
             corpus.source,
             ", ".join(map(repr, list(sets)[:5])),
         )
-    _note_oddities(corpus, names)
+    note_oddities(corpus, names)
     scheme, learnt_as = _schemes(corpus, names, _steps(corpus, written, codes, set(sets)), bool(sets), constraints)
     if scheme and learnt_as:
         return _converted(corpus, known, scheme, learnt_as)
@@ -234,19 +235,6 @@ def _check_count(corpus: Corpus, count: int) -> None:
         )
 
 
-def _note_oddities(corpus: Corpus, names: list[str]) -> None:
-    if corpus.lengths.max() == 1 and any(name.startswith("I-") for name in names):
-        notices.warning("%s: its labels spell entities, but each sequence is one token, labelled alone", corpus.source)
-    if {"B_", "I_"} <= {name[:2] for name in names}:
-        notices.warning("%s: labels spell entities only with a hyphen, as in B-PER, not B_PER", corpus.source)
-    if len(corpus) == 1 and corpus.lines is not None and corpus.num_tokens > 500:
-        notices.warning("%s: is one long sequence; a blank line separates sentences", corpus.source)
-    if alike := spelled_alike(names):
-        notices.warning(
-            "%s: the labels %s differ only in case, and are kept apart", corpus.source, ", ".join(alike[:6])
-        )
-
-
 def _steps(corpus: Corpus, written: list[str], codes: np.ndarray, partial: set[str]) -> set[tuple[str, str]]:
     """The pairs of whole labels that follow each other. The ends of a sequence count as `O`."""
     spelled = [*written, "O"]
@@ -264,7 +252,7 @@ def _schemes(
     obeyed, written = scheme_obeyed(steps, names), {label for _, label in steps} - {"O"}
     if constraints == "auto":
         if obeyed is None and has_entities(names):
-            notices.warning("%s: the labels obey no one tag scheme, so decoding is not constrained", corpus.source)
+            note_no_scheme(corpus, names, steps)
         return (obeyed, None) if obeyed != "iob1" else (None, None) if is_partial else ("iob1", "bio")
     own, learnt_as = obeyed, "bio" if obeyed == "iob1" and constraints in ("bio", "iob1") else None
     if (

@@ -300,6 +300,25 @@ def test_several_files_are_one_set_that_knows_its_places(tmp_path):
         read(folder / "*.csv")
 
 
+def test_a_pattern_skips_folders_but_not_broken_links(tmp_path):
+    save(tmp_path, "1.txt", "a O\n")
+    (tmp_path / "2.txt").mkdir()
+    assert len(read(tmp_path / "*.txt")) == 1
+    (tmp_path / "3.txt").symlink_to(tmp_path / "gone")
+    with pytest.raises(InputError, match=r"3\.txt: cannot be read: No such file or directory$"):
+        read(tmp_path / "*.txt")
+
+
+@pytest.mark.parametrize("odd", [b"B-PER Ada\nI-PER King\nO met\nB-PER Bo\n", b"caf\xe9 O\n"])
+def test_advice_on_one_of_several_files_says_that_a_key_holds_for_all(tmp_path, odd):
+    paths = [save(tmp_path, "1.txt", "a O\n"), save(tmp_path, "2.txt", odd)]
+    with pytest.raises(InputError, match=r"2\.txt:1: .*holds for all 2 files"):
+        read(paths)
+    with pytest.raises(InputError) as alone:
+        read(paths[1])
+    assert "holds for all" not in str(alone.value)
+
+
 STEPS = np.random.default_rng(0).normal(size=(15, 2)) + np.array([0, 101_325])
 
 

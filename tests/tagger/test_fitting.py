@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 from jcrf import InputError, Tagger, data, features, schemes
+from jcrf.data import read
 from jcrf.data._sentences import from_sentences
 from jcrf.kinds._states import targets_of
 from jcrf.models import chain_crf
@@ -120,3 +121,19 @@ def test_a_gaussian_model_does_not_depend_on_where_its_data_is_centred():
     vectors, labels = rng.normal(size=(8, 5, 3)), rng.choice(["A", "B"], (8, 5)).tolist()
     near, far = (Tagger.fit(x, labels, {"model": {"kind": "hmm"}}).marginals(x)[0] for x in (vectors, vectors + 700))
     assert [row["A"] for row in far] == pytest.approx([row["A"] for row in near], abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("good", "odd", "note"),
+    [
+        ("B-X I-X O", "O B_X O", ":2: the nearest scheme is bio, in which 'B_X' cannot follow 'O'"),
+        ("B-X I-X O", "I-X O", ":1: the nearest scheme is bio, in which 'I-X' cannot follow the start"),
+        ("B-X E-X S-X", "? O B-X", ":3: the nearest scheme is bioes, in which the end cannot follow 'B-X'"),
+    ],
+)
+def test_the_first_label_that_breaks_the_scheme_is_named_with_its_file_and_line(tmp_path, caplog, good, odd, note):
+    paths = [tmp_path / "good.txt", tmp_path / "odd.txt"]
+    for path, labels, copies in zip(paths, (good, odd), (3, 1), strict=True):
+        path.write_text(("".join(f"w {label}\n" for label in labels.split()) + "\n") * copies)
+    assert targets_of(read(paths), "auto", True).states.scheme is None
+    assert caplog.messages[-1] == f"{paths[1]}{note}"

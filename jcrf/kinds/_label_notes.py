@@ -1,0 +1,40 @@
+"""Notes on training labels that can be learnt, but are probably not what the user meant."""
+
+from collections.abc import Collection
+from itertools import pairwise
+
+from jcrf._errors import notices
+from jcrf.data import Corpus
+from jcrf.data._internal import spelled_alike
+from jcrf.schemes._internal import nearest_scheme, obeys
+
+
+def note_oddities(corpus: Corpus, names: list[str]) -> None:
+    if corpus.lengths.max() == 1 and any(name.startswith("I-") for name in names):
+        notices.warning("%s: its labels spell entities, but each sequence is one token, labelled alone", corpus.source)
+    if {"B_", "I_"} <= {name[:2] for name in names}:
+        notices.warning("%s: labels spell entities only with a hyphen, as in B-PER, not B_PER", corpus.source)
+    if len(corpus) == 1 and corpus.lines is not None and corpus.num_tokens > 500:
+        notices.warning("%s: is one long sequence; a blank line separates sentences", corpus.source)
+    if alike := spelled_alike(names):
+        notices.warning(
+            "%s: the labels %s differ only in case, and are kept apart", corpus.source, ", ".join(alike[:6])
+        )
+
+
+def note_no_scheme(corpus: Corpus, names: list[str], steps: Collection[tuple[str, str]]) -> None:
+    """One slip is enough to turn the constraints off, so say which line has the first."""
+    notices.warning("%s: the labels obey no one tag scheme, so decoding is not constrained", corpus.source)
+    if corpus.lines is None:
+        return
+    scheme = nearest_scheme(sequences := corpus.labels, names)
+    slips = {step for step in steps if not obeys([step], scheme)}
+    for start, labels in zip(corpus.starts, sequences, strict=True):
+        for i, step in enumerate(pairwise(["O", *labels, "O"])):
+            if step in slips:
+                before, label = repr(step[0]) if i else "the start", repr(step[1]) if i < len(labels) else "the end"
+                where = corpus.where(start + min(i, len(labels) - 1))
+                notices.warning(
+                    "%s: the nearest scheme is %s, in which %s cannot follow %s", where, scheme, label, before
+                )
+                return
