@@ -29,10 +29,11 @@ def score(tag: list[object], folder: Path) -> str:
 def compare(name: str, folder: Path) -> Iterator[list[object]]:
     """We run before and after each of the peer's runs, and are compared with it both times."""
     try:
-        files, log, ours, theirs = jobs.write(JOBS[name], folder), folder / "log", [], []
+        files = jobs.write(JOBS[name], folder)
     except InputError as error:  # the letters have no download
         print(f"{name} is left out: {error}", file=sys.stderr)
         return
+    log, ours, theirs = folder / "log", [], []
     peer_model, run = folder / "peer.crfsuite", [*JCRF, "run", files.config, "--out", folder / "run", "--force"]
     ours.append(measure(run, log))
     while len(theirs) < ROUNDS and sum(cost.seconds for cost in theirs) < PEER_SECONDS:

@@ -1,12 +1,11 @@
 """Notes on training labels that can be learnt, but are probably not what the user meant."""
 
 from collections.abc import Collection
-from itertools import pairwise
 
 from jcrf._errors import notices
 from jcrf.data import Corpus
 from jcrf.data._internal import spelled_alike
-from jcrf.schemes._internal import nearest_scheme, obeys
+from jcrf.schemes._internal import nearest_scheme, obeys, steps_in
 
 
 def note_oddities(corpus: Corpus, names: list[str]) -> None:
@@ -30,7 +29,7 @@ def note_no_scheme(corpus: Corpus, names: list[str], steps: Collection[tuple[str
     scheme = nearest_scheme(sequences := corpus.labels, names)
     slips = {step for step in steps if not obeys([step], scheme)}
     for start, labels in zip(corpus.starts, sequences, strict=True):
-        for i, step in enumerate(pairwise(["O", *labels, "O"])):
+        for i, step in enumerate(steps_in([labels])):
             if step in slips:
                 before, label = repr(step[0]) if i else "the start", repr(step[1]) if i < len(labels) else "the end"
                 where = corpus.where(start + min(i, len(labels) - 1))

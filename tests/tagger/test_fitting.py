@@ -3,7 +3,6 @@ import numpy as np
 import pytest
 
 from jcrf import InputError, Tagger, data, features, schemes
-from jcrf.data import read
 from jcrf.data._sentences import from_sentences
 from jcrf.kinds._states import targets_of
 from jcrf.models import chain_crf
@@ -135,5 +134,5 @@ def test_the_first_label_that_breaks_the_scheme_is_named_with_its_file_and_line(
     paths = [tmp_path / "good.txt", tmp_path / "odd.txt"]
     for path, labels, copies in zip(paths, (good, odd), (3, 1), strict=True):
         path.write_text(("".join(f"w {label}\n" for label in labels.split()) + "\n") * copies)
-    assert targets_of(read(paths), "auto", True).states.scheme is None
+    assert targets_of(data.read(paths), "auto", True).states.scheme is None
     assert caplog.messages[-1] == f"{paths[1]}{note}"
