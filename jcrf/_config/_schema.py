@@ -17,6 +17,7 @@ from pydantic import (
 )
 
 from jcrf import _registry
+from jcrf._config._former import FORMER_DEFAULTS
 from jcrf.data._internal import DEFAULT_ENCODING
 
 Count = Annotated[int, Field(ge=0)]
@@ -104,7 +105,7 @@ class Features(_Section):
     encoder: Annotated[str, Field(min_length=1)] | None = None
     min_count: Positive = 1
     pairs: Literal["seen", "all"] = "seen"
-    standardize: bool = False
+    standardize: bool | None = None
     window: Annotated[Offset, Field(ge=0)] | tuple[Offset, ...] | None = None
 
 
@@ -186,7 +187,7 @@ class Train(Optimising):
     precision: Literal["float32", "float64"] = "float32"
     devices: Positive | None = None
     checkpoint_every: Positive | None = None
-    toward_init: bool = False
+    toward_init: bool | None = None
     fine_tune: bool = False
     encoder_learning_rate: Annotated[float, Field(gt=0)] | None = None
 
@@ -207,9 +208,10 @@ class Config(_Section):
     sweep: dict[str, Any] = Field(default_factory=dict)
 
     def changed(self) -> list[str]:
-        """The dotted keys whose values are not the defaults."""
+        """The dotted keys whose values are neither the defaults nor the former defaults."""
         given = self.model_dump(exclude_defaults=True, include={"data", "features", "model", "train"})
-        return [f"{section}.{key}" for section, values in given.items() for key in values]
+        dotted = {f"{section}.{key}": value for section, values in given.items() for key, value in values.items()}
+        return [key for key, value in dotted.items() if (key, value) not in FORMER_DEFAULTS.items()]
 
     @field_validator("model", mode="before")
     @classmethod

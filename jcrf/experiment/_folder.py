@@ -11,8 +11,9 @@ import jax
 import yaml
 
 from jcrf import _files
-from jcrf._config import Config
+from jcrf._config import Config, stored_defaults, updated
 from jcrf._errors import InputError
+from jcrf.training._internal import stored_identity
 
 FINAL = "final"
 """The folder in which a cross-validated sweep trains on all the data."""
@@ -81,6 +82,20 @@ class Folder:
                 raise InputError(
                     f"{self.path}: holds another sweep; choose another folder, or start again with --force"
                 )
+
+    def as_begun(self, config: Config) -> Config:
+        """The config to resume with: where a default has changed, it has the value with which the run began."""
+        if not self.resume:
+            return config
+        if _belongs_to_a_run(self.path):
+            stored = self._stored()
+        elif self.checkpoint.exists():
+            stored = stored_identity(self.checkpoint)
+        elif self._sweep is not None:  # a run that its sweep had not reached
+            return self._sweep[0].as_begun(config)
+        else:
+            return config
+        return updated(config, stored_defaults(config, stored), str(self.path))
 
     def difference(self, config: Config) -> str:
         """The first key whose value is not that of the run that is here."""

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from jcrf._config import PATH_KEYS
+from jcrf._config import FORMER_DEFAULTS, PATH_KEYS, value_at
 from jcrf.kinds import Job
 from jcrf.kinds._internal import hashed
 
@@ -21,8 +21,10 @@ def identity_of(job: Job, digest: str) -> dict[str, Any]:
     """What the paths held is in the digest of the data."""
     config, identity = job._config, dict[str, Any](seed=job.seed)
     counted = {*config.changed(), *(f"model.{key}" for key in job.keys)} - {*PATH_KEYS, "train.checkpoint_every"}
+    plain = config.model_dump(mode="json")
+    counted |= {key for key, former in FORMER_DEFAULTS.items() if value_at(plain, key) != former}
     for section, always in _ALWAYS.items():
-        values = getattr(config, section).model_dump(mode="json")
+        values = plain[section]
         counted |= {f"{section}.{key}" for key in always.split()}
         identity |= {name: value for key, value in values.items() if (name := f"{section}.{key}") in counted}
     if config.train.patience:

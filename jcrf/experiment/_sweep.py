@@ -55,7 +55,9 @@ def run(
         return _sweep(checked, None, on_step) if checked.sweep else _run(checked, None, Reuse(), on_step)
     with (folder := Folder(Path(out), resume, force)).held():
         folder.check_same_sweep(checked)
-        return _sweep(checked, folder, on_step) if checked.sweep else _run(checked, folder, Reuse(), on_step)
+        if checked.sweep:
+            return _sweep(checked, folder, on_step)
+        return _run(folder.as_begun(checked), folder, Reuse(), on_step)
 
 
 def _run(config: Config, folder: Folder | None, reuse: Reuse, on_step: OnStep, doubts: Sequence[Any] = ()) -> Run:
@@ -84,13 +86,19 @@ def grid(config: Config) -> list[tuple[dict[str, Any], Config]]:
 def _sweep(config: Config, folder: Folder | None, on_step: OnStep) -> Run:
     planned, reuse, runs, models = grid(config), Reuse(), list[dict[str, Any]](), dict[str, Any]()
     configs = {f"run-{number:0{len(str(len(planned)))}}": each for number, (_, each) in enumerate(planned, 1)}
+    as_begun = config if folder is None else folder.as_begun(config)
 
     def inner(name: str) -> Folder | None:
-        return folder and Folder(folder.path / name, folder.resume, folder.force, (folder, config))
+        return folder and Folder(folder.path / name, folder.resume, folder.force, (folder, as_begun))
 
     def carry_out(name: str, each: Config, doubts: Sequence[Any] = ()) -> Run:
         with own.held() if (own := inner(name)) else nullcontext():
             return _run(each, own, reuse, on_step, doubts)
+
+    for name, each in configs.items():
+        own = inner(name)
+        if own is not None:
+            configs[name] = own.as_begun(each)
 
     finished: dict[str, Run] = {}
     doubts: dict[str, list[Any]] = {}
@@ -128,7 +136,7 @@ def _sweep(config: Config, folder: Folder | None, on_step: OnStep) -> Run:
         summary["stop_reason"] = "interrupted" if metrics["stop_reason"] == "interrupted" else "finished"
     best = tagger_of(Tagger.load(best)._model) if isinstance(best, Path) else best
     if folder is not None:
-        folder.begin(config)
+        folder.begin(as_begun)
         if best is not None and folder.writes:
             best.save(folder.model)
         folder.write("summary.md", _summary.table(summary))

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from jcrf._errors import InputError, notices
+from jcrf._errors import InputError
 from jcrf._share import WHOLE
 from jcrf.data._internal import Sets
 from jcrf.features._internal import encode_flat
@@ -90,11 +90,6 @@ def minimize(
     model, train, coordinates = config.model, config.train, None
     trained = Trained(config.features.pairs, model.transitions or "all", model.boundaries, bool(model.bias))
     trained = trained._replace(**changes)
-    if start and not train.toward_init:
-        notices.warning(
-            "train.init only sets where training starts, so the model will forget what this data does not teach; "
-            "train on the old data too, or set train.toward_init=true to have the penalties keep it near the old one"
-        )
     if job._conditions and examples.share == WHOLE:
         inputs, coordinates = conditioned(inputs, trained.bias, train.l1 or 0, train.l2 or 0)
     if inputs.vectors is not None:

@@ -15,6 +15,8 @@ from jcrf.training._internal import Watchers
 
 def job_for(kind: Kind, config: Config, sets: Sets, reuse: Reuse, watch: Callable[[], Watchers] = Watchers) -> Job:
     config = _config.updated(config, kind._defaults(config, sets))
+    if config.train.toward_init is None:
+        config = _config.updated(config, {"train.toward_init": config.train.init is not None})
     if config.train.patience and "dev" not in sets.held_out:
         raise InputError("train.patience needs a dev set: give data.dev or data.split.dev")
     _threshold.check_threshold(config, sets)

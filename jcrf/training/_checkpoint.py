@@ -65,6 +65,12 @@ class Checkpoints:
         return jax.tree.unflatten(jax.tree.structure(like), leaves), description["history"]
 
 
+def stored_identity(path: Path) -> dict[str, object]:
+    """The `identity` of the run that made this checkpoint."""
+    description, _ = _files.read(path, "checkpoint", FORMAT_VERSION, _MIGRATIONS)
+    return dict(description["identity"])
+
+
 def _on_the_host(leaf: Any) -> np.ndarray:
     """Of an array in slices, `np.asarray` would leave a second copy with the array, all through the next step."""
     if not isinstance(leaf, jax.Array) or leaf.is_fully_replicated:

@@ -190,14 +190,13 @@ def test_a_mistake_gets_one_short_message(cli, tmp_path, arguments, message):
     assert status == 2 and message in error and len(error) < 300 and not (tmp_path / "m").exists()
 
 
-def test_a_penalty_toward_the_old_weights_keeps_what_the_new_data_does_not_teach(tmp_path, caplog):
+def test_a_penalty_toward_the_old_weights_keeps_what_the_new_data_does_not_teach(tmp_path):
     old = jcrf.run(QUICKSTART, tmp_path / "old", overrides={"features.templates": ["word[0]"]}).model
     sentences, labels = [["Zed", "sleeps"]], [["B-PER", "O"]]
     config = {"model": {"constraints": "none"}, "train": {"init": tmp_path / "old", "l2": 0.1}}
-    forgetful = jcrf.Tagger.fit(sentences, labels, config)
-    assert "train.toward_init" in caplog.text
+    forgetful = jcrf.Tagger.fit(sentences, labels, config | {"train": config["train"] | {"toward_init": False}})
     assert abs(forgetful.params.weights).sum() < abs(old.params.weights).sum() / 10
-    config["train"] |= {"toward_init": True, "tolerance": 1e-9}
+    config["train"] |= {"tolerance": 1e-9}
     kept, size = jcrf.Tagger.fit(sentences, labels, config), len(old.vocabulary)
     np.testing.assert_array_equal(kept.params.weights[:size], old.params.weights)
     assert kept.tag(sentences) == labels

@@ -82,7 +82,8 @@ def test_a_start_is_carried_into_the_new_coordinates(tmp_path):
     for kind in ("chain_crf", "maxent"):
         config = {"data": {"train": table(tmp_path / "a.csv", 1e5 + 50 * X, TIME)}, "model": {"kind": kind}}
         first = jcrf.run(config, tmp_path / kind).metrics
-        again = jcrf.run(config, overrides={"train.init": tmp_path / kind, "train.max_steps": 0}).metrics
+        start = {"train.init": tmp_path / kind, "train.toward_init": False, "train.max_steps": 0}
+        again = jcrf.run(config, overrides=start).metrics
         assert again["objective"] == pytest.approx(first["objective"], rel=1e-5)
 
 
