@@ -23,7 +23,7 @@ def describe_vocabulary(
         "columns": vocabulary.columns,
         "templates": vocabulary._templates,
         "gazetteers": {key: sorted(each.entries) for key, each in lists if isinstance(each, Gazetteer)},
-        "lexicons": {key: each.entries for key, each in lists if isinstance(each, Lexicon)},
+        "lexicons": {key: dict(sorted(each.entries.items())) for key, each in lists if isinstance(each, Lexicon)},
         "symbols": vocabulary._symbols,
         "dimensions": vocabulary._dimensions,
         "squares": vocabulary._squares,

@@ -164,12 +164,30 @@ class Vocabulary:
         dimensions = self._dimensions + sum(each.width for each in featurisers)
         return replace(self, _dimensions=dimensions, _featurisers=(*self._featurisers, *featurisers))
 
-    def _keep(self, kept: np.ndarray) -> "Vocabulary":
-        """Without the other attributes, and the symbols that only they use. A vector's dimensions must be kept."""
-        rows = self._rows[kept[self._num_dense :]]
-        used = np.bincount(rows[:, 1:].ravel(), minlength=len(self._symbols) + 1)[1:] > 0
-        rows[:, 1:] = np.r_[0, used.cumsum()][rows[:, 1:]]
-        return replace(self, _rows=rows, _symbols=[self._symbols[i] for i in np.flatnonzero(used).tolist()])
+    def _sorted(self, kept: np.ndarray | None = None) -> tuple["Vocabulary", np.ndarray]:
+        """In an order that tells nothing of the training text's, and with no string that no attribute uses.
+
+        Args:
+            kept: Which attributes stay, if not all. A vector's dimensions always do.
+
+        Returns:
+            The new vocabulary, and the id that each of its attributes had.
+        """
+        dense = self._num_dense
+        ids = np.arange(len(self._rows)) if kept is None else np.flatnonzero(kept[dense:])
+        rows = self._rows.take(ids, axis=0)
+
+        is_used = np.zeros(len(self._symbols) + 1, bool)
+        is_used[rows[:, 1:]] = True
+        used = sorted(np.flatnonzero(is_used[1:]).tolist(), key=self._symbols.__getitem__)
+        new_symbol = np.zeros(len(is_used), np.int32)
+        new_symbol[np.array(used, int) + 1] = np.arange(1, len(used) + 1)
+        rows[:, 1:] = new_symbol[rows[:, 1:]]
+
+        place_values = _place_values(len(used) + 1, len(used), rows.shape[1])
+        order = np.argsort(_combine(rows.T, place_values[::-1]))
+        vocabulary = replace(self, _rows=rows.take(order, axis=0), _symbols=[self._symbols[i] for i in used])
+        return vocabulary, np.concatenate([np.arange(dense), dense + ids[order]])
 
 
 class Recipe(NamedTuple):

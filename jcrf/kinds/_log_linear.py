@@ -102,13 +102,15 @@ def _contributions(
 
 
 def pruned(model: Model) -> Model:
-    """Without the attributes whose weights are all 0."""
-    vocabulary, params = model.vocabulary, dict(model.params)
-    kept = params["weights"].any(1) | (np.arange(len(vocabulary)) < vocabulary._num_dense)
-    if not kept.all():
-        vocabulary, params["weights"] = vocabulary._keep(kept), params["weights"][kept]
+    """Without the attributes whose weights are all 0, and with the others sorted.
+
+    Training numbers the attributes as it meets them, and a model file in that order would spell out the text.
+    """
+    params = dict(model.params)
+    vocabulary, ids = model.vocabulary._sorted(params["weights"].any(1))
+    params["weights"] = params["weights"].take(ids, axis=0)
     if vocabulary.transitions is not None:
-        kept = params["step_weights"].any((1, 2))
-        vocabulary = replace(vocabulary, transitions=vocabulary.transitions._keep(kept))
-        params["step_weights"] = params["step_weights"][kept]
+        transitions, ids = vocabulary.transitions._sorted(params["step_weights"].any((1, 2)))
+        vocabulary = replace(vocabulary, transitions=transitions)
+        params["step_weights"] = params["step_weights"].take(ids, axis=0)
     return replace(model, vocabulary=vocabulary, params=params)

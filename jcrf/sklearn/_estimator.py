@@ -116,10 +116,8 @@ class CRF(BaseEstimator):
         if path is not None:
             _files.check_writable(Path(path))
         dev = None if X_dev is None else (X_dev, y_dev)
-        model, self.training_log_, attributes = _training.train((X, y), dev, options, self.verbose)
+        model, self.training_log_, *_ = _training.train((X, y), dev, options, self.verbose)
         self._fitted = _Fitted(Tagger(model))
-        if len(attributes) == len(model.vocabulary):
-            self._fitted.attributes = attributes
         if path is not None:
             began = time.perf_counter()
             self._fitted.tagger.save(path)
@@ -166,7 +164,7 @@ class CRF(BaseEstimator):
 
     @property
     def attributes_(self) -> list[str] | None:
-        """The attributes that have a weight other than 0."""
+        """The attributes that have a weight other than 0, sorted."""
         return list(fitted.attributes) if (fitted := self._known()) else None
 
     @property
