@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from jcrf._errors import InputError
+from jcrf._kernels.decoding import Chains, best_path
 from jcrf.data import Corpus
 from jcrf.data._internal import SEQUENCES, positions, tokens_of
 from jcrf.kinds._model import Model
@@ -15,7 +16,7 @@ from jcrf.kinds._results import Candidate, Entity, Explanation
 
 class Answers:
     """Each is worked out once, when it is first asked for. Made from `marginals` [tokens, states], a token gets its
-    likeliest state; `chain_answers` makes those of a chain.
+    likeliest state, as far as the tag scheme allows; `chain_answers` makes those of a chain.
     """
 
     second: "Answers | None" = None
@@ -57,7 +58,9 @@ class Answers:
         """Whatever threshold of probability these have."""
         return self
 
-    def _explain(self, sequence: int, positions: Iterable[int], rival: str | None) -> Iterator[Explanation | None]:
+    def _explain(
+        self, sequence: int, positions: Iterable[int], rival: str | None, path: np.ndarray | None = None
+    ) -> Iterator[Explanation | None]:
         raise self._lacks("explain")
 
     def _chain(self) -> Any:
@@ -68,9 +71,25 @@ class Answers:
         what = f"of the kind {model.kind}" if model._structure is None else f"with the structure {model._structure}"
         return InputError(f"{name} does not apply to a model {what}")
 
+    def _check(self, is_stuck: np.ndarray) -> None:
+        if np.count_nonzero(is_stuck):
+            where, scheme = self._corpus.where(int(is_stuck.argmax())), self._model.states.scheme
+            raise InputError(f"{where}: the model's labels spell no valid {scheme or 'label'} sequence of this length")
+
     @cached_property
     def _states(self) -> np.ndarray:
-        return self._of_states.argmax(1)
+        """Of the sequences that the tag scheme allows, the one with the most tokens expected to be right."""
+        allowed = self._model.states.allowed
+        if allowed is None:
+            return self._of_states.argmax(1)
+        transitions, start, end = (np.where(each, 0, -np.inf) for each in allowed)
+        lengths = self._corpus.lengths[self._corpus.lengths > 0]
+        scores = self._of_states.astype(float)
+        scores[lengths.cumsum() - lengths] += start
+        scores[lengths.cumsum() - 1] += end
+        states = best_path(Chains(lengths, scores, transitions))
+        self._check(states < 0)
+        return states
 
     @cached_property
     def _table(self) -> np.ndarray:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from math import fsum
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,6 +16,11 @@ from jcrf.kinds._answers import Answers
 from jcrf.kinds._model import Model
 from jcrf.kinds._results import Candidate, Contribution, Entity, Explanation, entities_at
 from jcrf.schemes._internal import joined, parse_label
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from jcrf.chain import Chain
 
 MAX_CANDIDATES = 1000
 MAX_CANDIDATE_LABELS = 10_000_000
@@ -44,20 +49,45 @@ def with_boundaries(emissions: np.ndarray, corpus: Corpus, start: np.ndarray, en
     return scores
 
 
-def chain_answers(model: Model, corpus: Corpus, chain: Any) -> Answers:
-    """All the answers of a `chain.Chain` [sequences, time, states], padded on the right, within the model's scheme."""
-    mask, k = np.arange(np.shape(chain.emissions)[1]) < corpus.lengths[:, None], len(model.states)
+def chain_answers(model: Model, corpus: Corpus, chain: "Chain") -> Answers:
+    """All the answers of a chain, within the model's tag scheme.
+
+    Args:
+        model: The model that `answer` was given.
+        corpus: The corpus that `answer` was given.
+        chain: Scores [sequences, time, states], with one sequence in each row, padded on the right.
+
+    Returns:
+        Labels, marginals, the k best, and entities with their probabilities.
+    """
+    k = len(model.states)
+    mask = np.arange(np.shape(chain.emissions)[1]) < corpus.lengths[:, None]
     given = chain.transitions, chain.start, chain.end
-    moves: Any = [np.zeros(k, np.float32) if each is None else np.asarray(each) for each in given]
-    if np.shape(chain.emissions) != (*mask.shape, k) or [each.shape for each in moves] != [(k, k), (k,), (k,)]:
+    transitions, start, end = (np.zeros(k, np.float32) if each is None else np.asarray(each) for each in given)
+    shapes = np.shape(chain.emissions), transitions.shape, start.shape, end.shape
+    if shapes != ((*mask.shape, k), (k, k), (k,), (k,)) or mask.sum() != corpus.num_tokens:
         raise InputError(f"{model.kind}: the chain needs emissions [sequences, time, {k}], and one set of transitions")
-    emissions, steps = np.asarray(chain.emissions)[mask], chain.step_transitions
-    if steps is not None:
-        steps = np.broadcast_to(steps, (len(mask), max(mask.shape[1] - 1, 0), k, k))
-        steps = np.insert(steps, 0, 0, axis=1)[mask].__getitem__
-    if not all((each < np.inf).all() for each in (emissions, *moves)):
-        raise InputError(f"{corpus.source}: {model.kind} gives it scores that are NaN or infinite")
-    return ChainAnswers(model, corpus, emissions, moves, steps)
+    if chain.mask is not None and not _broadcast(model, "mask", chain.mask, mask.shape)[mask].all():
+        raise InputError(f"{model.kind}: the chain's mask deletes a token; each token needs a label")
+
+    emissions = np.asarray(chain.emissions)[mask]
+    scores = {"emissions": emissions, "transitions": transitions, "start": start, "end": end}
+    if chain.step_transitions is not None:
+        shape = len(mask), max(mask.shape[1] - 1, 0), k, k
+        steps = _broadcast(model, "step_transitions", chain.step_transitions, shape)
+        scores["step_transitions"] = np.insert(steps, 0, 0, axis=1)[mask]
+    for name, array in scores.items():
+        if not (array < np.inf).all():
+            raise InputError(f"{corpus.source}: {model.kind} gives it scores that are NaN or infinite, in {name}")
+    steps_into = scores["step_transitions"].__getitem__ if "step_transitions" in scores else None
+    return ChainAnswers(model, corpus, emissions, (transitions, start, end), steps_into)
+
+
+def _broadcast(model: Model, name: str, array: "ArrayLike", shape: tuple[int, ...]) -> np.ndarray:
+    try:
+        return np.broadcast_to(array, shape)
+    except ValueError:
+        raise InputError(f"{model.kind}: the chain's {name} has the shape {np.shape(array)}, not {shape}") from None
 
 
 class ChainAnswers(Answers):
@@ -125,12 +155,19 @@ class ChainAnswers(Answers):
         types = np.array([kind if role not in ("O", "") else None for role, kind in map(parse_label, names)], object)
         return names, types, np.array([[joined(before, name) for name in names] for before in names])
 
-    def _explain(self, sequence: int, positions: Iterable[int], rival: str | None) -> Iterator[Explanation | None]:
-        """For each position, the best path against the best with another label there, if any is valid."""
+    def _explain(
+        self, sequence: int, positions: Iterable[int], rival: str | None, path: np.ndarray | None = None
+    ) -> Iterator[Explanation | None]:
+        """For each position, the best path against the best with another label there, if any is valid.
+
+        `path` has the states to explain, where they are not the best path.
+        """
         self._require("explain")
         states, first = self._model.states, int(self._corpus.starts[sequence])
         best = self._states[first:][: self._corpus.lengths[sequence]]
-        labels, every = states._spell(best), np.arange(len(states))
+        ours = best if path is None else path
+        labels = states._spell(ours)
+        every = np.arange(len(states))
         usual, special, pairs = states._spelling or (every, every, False)
         for t in positions:
             spelled = np.atleast_2d(np.where(pairs, special, usual) if t else usual)
@@ -139,9 +176,11 @@ class ChainAnswers(Answers):
             if (other := self._maxima.best_through(best, first, t, is_rival)) is None:
                 yield None
                 continue
-            parts = [part for part in self._contributions(first, best, other) if part.score]
+            if path is not None:
+                other = _changed_around(t, ours, other)
+            parts = [part for part in self._contributions(first, ours, other) if part.score]
             parts.sort(key=lambda part: -abs(part.score))
-            differs, others = np.flatnonzero(other != best), labels.copy()
+            differs, others = np.flatnonzero(other != ours), labels.copy()
             begin, end = max(differs[0] - 1, 0), differs[-1] + 2  # a label's spelling may depend on the state before it
             others[differs[0] : end] = states._spell(other[begin:end])[differs[0] - begin :]
             yield Explanation(t, labels[t], others[t], fsum(part.score for part in parts), parts, labels, others)
@@ -190,12 +229,15 @@ class ChainAnswers(Answers):
         if name not in self._offers:
             raise self._lacks(name)
 
-    def _check(self, is_stuck: np.ndarray) -> None:
-        if np.count_nonzero(is_stuck):
-            where, scheme = self._corpus.where(int(is_stuck.argmax())), self._model.states.scheme
-            raise InputError(f"{where}: the model's labels spell no valid {scheme or 'label'} sequence of this length")
-
     def _of(self, sequences: np.ndarray) -> Answers:
         tokens, steps = tokens_of(self._corpus.starts, self._corpus.lengths, sequences), self._chains.step_transitions
         corpus, of_some = self._corpus.take(sequences), steps and (lambda some: steps(tokens[some]))
         return ChainAnswers(self._model, corpus, self._emissions[tokens], self._moves, of_some)
+
+
+def _changed_around(position: int, ours: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Our path, with the other's states in the one run of differences that reaches the position."""
+    same = np.flatnonzero(other == ours)
+    begin = same[same < position].max(initial=-1) + 1
+    end = same[same >= position].min(initial=len(ours))
+    return np.concatenate([ours[:begin], other[begin:end], ours[end:]])
