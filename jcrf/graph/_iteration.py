@@ -27,20 +27,38 @@ def iterate(
 ) -> tuple[State, tuple[Array, Array, Array]]:
     """The last state, and (converged, iterations, residual). `update` gives the next state and a residual.
 
-    Reverse-mode autodiff needs to know the number of iterations, so with `unroll` the loop does not stop early.
+    Without `unroll` the loop stops once the residual is within the tolerance. The state's derivative is always that of
+    all the iterations, because it can be far from converged when the state itself is: uniform potentials, for one,
+    give uniform messages at once.
     """
 
     def step(carry: tuple[State, Array, Array]) -> tuple[State, Array, Array]:
         state, residual = update(carry[0])
         return state, carry[1] + 1, jax.lax.stop_gradient(residual).astype(tolerance.dtype)
 
-    carry = state, jnp.int32(0), jnp.full_like(tolerance, jnp.inf)
+    def all_iterations(carry: tuple[State, Array, Array]) -> tuple[State, Array, Array]:
+        recomputed = jax.checkpoint(step, prevent_cse=False)  # the backward pass then keeps only each iteration's state
+        return jax.lax.fori_loop(0, max_iterations, lambda _, last: recomputed(last), carry)
+
+    def unfinished(carry: tuple[State, Array, Array]) -> Array:
+        return (carry[1] < max_iterations) & (carry[2] > tolerance)
+
+    start = state, jnp.int32(0), jnp.full_like(tolerance, jnp.inf)
     if unroll:
-        # The backward pass then keeps only the state of each iteration.
-        carry = jax.lax.fori_loop(
-            0, max_iterations, lambda _, last: jax.checkpoint(step, prevent_cse=False)(last), carry
-        )
+        state, iterations, residual = all_iterations(start)
     else:
-        carry = jax.lax.while_loop(lambda last: (last[1] < max_iterations) & (last[2] > tolerance), step, carry)
-    state, iterations, residual = carry
+        state, iterations, residual = jax.lax.stop_gradient(jax.lax.while_loop(unfinished, step, start))
+        # The checkpoint leaves this loop as dead code unless a derivative of the state is used.
+        state = _with_tangent_of(state, jax.checkpoint(all_iterations)(start)[0])
     return state, (residual <= tolerance, iterations, residual)
+
+
+@jax.custom_jvp
+def _with_tangent_of(value: State, other: State) -> State:
+    """`value`, with the derivatives of `other`."""
+    return value
+
+
+@_with_tangent_of.defjvp
+def _with_tangent_of_jvp(primals: tuple[State, State], tangents: tuple[State, State]) -> tuple[State, State]:
+    return _with_tangent_of(*primals), tangents[1]

@@ -26,7 +26,8 @@ def mean_field(
     """Coordinate ascent on E_q[score] + H(q) <= log Z, over q(y) = prod_v q_v(y_v). `log_partition` is that bound.
 
     An iteration sets q_v(k) proportional to exp E_q[score | y_v = k], one color after another, and never lowers the
-    bound. It stops when no marginal moves by more than the tolerance. `jax.grad` works on `log_partition` alone.
+    bound. It stops when no marginal moves by more than the tolerance. `jax.grad` works on `log_partition`, and forward
+    mode on the marginals too.
 
     The optimum is local. `start` is the first q, and by default comes from the factors on single variables. Among hard
     constraints it may find no q that avoids them all: the bound is then `-inf`, and `converged` is false. From the

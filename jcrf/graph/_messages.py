@@ -67,8 +67,12 @@ def _by_products(potentials: Array, incoming: Messages) -> Messages:
 
 
 def without_peak(message: Array) -> Array:
-    """The message, with 0 as each factor's largest entry."""
-    return message - finite(_fold(jnp.maximum, jax.lax.stop_gradient(message), 0))
+    """The message, with 0 as each factor's largest entry.
+
+    The peak is differentiated too. Otherwise a constant stays in the tangent, and each loop of the graph multiplies it
+    until it rounds the rest away.
+    """
+    return message - finite(_fold(jnp.maximum, message, 0))
 
 
 def _fold(operation: Any, x: Array, axis: int) -> Array:

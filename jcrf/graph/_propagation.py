@@ -39,7 +39,7 @@ def belief_propagation(
         damping: the share of the old log-message in the new one. More helps convergence; 0 is fastest on a tree.
         max_product: take maxima in place of sums. The marginals are then normalised max-marginals, whose `labels`
             estimate the best labelling, and `log_partition` estimates its score.
-        unroll: run all the iterations, which `jax.grad` of the marginals needs. That of `log_partition` does not.
+        unroll: run all the iterations, even after convergence. Derivatives of the marginals always do.
 
     >>> from jcrf import graph
     >>> result = belief_propagation(graph.from_chain(jnp.zeros((3, 2)), jnp.log(1 + jnp.eye(2))))
