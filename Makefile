@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+NATIVE := $(wildcard jcrf/_native/src/*)
 API := $(addprefix jcrf.,chain semi_markov graph models encoders training optim features data schemes metrics kinds tagger structures experiment sklearn)
 
 .PHONY: demo test lint docs bench
@@ -15,6 +16,7 @@ test: .venv/.dev
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/clang-format --dry-run --Werror $(NATIVE)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
@@ -28,10 +30,10 @@ bench: .venv/.dev $(if $(ONLY),.venv/.bench)
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/.base: pyproject.toml | $(BIN)/python
+.venv/.base: pyproject.toml CMakeLists.txt $(NATIVE) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-.venv/.dev .venv/.bench: .venv/.%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+.venv/.dev .venv/.bench: .venv/.%: pyproject.toml CMakeLists.txt $(NATIVE) | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[$*]" --config-settings cmake.define.JCRF_WARNINGS_AS_ERRORS=ON
 	touch $@

@@ -1,0 +1,15 @@
+"""The compiled extension: a faster way, on a CPU, to numbers that plain JAX functions define. It imports no JAX."""
+
+from importlib import import_module
+from types import ModuleType
+
+INSTRUCTION_SETS: list[str] = import_module("jcrf._native._portable").instruction_sets()
+"""Those that the extension was built for and that this CPU has, the widest first."""
+
+
+def built_for(instruction_set: str) -> ModuleType:
+    """The extension, as compiled for one of `INSTRUCTION_SETS`."""
+    return import_module(f"jcrf._native._{instruction_set}")
+
+
+extension = built_for(INSTRUCTION_SETS[0])

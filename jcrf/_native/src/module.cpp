@@ -1,0 +1,31 @@
+// The Python module. It is built once for each instruction set, under the name JCRF_MODULE.
+#include <nanobind/nanobind.h>
+
+#include "vectors.h"
+
+namespace nb = nanobind;
+
+namespace jcrf {
+
+namespace {
+
+// The instruction sets with a module of their own that this CPU has, the widest first.
+nb::list instruction_sets() {
+  nb::list names;
+#if defined(__x86_64__)
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) names.append("avx2");
+#endif
+  names.append("portable");
+  return names;
+}
+
+}  // namespace
+
+}  // namespace jcrf
+
+#define JCRF_DEFINE_MODULE(name) NB_MODULE(name, module)
+
+JCRF_DEFINE_MODULE(JCRF_MODULE) {
+  module.attr("VECTOR_BYTES") = jcrf::kVectorBytes;
+  module.def("instruction_sets", &jcrf::instruction_sets);
+}
