@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from jcrf._errors import InputError
-from jcrf.cli._terminal import say, show_notices
+from jcrf.cli._terminal import checked_output, say, show_notices
 
 _SWITCHES = ("--marginals", "--text", "--jsonl", "--explain", "--whitespace")
 
@@ -16,11 +16,12 @@ def main() -> None:
     """Run the command line. A user's mistake gets one message, and the exit status 2."""
     show_notices()
     try:
-        if plain := plain_tag(sys.argv[1:]):
-            _tag(*plain)
-        from jcrf.cli._commands import app
+        with checked_output():
+            if plain := plain_tag(sys.argv[1:]):
+                _tag(*plain)
+            from jcrf.cli._commands import app
 
-        app(prog_name="jcrf")
+            app(prog_name="jcrf")
     except InputError as error:
         say(f"error: {error}")
         sys.exit(2)
@@ -45,6 +46,5 @@ def _tag(model: Path, file: Path | None, options: dict[str, Any]) -> NoReturn:
     except KeyboardInterrupt:
         sys.exit(130)
     except BrokenPipeError:
-        sys.stdout = None  # or Python would flush it at exit, and complain
         sys.exit(1)
     sys.exit(0)

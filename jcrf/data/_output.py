@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from jcrf.data._layout import Layout, key
 from jcrf.data._rows import ANSWER, Table, as_text
 from jcrf.data._text import Block
 from jcrf.data._token_objects import ObjectRows
+from jcrf.schemes._internal import joined
 
 OUTPUT_FORMATS = ("conll", "conllu", "jsonl", "csv", "tsv", "same")
 
@@ -178,7 +180,8 @@ def _pairs(line: str, words: Sequence[str], labels: Sequence[str]) -> str:
 
 
 def _segments(line: str, words: Sequence[str], labels: Sequence[str]) -> str:
-    return "".join(" " * (label in ("B", "S")) + word for word, label in zip(words, labels, strict=True)).lstrip(" ")
+    gaps = ["", *("" if joined(*step) else " " for step in pairwise(labels))]
+    return "".join(gap + word for gap, word in zip(gaps, words, strict=True))
 
 
 def _attributes(line: str, words: Sequence[str], labels: Sequence[str]) -> str:
