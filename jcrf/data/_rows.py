@@ -1,6 +1,6 @@
 """The header and the rows of a CSV or TSV file."""
 
-import csv
+import importlib.util
 import io
 import math
 import re
@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, islice, pairwise, takewhile
+from types import ModuleType
 
 import numpy as np
 
@@ -35,6 +36,22 @@ ANSWER = re.compile(
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"\s*[+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]?\d+)?\s*")
 _QUOTED_CELL = re.compile(r'"(?:[^"]++|"")*+"')
+
+
+def _own_csv() -> ModuleType:
+    """A private instance of the module behind `csv`, with settings of its own.
+
+    The default limit on a cell is shorter than many documents. It is a module's setting and not a reader's, so raising
+    that of `csv` itself would change it for the whole process.
+    """
+    spec = importlib.util.find_spec("_csv")
+    assert spec is not None and spec.loader is not None
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+csv = _own_csv()
 
 
 @dataclass(frozen=True)
@@ -78,7 +95,7 @@ class Table(Block):
 
 def tables(pieces: Iterable[Block], layout: Layout) -> Iterator[Table]:
     """The rows, as they arrive. Even a file with none gives one table."""
-    csv.field_size_limit(MAX_LINE)  # the default is shorter than many documents, and is not a reader's option
+    csv.field_size_limit(MAX_LINE)
     pieces = iter(pieces)
     table, body = _opening(pieces, layout)
     ends: list[int] = []  # the last line of each piece that the reader has begun
