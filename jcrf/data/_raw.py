@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice, pairwise
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -42,10 +42,11 @@ def from_lines(
     return _from_spans(texts, [token_spans(text, tokenizer) for text in texts], lines, source, column)
 
 
-def tokenizer_for(corpus: Corpus, asked: str) -> Tokenizer:
+def tokenizer_for(corpus: Corpus, asked: str, min_count: int = 1) -> Tokenizer:
     """For a model of this training set. `auto` learns from its tokens, unless they were cut from raw text."""
     if asked == "auto" and len(corpus.columns) == 1 and corpus.offsets is None and corpus.lengths.max() > 1:
-        return learn_tokenizer(*corpus.columns.values())
+        [tokens] = corpus.columns.values()
+        return learn_tokenizer(tokens, min_count)
     return WHITESPACE if asked == "whitespace" else BASIC
 
 
@@ -122,6 +123,7 @@ class Excerpts(Corpus):
 
     places: Sequence[int] = field(kw_only=True)
     """Where each text begins in the document."""
+    _OF_SEQUENCES: ClassVar = (*Corpus._OF_SEQUENCES, "places")
 
 
 def excerpts(corpus: Corpus) -> Excerpts:

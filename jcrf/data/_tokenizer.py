@@ -19,6 +19,9 @@ _UNSPACED = (
 UNSPACED_WORD = re.compile(rf"(?:(?=\w)[{_UNSPACED}]){{2}}")
 """Two letters that raw text would have as two tokens."""
 _MAX_PIECES, _TOKENS_STUDIED = 8, 200_000
+_CLOSING_MARKS = ",.;:!?)]"
+_WORDS_FOR_AN_ENDING = 3
+"""A mark must end so many different words before it is taken to belong on the end of any."""
 _WHOLE_VOTES = 3
 """A whole token is sure evidence, and a cut one is not: `well - known` may have had its spaces from the start."""
 
@@ -63,9 +66,9 @@ def _combining() -> str:
 
 
 @cache
-def _pattern(rules: tuple[str, ...]) -> re.Pattern[str]:
+def _pattern(rules: tuple[str, ...], endings: str) -> re.Pattern[str]:
     mark, kept = _combining(), [_RULES[name] for name in rules] + [_BEFORE_NOT] * ("clitic" in rules)
-    return re.compile(
+    token = (
         # The first branch only saves time: no rule applies to plain letters before a space.
         (rf"{_LETTER}++(?!\S)|(?:{'|'.join(kept)})(?:{mark}{_LETTER}*+)*+|" if kept else "")
         + rf"(?<=\w){_APOSTROPHE}s(?!{_LETTER})"
@@ -73,6 +76,7 @@ def _pattern(rules: tuple[str, ...]) -> re.Pattern[str]:
         r"|[\U0001f1e6-\U0001f1ff]{2}"  # a flag
         rf"|[^\s\u200b\ufeff](?:\u200d[^\w\s]|{mark})*+"
     )
+    return re.compile(rf"(?:{token})[{re.escape(endings)}]*+" if endings else token)
 
 
 @dataclass(frozen=True)
@@ -84,17 +88,20 @@ class Tokenizer:
     rules: tuple[str, ...] = ()
     """The kinds of word that stay whole."""
     words: tuple[str, ...] = ()
-    """Other words that do, in lower case."""
+    """Other words that do, in lower case and sorted."""
+    endings: str = ""
+    """The marks that stay on the end of the token before them."""
 
     @staticmethod
     def restore(description: Mapping[str, Any]) -> "Tokenizer":
         """From `asdict`, after JSON. A rule that this release lacks is a `KeyError`."""
         rules = {name: _RULES[name] for name in description.get("rules", ())}
-        return Tokenizer(description.get("unit", "words"), tuple(rules), tuple(description.get("words", ())))
+        words = tuple(description.get("words", ()))
+        return Tokenizer(description.get("unit", "words"), tuple(rules), words, description.get("endings", ""))
 
     def spans(self, text: str) -> Iterator[tuple[int, int]]:
         """Where each token begins and ends."""
-        pattern = {"whitespace": r"\S+", "characters": r"\S"}.get(self.unit) or _pattern(self.rules)
+        pattern = {"whitespace": r"\S+", "characters": r"\S"}.get(self.unit) or _pattern(self.rules, self.endings)
         pieces = (match.span() for match in re.finditer(pattern, text))
         return self._joined(pieces, text) if self.words else pieces
 
@@ -121,8 +128,12 @@ class Tokenizer:
 BASIC, WHITESPACE, CHARACTERS = Tokenizer(), Tokenizer("whitespace"), Tokenizer("characters")
 
 
-def learn_tokenizer(tokens: Sequence[str]) -> Tokenizer:
+def learn_tokenizer(tokens: Sequence[str], min_count: int = 1) -> Tokenizer:
     """The tokeniser that keeps whole each kind of word, and each word, that these tokens mostly have whole.
+
+    Args:
+        tokens: Those of a training set, in order.
+        min_count: A word that occurs less often is not stored.
 
     >>> tokenizer = learn_tokenizer("I did n't e-mail a well - known , out - of - date , ad - hoc list".split())
     >>> text = "O'Brien didn't e-mail U.S. co-workers."
@@ -141,10 +152,27 @@ def learn_tokenizer(tokens: Sequence[str]) -> Tokenizer:
         if not (text := "".join(run)).isalnum() and (found := kind_of(text)):
             votes[found.lastgroup] -= count * all(kinds.get(token) in (None, "clitic") for token in run)
     tokenizer = Tokenizer(rules=tuple(name for name in _RULES if votes[name] > 0))
+    attached = _attached_marks(counts, tokenizer)
+    endings = "".join(
+        mark for mark, words in attached.items() if len(words) >= _WORDS_FOR_AN_ENDING and words.total() > counts[mark]
+    )
+    if "," in endings and sum(words.total() for words in attached.values()) > 10 * sum(counts[m] for m in attached):
+        return WHITESPACE  # marks hardly ever stand alone, so nothing but whitespace cut these tokens
+    tokenizer = replace(tokenizer, endings=endings)
     words = set()
     for token, count in counts.items():
-        if not token.isalnum() and not re.search(rf"[\s{_UNSPACED}]", token):
+        if count >= min_count and not token.isalnum() and not re.search(rf"[\s{_UNSPACED}]", token):
             pieces = [token[begin:end] for begin, end in islice(tokenizer.spans(token), _MAX_PIECES + 1)]
             if 1 < len(pieces) <= _MAX_PIECES and count > min(pairs[pair] for pair in pairwise(pieces)):
                 words.add(token.lower())
     return replace(tokenizer, words=tuple(sorted(words)))
+
+
+def _attached_marks(counts: Mapping[str, int], tokenizer: Tokenizer) -> dict[str, Counter[str]]:
+    """For each closing mark, the words that end in it although the tokeniser would cut it off, and their counts."""
+    attached = {mark: Counter[str]() for mark in _CLOSING_MARKS}
+    for token, count in counts.items():
+        is_word_and_mark = token[-1:] in attached and re.search(_LETTER, token)
+        if is_word_and_mark and (len(token) - 1, len(token)) in tokenizer.spans(token):
+            attached[token[-1]][token] = count
+    return attached

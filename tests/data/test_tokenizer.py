@@ -1,7 +1,9 @@
+from dataclasses import asdict
+
 import pytest
 
-from jcrf import InputError, data
-from jcrf.data._internal import BASIC, WHITESPACE, from_documents, from_lines
+from jcrf import InputError, Tagger, data
+from jcrf.data._internal import BASIC, WHITESPACE, Tokenizer, from_documents, from_lines
 from jcrf.data._tokenizer import learn_tokenizer
 
 
@@ -36,6 +38,33 @@ def test_a_kind_of_word_stays_whole_where_the_training_data_has_it_so(whole, spl
 def test_a_word_that_training_mostly_cuts_is_cut():
     tokenizer = learn_tokenizer(["no.", "5", "no", ".", "no", ".", "etc.", "北京."])
     assert cut("No. Etc. etc . 北京.", tokenizer) == ["No", ".", "Etc.", "etc", ".", "北", "京", "."]
+
+
+def test_tokens_that_keep_their_commas_were_cut_at_whitespace_whether_or_not_a_word_was_seen(tmp_path):
+    addresses = ["12 Elm St., Chicago, IL", "7 Oak Ave., Boston, MA", "90 Main Rd., Reno, NV"]
+    labels = [["number", "street", "street", "city", "state"]] * 3
+    Tagger.fit(list(map(str.split, addresses)), labels, {"model": {"kind": "hmm"}}).save(tmp_path / "model")
+    unseen = "3/B (rear) Kenai Hwy., Soldotna, AK"
+    assert Tagger.load(tmp_path / "model").tokenize([unseen]).sentences == [unseen.split()]
+
+
+@pytest.mark.parametrize(
+    ("tokens", "expected"),
+    [
+        ("Chicago, IL . Boston, MA . Reno, NV .", ["Hwy", ".", "to", "Soldotna,", "AK", "."]),
+        ("Ave. , Chicago Blvd. , Boston Rd. , Reno", ["Hwy.", "to", "Soldotna", ",", "AK."]),
+        ("Chicago, , Boston, , Reno, , IL , MA", ["Hwy", ".", "to", "Soldotna", ",", "AK", "."]),
+    ],
+)
+def test_a_mark_that_mostly_ends_words_stays_on_unseen_ones(tokens, expected):
+    tokenizer = Tokenizer.restore(asdict(learn_tokenizer(tokens.split())))
+    assert cut("Hwy. to Soldotna, AK.", tokenizer) == expected
+
+
+def test_the_stored_words_are_sorted_and_obey_min_count():
+    tokens = ["R&D", "at", "AT&T", ",", "R&D", "for", "Smith&Wesson", ",", "AT&T"]
+    assert learn_tokenizer(tokens).words == ("at&t", "r&d", "smith&wesson")
+    assert learn_tokenizer(tokens, min_count=2).words == ("at&t", "r&d")
 
 
 def test_whitespace_alone():
