@@ -62,7 +62,11 @@ def extension(source: str) -> str:
 
 
 def read_pieces(
-    path: Path | None, encoding: str = DEFAULT_ENCODING, bare_returns: bool = False, as_written: bool = False
+    path: Path | None,
+    encoding: str = DEFAULT_ENCODING,
+    bare_returns: bool = False,
+    as_written: bool = False,
+    encoding_advice: str = "name the file's encoding (data.encoding, or --encoding), such as cp1252 or utf-16",
 ) -> Iterator[Block]:
     """Whole lines, as they arrive. No path means standard input.
 
@@ -91,8 +95,7 @@ def read_pieces(
         if isinstance(error, UnicodeDecodeError):
             line += len((error.object[: error.start] + b".").splitlines()) - 1
         raise InputError(
-            f"{source}:{line}: these bytes are not {encoding.removesuffix('-sig')} text; "
-            "name the file's encoding (data.encoding, or --encoding), such as cp1252 or utf-16"
+            f"{source}:{line}: these bytes are not {encoding.removesuffix('-sig')} text; {encoding_advice}"
         ) from None
 
 

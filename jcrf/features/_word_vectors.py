@@ -12,10 +12,10 @@ _HEADER = re.compile(r"([0-9]+)[ \t]+([0-9]+)")
 _FORM = "a word and its numbers, with spaces between"
 
 
-def read_word_vectors(path: Path, encoding: str) -> tuple[list[str], np.ndarray]:
-    """A line is a word and its numbers. The first may give the number of words and the width instead."""
+def read_word_vectors(path: Path) -> tuple[list[str], np.ndarray]:
+    """A line is a word and its numbers, in UTF-8. The first may give the number of words and the width instead."""
     words, rows, count, width = list[str](), list[np.ndarray](), None, 0
-    for block in read_pieces(path, encoding):
+    for block in read_pieces(path, encoding_advice="word vectors must be, so save the file as UTF-8"):
         for number, line in block.lines().items():
             line = line.replace("\t", " ").strip(" ")
             if not width and (header := _HEADER.fullmatch(line)):

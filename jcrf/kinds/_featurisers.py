@@ -110,7 +110,7 @@ def featurisers_for(config: Config, sets: Sets) -> tuple[Featuriser, ...]:
     if (features.word_vectors or features.encoder) and not sets.train.columns:
         raise InputError(f"{sets.train.source}: has no column of words, which an encoder or word vectors need")
     if features.word_vectors:
-        found.append(_word_vectors(*read_word_vectors(locate(features.word_vectors), config.data.encoding)))
+        found.append(_word_vectors(*read_word_vectors(locate(features.word_vectors))))
     if features.encoder and not config.train.fine_tune:
         found.append(_frozen(features.encoder, sets))
     return tuple(found)

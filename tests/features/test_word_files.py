@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from jcrf import InputError, Tagger, features
+from jcrf import InputError, Tagger, features, run
 from jcrf.features._internal import read_lexicon, read_word_vectors
 
 SENTENCES, LABELS = [["lima", "cat"], ["dog", "Oslo"]], [["city", "pet"], ["pet", "city"]]
@@ -26,14 +26,14 @@ def written(tmp_path, text):
     ],
 )
 def test_each_format_gives_the_same_vectors(tmp_path, text):
-    words, table = read_word_vectors(written(tmp_path, text), "utf-8")
+    words, table = read_word_vectors(written(tmp_path, text))
     assert words == ["lima", "oslo", "cat", "dog", "rome", "fox"]
     np.testing.assert_allclose(table, [[1, 0.1], [0.9, 0], [0, 1], [-0.1, 1], [1, 0], [0, 1.1]], rtol=1e-6)
 
 
 def test_any_string_can_be_a_word(tmp_path):
     words = ["1990", ". . .", "\xa0", "#", "nan", "a\u2028b"]
-    assert read_word_vectors(written(tmp_path, "".join(f"{word} 1 2\n" for word in words)), "utf-8")[0] == words
+    assert read_word_vectors(written(tmp_path, "".join(f"{word} 1 2\n" for word in words)))[0] == words
 
 
 @pytest.mark.parametrize(
@@ -51,7 +51,7 @@ def test_any_string_can_be_a_word(tmp_path):
 )
 def test_damaged_vectors_are_refused_by_line(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
-        read_word_vectors(written(tmp_path, text), "utf-8")
+        read_word_vectors(written(tmp_path, text))
 
 
 @pytest.mark.parametrize("kind", ["chain_crf", "naive_bayes"])
@@ -63,6 +63,17 @@ def test_word_vectors_label_unseen_words_and_are_stored_in_the_model(tmp_path, k
     tagger = Tagger.load(tmp_path / "model")
     assert tagger.tag([["Rome"], ["fox"], []]) == [["city"], ["pet"], []]
     assert kind != "chain_crf" or not features.encode(tagger.vocabulary, [["unknown"]]).values.any()
+
+
+def test_word_vectors_are_utf_8_whatever_the_encoding_of_the_data(tmp_path):
+    (tmp_path / "train.txt").write_text("Zürich city\n\nbébé pet\n", "latin-1")
+    path = written(tmp_path, "zürich 1 0\nmálaga 1 0\nbébé 0 1\nñu 0 1\n")
+    data = {"train": tmp_path / "train.txt", "encoding": "latin-1"}
+    config = {"data": data, "features": {"word_vectors": path, "templates": []}, "model": {"kind": "naive_bayes"}}
+    assert run(config).model.tag([["Málaga"], ["ñu"]]) == [["city"], ["pet"]]
+    path.write_text("lima 1 0\nñu 0 1\n", "latin-1")
+    with pytest.raises(InputError, match="file:2: these bytes are not utf-8 text; word vectors must be"):
+        run(config)
 
 
 @pytest.mark.parametrize(
