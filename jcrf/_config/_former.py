@@ -5,7 +5,12 @@ from collections.abc import Mapping
 from pydantic import BaseModel
 
 FORMER_DEFAULTS: dict[str, object] = {
+    "data.split.shuffle": True,
+    "data.disjoint": False,
+    "data.repair_labels": False,
+    "features.encoder_reading": 1,
     "features.standardize": False,
+    "model.min_probability": None,
     "train.toward_init": False,
 }
 """By dotted key, the value that gives the first release's behaviour. To change a default, add its key here."""

@@ -56,6 +56,11 @@ class Split(_Section):
     test: Fraction = 0
     folds: Annotated[int, Field(ge=2)] | None = None
     fold: Count = 0
+    shuffle: bool = False
+
+    @property
+    def holds_out(self) -> bool:
+        return bool(self.dev or self.test or self.folds)
 
     @model_validator(mode="after")
     def _fits(self) -> "Split":
@@ -73,6 +78,7 @@ class Data(_Section):
     dev: Files | None = None
     test: Files | None = None
     split: Split = Field(default_factory=Split)
+    disjoint: bool = True
     format: (
         Literal["conll", "conllu", "jsonl", "crfsuite", "segmented", "word_tag", "csv", "tsv", "parquet", "npz"] | None
     ) = None
@@ -85,6 +91,7 @@ class Data(_Section):
     misaligned: Literal["refuse", "widen", "skip"] = "refuse"
     comments: bool = True
     partial_labels: bool = True
+    repair_labels: bool = True
     tokenizer: Literal["auto", "basic", "whitespace"] = "auto"
     scheme: Literal["auto", "runs", "none"] = "auto"
 
@@ -103,6 +110,7 @@ class Features(_Section):
     lexicons: dict[Annotated[str, Field(pattern=r"^\w+$")], str] = Field(default_factory=dict)
     word_vectors: str | None = None
     encoder: Annotated[str, Field(min_length=1)] | None = None
+    encoder_reading: Literal[1, 2] = 2
     min_count: Positive = 1
     pairs: Literal["seen", "all"] = "seen"
     standardize: bool | None = None
@@ -126,7 +134,12 @@ class Model(_Section):
     loss: Literal["likelihood", "softmax_margin", "hinge", "perceptron", "pseudolikelihood", "marginal"] | None = None
     cost: Amount | dict[str, dict[str, Amount]] | None = None
     order: Annotated[int, Field(ge=1, le=2)] = 1
-    min_probability: Annotated[float, Field(ge=0.001, le=1)] | Literal["auto"] | None = None
+    min_probability: Annotated[float, Field(ge=0.001, le=1)] | Literal["if_better", "auto"] | None = "if_better"
+
+    @field_validator("min_probability", mode="before")
+    @classmethod
+    def _none_is_null(cls, value: object) -> object:
+        return None if isinstance(value, str) and value.lower() == "none" else value
 
     @field_validator("kind")
     @classmethod

@@ -1,20 +1,22 @@
 """`jcrf compare`: whether one tagger is better than another on the same test set."""
 
 import json
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from jcrf import _bootstrap
+from jcrf import _bootstrap, schemes
 from jcrf._errors import InputError, notices
 from jcrf.data import Corpus
-from jcrf.data._internal import Layout, read_scored, read_text
+from jcrf.data._internal import Layout, excerpt, read_scored, read_text
 from jcrf.kinds._internal import words
 from jcrf.schemes._internal import as_tags
 from jcrf.tagger._internal import scorable
 
+_SAME_SET = "both must be of the same test set, in the same order"
 _SHOWN = 10
 """The changed sequences that are printed."""
 
@@ -29,6 +31,7 @@ def compare(a: Path, b: Path, gold: Path | None, layout: Layout, scheme: str | N
     """`layout` is that of the gold labels."""
     first, second = (_read(path, gold, layout) for path in (a, b))
     _check_same_data(first.gold, second.gold)
+    _check_same_tokens(first, second)
     answers = {label for side in (first, second) for label in side.found.token_labels or ()}
     if not (kept := np.array(scorable(first.gold, list(answers), partial=True), int)).size:
         raise InputError(f"{first.gold.source}: has no sequence whose gold labels are all known")
@@ -67,15 +70,40 @@ def _read(path: Path, gold: Path | None, layout: Layout) -> _Side:
 
 
 def _check_same_data(ours: Corpus, theirs: Corpus) -> None:
-    advice = "both must be of the same test set, in the same order"
     if len(ours) != len(theirs):
         raise InputError(
-            f"{ours.source} has {len(ours):,} sequences, but {theirs.source} has {len(theirs):,}; {advice}"
+            f"{ours.source} has {len(ours):,} sequences, but {theirs.source} has {len(theirs):,}; {_SAME_SET}"
         )
     for i, (a, b) in enumerate(zip(ours.labels, theirs.labels, strict=True)):
-        if a != b:
+        if a != b and not _spell_the_same_entities(a, b):
             places = " and ".join(each.where(each.starts[i]) for each in (ours, theirs))
-            raise InputError(f"the sequences at {places} have different gold labels; {advice}")
+            raise InputError(f"the sequences at {places} have different gold labels; {_SAME_SET}")
+
+
+def _spell_the_same_entities(a: list[str], b: list[str]) -> bool:
+    """A run writes the gold labels in its model's scheme."""
+    return len(a) == len(b) and schemes.convert(a, "bio") == schemes.convert(b, "bio")
+
+
+def _check_same_tokens(*sides: _Side) -> None:
+    """Of files that line up. A token is known by its word, or else by the first column, where that holds no labels."""
+    corpora = [corpus for side in sides for corpus in (side.found, side.gold)]
+    labels = [list(corpus.token_labels or ()) for corpus in corpora]
+    first_with: dict[str, Corpus] = {}
+    for ours in corpora:
+        name = "word" if "word" in ours.columns else next(iter(ours.columns), None)
+        if name is None or list(ours.columns[name]) in labels:
+            continue
+        theirs = first_with.setdefault(name, ours)
+        for i, (a, b) in enumerate(zip(ours.columns[name], theirs.columns[name], strict=True)):
+            if a != b and _without_spaces(a) != _without_spaces(b):
+                tokens = f"{ours.where(i)} has the token {excerpt(a)}, but {theirs.where(i)} has {excerpt(b)}"
+                raise InputError(f"{tokens}; {_SAME_SET}")
+
+
+def _without_spaces(token: str) -> str:
+    """A column file has underscores in their place."""
+    return re.sub(r"[\s_]", "", token)
 
 
 def _units(golds: list[Corpus], by: str | None) -> tuple[str, np.ndarray]:

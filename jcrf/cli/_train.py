@@ -189,5 +189,5 @@ def _scores(metrics: dict[str, Any]) -> Iterator[str]:
                 keys: tuple[str, ...] = (
                     ("accuracy", "macro_f1") if scores["f1"] is None else ("accuracy", "precision", "recall", "f1")
                 )
-                keys += ("sequence_accuracy",) * ("sequence_accuracy" in scores)
+                keys += tuple(key for key in ("cross_validated_f1", "sequence_accuracy") if key in scores)
                 yield f"{title}: " + ", ".join(f"{key} {100 * scores[key]:.2f}" for key in keys)

@@ -18,15 +18,15 @@ from jcrf._share import WHOLE
 from jcrf.data._internal import columns
 from jcrf.experiment import _report
 from jcrf.experiment._folder import Folder
-from jcrf.experiment._identity import identity_of
-from jcrf.experiment._scores import scores_of
+from jcrf.experiment._identity import identity_of, inputs_of
+from jcrf.experiment._scores import in_scheme_of, scores_of
 from jcrf.experiment._sharing import read_share, share_for
 from jcrf.kinds import Answers, Fitted, Job, Kind
 from jcrf.kinds._internal import Reuse, hashed, kind_for, kind_of
 from jcrf.structures._internal import tagger_of
 from jcrf.tagger import Tagger
-from jcrf.tagger._internal import job_for, split_sets, trained
-from jcrf.training._internal import Checkpoints, Record, Watchers
+from jcrf.tagger._internal import job_for, split_sets, trained, with_disjoint_files
+from jcrf.training._internal import Checkpoints, Record, Watchers, changed_input
 
 OnStep = Callable[[Record], None] | None
 
@@ -40,19 +40,23 @@ class Run(NamedTuple):
 
 def prepare(config: Config, folder: Folder | None, reuse: Reuse, on_step: OnStep) -> Run | Callable[..., Run]:
     """The run, if it is to be resumed and has finished; or else what carries it out. This much changes no file."""
-    began, data, kind = time.perf_counter(), config.data, kind_for(config)
+    began = time.perf_counter()
+    kind = kind_for(config)
+    config = with_disjoint_files(config)
+    data = config.data
     labelled, share = config.model.states is None, share_for(kind, config)
     source = kind._form, labelled, share, data.model_dump(exclude={"split"})
     read = partial(read_share, share, data, kind._form, labelled)
-    split = source, data.split, config.seed if data.split != type(data.split)() else None
+    split = source, data.split, config.seed if data.split.holds_out else None
     sets = reuse("split", split, lambda: split_sets(reuse("read", source, read), config))
     job = job_for(kind, config, sets, reuse, partial(Watchers, on_step))
     if folder is None:
-        return partial(_carry_out, kind, job, None, None, began)
+        return partial(_carry_out, kind, job, None, {"fingerprint": None}, began)
     identity = identity_of(job, kind._digest(job))
+    inputs = inputs_of(job)
     if folder.resume and (finished := folder.finished()):
-        return _as_finished(folder, job, finished, hashed(identity))
-    checkpoints = Checkpoints(folder.checkpoint, identity, config.train.checkpoint_every)
+        return _as_finished(folder, job, finished, hashed(identity), inputs)
+    checkpoints = Checkpoints(folder.checkpoint, identity, config.train.checkpoint_every, inputs=inputs)
     history = checkpoints.load() if folder.resume else []
 
     def log(record: Record) -> None:
@@ -66,17 +70,20 @@ def prepare(config: Config, folder: Folder | None, reuse: Reuse, on_step: OnStep
         return Watchers(log, None, checkpoints)
 
     job = replace(job, _watch=watch, _conditions=checkpoints.is_conditioned)
-    return partial(_carry_out, kind, job, folder, hashed(identity), began)
+    return partial(_carry_out, kind, job, folder, {"fingerprint": hashed(identity), "inputs": inputs}, began)
 
 
-def _as_finished(folder: Folder, job: Job, metrics: dict[str, Any], fingerprint: str) -> Run:
+def _as_finished(folder: Folder, job: Job, metrics: dict[str, Any], fingerprint: str, inputs: dict[str, str]) -> Run:
     if metrics.get("fingerprint") != fingerprint:
         raise InputError(
             f"{folder.path}: holds a finished run with other data or settings ({folder.difference(job._config)}); "
             "choose another folder, or overwrite it with --force"
         )
     tagger = tagger_of(Tagger.load(folder.model)._model)
-    scores = scores_of(job._config, {name: tagger.answers(each) for name, each in job._sets.held_out.items()}, None)
+    held_out = job._sets.held_out
+    if "inputs" in metrics:  # the first release scored the labels as they were written
+        held_out = {name: in_scheme_of(tagger._model, corpus) for name, corpus in held_out.items()}
+    scores = scores_of(job._config, {name: tagger.answers(each) for name, each in held_out.items()}, None)
     for name in ("dev", "test"):
         if scores.get(name, {}).get("confusion") != metrics.get(name, {}).get("confusion") or (
             name in scores and scores[name]["f1"] not in (None, metrics[name]["f1"])
@@ -85,15 +92,24 @@ def _as_finished(folder: Folder, job: Job, metrics: dict[str, Any], fingerprint:
                 f"{folder.path}: holds a finished run that was scored on another {name} set. To score its model on a "
                 "file, pipe `jcrf tag FOLDER FILE` to `jcrf score --gold FILE`; to train again, use --force"
             )
+    if changed := changed_input(metrics.get("inputs", {}), inputs):
+        raise InputError(
+            f"{folder.path}: holds a finished run with other data or settings ({changed} differs); "
+            "choose another folder, or overwrite it with --force"
+        )
     folder.tidy()
     return Run(tagger, metrics)
 
 
 def _carry_out(
-    kind: Kind, job: Job, folder: Folder | None, fingerprint: str | None, began: float, doubts: Sequence[Any] = ()
+    kind: Kind, job: Job, folder: Folder | None, stamp: dict[str, object], began: float, doubts: Sequence[Any] = ()
 ) -> Run:
-    """`doubts` are the training labels that earlier runs on folds found doubtful."""
-    config, held_out, fitted = job._config, job._sets.held_out, trained(kind, job)
+    """The metrics get the `stamp` by which `--resume` knows the run, and any `doubts`: the training labels that
+    earlier runs on folds found doubtful.
+    """
+    config = job._config
+    fitted, choice = trained(kind, job)
+    held_out = {name: in_scheme_of(fitted._model, corpus) for name, corpus in job._sets.held_out.items()}
     tagger, history = tagger_of(fitted._model), fitted._result.history
     if folder is not None and folder.writes:
         folder.begin(config, history)
@@ -101,7 +117,9 @@ def _carry_out(
     answers = {name: tagger.answers(corpus) for name, corpus in held_out.items()}
     simpler: Any = fitted._baseline and {name: kind.answer(fitted._baseline, each) for name, each in held_out.items()}
     scores = scores_of(config, answers, simpler)
-    metrics = {**_facts(fitted, began), **scores, "fingerprint": fingerprint}
+    if choice.cross_validated_f1 is not None:
+        scores["dev"]["cross_validated_f1"] = choice.cross_validated_f1
+    metrics = {**_facts(fitted, began), **scores, **stamp}
     partial_labels = config.data.partial_labels
     if config.data.split.folds and config.report and folder is not None:
         doubts = _report.doubtful_labels(answers["dev"], partial_labels)

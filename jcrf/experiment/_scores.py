@@ -8,9 +8,11 @@ from typing import Any
 from jcrf._config import Config
 from jcrf._errors import notices
 from jcrf.data import Corpus
+from jcrf.data._internal import flatten
 from jcrf.kinds import Answers, Model
 from jcrf.kinds._internal import kind_of
 from jcrf.metrics import Scores, sequence_accuracy
+from jcrf.schemes import convert
 from jcrf.schemes._internal import obeys, scheme_obeyed, steps_in
 from jcrf.tagger._internal import scorable, score
 
@@ -61,10 +63,19 @@ def _note_oddities(gold: Corpus, model: Model, scores: Scores) -> None:
         notices.warning("%s: %d sequences with partial labels are not scored", gold.source, count)
     if unseen := [name for name, counts in scores.by_label.items() if counts.gold and name not in states.labels]:
         notices.warning("%s: labels that training never saw count as errors: %s", gold.source, ", ".join(unseen[:10]))
-    steps = set(steps_in(gold.labels)) if states.scheme else set()
-    if states.scheme and (theirs := scheme_obeyed(steps)) and not obeys(steps, states.scheme):
-        message = "%s: its labels are %s, but the model's are %s; entities are scored alike, but accuracy is too low"
-        notices.warning(message, gold.source, theirs, states.scheme)
+
+
+def in_scheme_of(model: Model, gold: Corpus) -> Corpus:
+    """A held-out set with its entities spelled as the model spells them, so that a right answer has the gold labels."""
+    scheme = model.states.scheme
+    if scheme is None:
+        return gold
+    steps = set(steps_in(gold.labels))
+    theirs = scheme_obeyed(steps)
+    if theirs is None or obeys(steps, scheme):
+        return gold
+    notices.warning("%s: its labels are %s, and are scored as %s, which the model's are", gold.source, theirs, scheme)
+    return replace(gold, token_labels=flatten(convert(labels, scheme) for labels in gold.labels))
 
 
 def summarise(scores: Scores) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jax.experimental.multihost_utils import process_allgather
 
-from jcrf._config import Config, Data, Split
+from jcrf._config import Config, Data
 from jcrf._errors import InputError, notices
 from jcrf._share import WHOLE, Share
 from jcrf.data._internal import Form, Sets, expanded
@@ -18,7 +18,7 @@ from jcrf.tagger._internal import read_sets
 def share_for(kind: Kind, config: Config) -> Share:
     """Splits, minibatches and vectors' statistics need all the sequences in one place."""
     count, features = jax.process_count(), config.features
-    needs_all = config.data.split != Split() or config.train.minibatch or features.encoder or features.word_vectors
+    needs_all = config.data.split.holds_out or config.train.minibatch or features.encoder or features.word_vectors
     if count == 1 or needs_all or not kind._takes_shares(config) or len(expanded(config.data.train or "")) < count:
         return WHOLE
     are_alike = len(set(Counter(device.process_index for device in jax.devices()).values())) == 1

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from statistics import fmean, stdev
 from typing import Any
 
@@ -50,28 +51,49 @@ def _setting(run: dict[str, Any]) -> dict[str, Any]:
 def _combine(group: list[dict[str, Any]]) -> dict[str, Any]:
     done = [run for run in group if "metrics" in run]
     setting = {"values": _setting(group[0]), "runs": [run["name"] for run in done], "failed": len(group) - len(done)}
+    setting["stop_reasons"] = dict(Counter(run["metrics"]["stop_reason"] for run in done))
     for name in _SETS:
         if found := [run["metrics"][name] for run in done if name in run["metrics"]]:
-            scores, measure = list(map(headline, found)), "accuracy" if found[0]["f1"] is None else "f1"
+            scores = [each.get("cross_validated_f1", headline(each)) for each in found]
+            measure = "accuracy" if found[0]["f1"] is None else "f1"
             setting[name] = {"score": measure, "mean": fmean(scores), "std": stdev(scores) if len(scores) > 1 else None}
     return setting
 
 
 def table(summary: dict[str, Any]) -> str:
-    """Markdown: the mean and standard deviation of each setting's scores, in percent."""
+    """Markdown: the mean and standard deviation of each setting's scores, in percent, and why its runs stopped."""
     settings = summary["settings"]
     scored = {name: setting[name]["score"] for name in _SETS for setting in settings if name in setting}
-    rows = [[*settings[0]["values"], "runs", *(f"{name} {score}" for name, score in scored.items()), ""]]
+    rows = [[*settings[0]["values"], "runs", "stopped", *(f"{name} {score}" for name, score in scored.items()), ""]]
     for setting in settings:
         values = [
             re.sub(r"([|<>`\\\[*])", r"\\\1", " ".join(str(value).split())) for value in setting["values"].values()
         ]
         mark = "best" if setting["values"] == summary["best"] else ""
         note = f"{setting['failed']} failed" if setting["failed"] else mark
-        rows.append([*values, str(len(setting["runs"])), *(_spread(setting.get(name)) for name in scored), note])
+        scores = [_spread(setting.get(name)) for name in scored]
+        rows.append([*values, str(len(setting["runs"])), _stopped(setting["stop_reasons"]), *scores, note])
     widths = [max(3, *map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])
-    return "".join("| " + " | ".join(map(str.ljust, row, widths)) + " |\n" for row in rows)
+    text = "".join("| " + " | ".join(map(str.ljust, row, widths)) + " |\n" for row in rows)
+    if summary["best"] is None and summary["stop_reason"] == "finished":
+        text += f"\n{why_none_was_chosen(summary)}\n"
+    return text
+
+
+def why_none_was_chosen(summary: dict[str, Any]) -> str:
+    if any("dev" in setting for setting in summary["settings"]):
+        return "Nothing was chosen, and the sweep has no model of its own: every setting had a run that failed."
+    return (
+        "Nothing was chosen, and the sweep has no model of its own: there is no dev set to choose on. "
+        "Give data.dev, data.split.dev or sweep.folds."
+    )
+
+
+def _stopped(counts: dict[str, int]) -> str:
+    if len(counts) == 1:
+        return next(iter(counts))
+    return ", ".join(f"{count} {reason}" for reason, count in counts.items())
 
 
 def _spread(score: dict[str, Any] | None) -> str:

@@ -12,7 +12,7 @@ from typing import Any
 import jax
 
 from jcrf import _config
-from jcrf._config import Config, Split
+from jcrf._config import Config
 from jcrf._errors import InputError, notices
 from jcrf._share import WHOLE
 from jcrf.experiment import _summary
@@ -76,7 +76,7 @@ def grid(config: Config) -> list[tuple[dict[str, Any], Config]]:
             raise InputError(f"sweep.{key}: needs a dotted key and a list of its values, as in train.l2: [0.1, 1]")
     if prod(map(len, axes.values())) > MAX_RUNS:
         raise InputError(f"sweep: makes more than {MAX_RUNS:,} runs, which is the limit")
-    splits = config.data.split != Split() or "data.split.folds" in fixed
+    splits = config.data.split.holds_out or "data.split.folds" in fixed
     order = ["data", *["seed"] * splits, "features", "model"]
     keys = sorted(axes, key=lambda key: [*order, key.split(".")[0]].index(key.split(".")[0]))
     settings = [dict(zip(keys, values, strict=True)) for values in product(*map(axes.get, keys))]  # type: ignore[arg-type]
@@ -127,6 +127,8 @@ def _sweep(config: Config, folder: Folder | None, on_step: OnStep) -> Run:
     if not models:
         raise InputError(f"every run of the sweep failed; the first because {runs[0]['error']}")
     summary = _summary.summarise(runs)
+    if summary["best"] is None and summary["stop_reason"] == "finished" and folder is None:
+        notices.warning("%s", _summary.why_none_was_chosen(summary))
     best = models.get(name := summary["best_run"])
     if best is not None and configs[name].data.split.folds and summary["stop_reason"] == "finished":
         notices.info("%s: %s, on all the folds", FINAL, _summary.spell(summary["best"]) or "the config")
@@ -160,7 +162,7 @@ def _on_all_folds(config: Config, summary: dict[str, Any]) -> Config:
     """No dev set is then left, so it takes the folds' mean number of steps, and their median threshold."""
     changes: dict[str, Any] = {"data.split.folds": None, "data.split.fold": 0}
     found = [run["metrics"] for run in summary["runs"] if run["name"] in _best_runs(summary)]
-    if config.model.min_probability == "auto":
+    if config.model.min_probability in ("if_better", "auto"):
         chosen = [each["min_probability"] for each in found if "min_probability" in each]
         changes["model.min_probability"] = median_high(chosen) if 2 * len(chosen) > len(found) else None
     if config.train.patience:

@@ -9,6 +9,7 @@ import numpy as np
 from jcrf._errors import InputError
 from jcrf.data._internal import BASIC, Layout, Tokenizer
 from jcrf.features import Vocabulary
+from jcrf.kinds._sketch import Sketch
 from jcrf.kinds._states import States
 from jcrf.schemes._internal import as_tags
 
@@ -35,8 +36,12 @@ class Model:
     """How the labels are read as entities, where their prefixes do not say: `runs` or `none`."""
     _min_probability: float | None = None
     """With it, the answer is the entities that are at least so likely, and not the best path."""
+    _leaves_gaps: bool = False
+    """Whether a segmenter writes O between those entities, as one of format version 2 does."""
     _second: "Model | None" = None
     """That of a second layer of labels."""
+    _trained_on: tuple[Sketch, ...] = ()
+    """Of its training set, after those of the models that it started from."""
 
     def __post_init__(self) -> None:
         for array in arrays_in(self.params):

@@ -19,9 +19,10 @@ from jcrf.features._internal import describe_vocabulary, restore_vocabulary
 from jcrf.kinds._featurisers import BY_NAME
 from jcrf.kinds._model import Model
 from jcrf.kinds._second_order import PairStates, with_pairs
+from jcrf.kinds._sketch import Sketch
 from jcrf.kinds._states import States
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def to_pieces(model: Model) -> list[bytes | memoryview]:
@@ -33,7 +34,7 @@ def to_bytes(model: Model) -> bytes:
 
 
 def from_file(source: Path | bytes) -> Model:
-    description, arrays = _files.read(source, "model", FORMAT_VERSION, {1: _from_version_1})
+    description, arrays = _files.read(source, "model", FORMAT_VERSION, {1: _from_version_1, 2: _from_version_2})
     try:
         return _restore(description, arrays)
     except (KeyError, IndexError, TypeError, ValueError) as error:
@@ -86,6 +87,7 @@ def _describe(model: Model) -> tuple[dict[str, Any], Arrays]:
     params, of_params = describe_params(model.params)
     featurisers, of_featurisers = describe_params({each.name: _fields(each) for each in model.vocabulary._featurisers})
     arrays |= _as("featurisers.", of_featurisers)
+    arrays |= {f"trained_on.{i}": sketch.bits for i, sketch in enumerate(model._trained_on)}
     second, of_second = (None, {}) if model._second is None else _describe(model._second)
     states = model.states._origin[0]
     allowed = {} if states.allowed is None else states.allowed._asdict()
@@ -101,6 +103,7 @@ def _describe(model: Model) -> tuple[dict[str, Any], Arrays]:
         "tokenizer": asdict(model._tokenizer),
         "read_as": model._scheme,
         "min_probability": model._min_probability,
+        "leaves_gaps": model._leaves_gaps,
         "vocabulary": vocabulary,
         "featurisers": featurisers,
         "params": params,
@@ -116,6 +119,7 @@ def _restore(description: dict[str, Any], arrays: Arrays) -> Model:
     )
     stored = _restore_params(description.get("featurisers", {}), _under("featurisers.", arrays))
     featurisers = tuple(BY_NAME[name](**values) for name, values in stored.items())
+    sketches = _under("trained_on.", arrays)
     return Model(
         description["kind"],
         _restore_params(description["params"], _under("params.", arrays)),
@@ -128,7 +132,9 @@ def _restore(description: dict[str, Any], arrays: Arrays) -> Model:
         _tokenizer=Tokenizer.restore(description.get("tokenizer", {})),
         _scheme=description.get("read_as"),
         _min_probability=description.get("min_probability"),
+        _leaves_gaps=description.get("leaves_gaps", False),
         _second=description["second"] and _restore(description["second"], _under("second.", arrays)),
+        _trained_on=tuple(Sketch(sketches[str(i)]) for i in range(len(sketches))),
     )
 
 
@@ -152,6 +158,11 @@ def _from_version_1(old: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any]
     }
     tree, of_tree = describe_params({"weights": _under("weights.", arrays), **own})
     return new | {"params": tree}, arrays | _as("params.", of_tree)
+
+
+def _from_version_2(old: dict[str, object], arrays: Arrays) -> tuple[dict[str, object], Arrays]:
+    """Whatever else version 3 added is read with a default."""
+    return old | {"leaves_gaps": old.get("min_probability") is not None}, arrays
 
 
 def _fields(value: Any) -> dict[str, Any]:

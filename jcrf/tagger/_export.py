@@ -51,8 +51,10 @@ class Export:
         table = np.vstack([model.params["weights"], model.params["bias"], start, end], dtype=float)
         if self._weights.are_log_probabilities:  # the same distribution, and CRFsuite's exponentials stay in range
             table[:-2] -= table[:-2].mean(1, keepdims=True)
-        kept = np.flatnonzero(table.any(1))
-        return _crfsuite.to_bytes(model.states.names, [self._names[i] for i in kept.tolist()], table[kept], transitions)
+        kept = np.flatnonzero(table.any(1)).tolist()
+        if model.vocabulary._templates != (GIVEN,):  # an old model has them in the order of its training text
+            kept.sort(key=self._names.__getitem__)
+        return _crfsuite.to_bytes(model.states.names, [self._names[i] for i in kept], table[kept], transitions)
 
     def text_of(self, corpus: Corpus) -> str:
         """In CRFsuite's text format, with the attributes that the model knows."""

@@ -1,15 +1,16 @@
 """The one way from a config and its data to a job. `Tagger.fit`, a run and each run of a sweep all take it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from jcrf import _config
 from jcrf._config import Config
 from jcrf._errors import InputError
 from jcrf.data._internal import DOCUMENTS, SEQUENCES, Layout, Sets, from_sentences, input_names
-from jcrf.kinds import Answers, Job, Kind, Model
-from jcrf.kinds._internal import Reuse, kind_for
-from jcrf.tagger import _loading, _sets, _threshold
+from jcrf.kinds import Answers, Fitted, Job, Kind, Model
+from jcrf.kinds._internal import Reuse, Sketch, kind_for
+from jcrf.tagger import _disjoint, _loading, _sets, _threshold
 from jcrf.training._internal import Watchers
 
 
@@ -28,7 +29,21 @@ def job_for(kind: Kind, config: Config, sets: Sets, reuse: Reuse, watch: Callabl
         return _sets.headline(_sets.score(dev, dev.split(answers._token_labels), sequences, answers._model).summary())
 
     earlier = None if config.train.init is None else _loading.load(config.train.init)
+    if earlier is not None:
+        _disjoint.check_unseen(earlier, config, sets)
     return Job(config, sets, kind._answers, earlier, reuse, watch, dev_score if config.train.patience else None)
+
+
+def trained(kind: Kind, job: Job) -> tuple[Fitted, _threshold.Choice]:
+    """The job's model, with its decoding; and how that was chosen."""
+    fitted = kind._train(job)
+    choice = _threshold.decoding_for(kind, job, fitted._model)
+    model = replace(fitted._model, _min_probability=choice.decoding)
+    if kind._weights is not None:  # only such a model can be a `train.init`
+        inherited = job._earlier._trained_on if job._earlier else ()
+        sketch = job._reuse("sketch", job.corpus, lambda: Sketch.of(job.corpus, job._sets.share))
+        model = replace(model, _trained_on=(*inherited, sketch))
+    return replace(fitted, _model=model), choice
 
 
 def fit_sentences(sentences: Any, labels: Any, source: Any, weights: Any) -> Model:
@@ -42,4 +57,5 @@ def fit_sentences(sentences: Any, labels: Any, source: Any, weights: Any) -> Mod
     layout = Layout("conll", (*corpus.columns, "label")) if corpus.columns and corpus.vectors is None else Layout()
     held_out = _sets.read_held_out(config.data.model_copy(update={"test": None}), kind._form, Sets(corpus, {}, layout))
     sets = _sets.split_sets(Sets(corpus, held_out, layout), config)
-    return _threshold.trained(kind, job_for(kind, config, sets, Reuse()))._model
+    fitted, _ = trained(kind, job_for(kind, config, sets, Reuse()))
+    return fitted._model

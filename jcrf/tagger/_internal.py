@@ -1,8 +1,9 @@
 """What jcrf's other packages may use, beside the public names."""
 
 from jcrf.tagger._crfsuite import model_of, recognises, vocabulary_of
+from jcrf.tagger._disjoint import with_disjoint_files
 from jcrf.tagger._export import Export
-from jcrf.tagger._fit import job_for
+from jcrf.tagger._fit import job_for, trained
 from jcrf.tagger._selection import least_sure
 from jcrf.tagger._sets import headline, read_sets, scorable, score, split_sets
-from jcrf.tagger._threshold import by_threshold, spans_of, trained
+from jcrf.tagger._threshold import by_threshold, spans_of

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from jcrf import metrics
 from jcrf._config import Config, Data
 from jcrf._errors import InputError
@@ -11,6 +9,7 @@ from jcrf.data import Corpus
 from jcrf.data._internal import WHITESPACE, Form, Layout, Sets
 from jcrf.kinds import Model
 from jcrf.kinds._internal import alternatives
+from jcrf.tagger._split import split_corpus
 
 
 def read_sets(data: Data, form: Form, labelled: bool = True) -> Sets:
@@ -37,24 +36,12 @@ def read_held_out(data: Data, form: Form, sets: Sets, labelled: bool = True) -> 
 
 
 def split_sets(sets: Sets, config: Config) -> Sets:
-    """Hold out what `data.split` asks for, at random. Documents stay whole where there are enough of them."""
-    split, corpus = config.data.split, sets.train
-    if not (split.dev or split.test or split.folds):
+    """Hold out from the training set what `data.split` asks for."""
+    if not config.data.split.holds_out:
         return sets
-    unit = np.arange(len(corpus))
-    if corpus.documents is not None and len(np.unique(corpus.documents)) >= 20:
-        unit = np.unique(corpus.documents, return_inverse=True)[1]
-    count = int(unit.max()) + 1
-    order = np.random.default_rng(config.seed).permutation(count)
-    num_test, num_dev = (max(round(share * count), share > 0) for share in (split.test, split.dev))
-    test, rest = np.split(order, [num_test])
-    dev = rest[split.fold :: split.folds] if split.folds else rest[:num_dev]
-    if len(dev) >= len(rest) or len(rest) < (split.folds or num_dev):
-        hint = "; a blank line separates sentences" if len(corpus) == 1 else ""
-        raise InputError(f"{corpus.source}: {len(corpus)} sequences are too few for data.split{hint}")
-    parts = {"dev": dev, "test": test, "train": np.setdiff1d(rest, dev)}
-    taken = {name: corpus.take(np.flatnonzero(np.isin(unit, part))) for name, part in parts.items() if len(part)}
-    return Sets(taken.pop("train"), dict(sorted((sets.held_out | taken).items())), sets.layout)
+    parts = split_corpus(sets.train, config.data.split, config.seed)
+    train = parts.pop("train")
+    return Sets(train, dict(sorted((sets.held_out | parts).items())), sets.layout)
 
 
 def scorable(corpus: Corpus, known: Sequence[str], partial: bool) -> list[int]:

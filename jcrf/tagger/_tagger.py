@@ -159,7 +159,7 @@ class Tagger:
         return answers if (least := self._model._min_probability) is None else LikelyAnswers(answers, least)
 
     def tag(self, sentences: Sentences) -> list[Any]:
-        """The most probable labels of each sentence; with `model.min_probability`, those that spell `entities`."""
+        """The most probable labels of each sentence; where the model has a threshold, those that spell `entities`."""
         return self._shaped(sentences, lambda layer: layer._token_labels)
 
     def marginals(self, sentences: Sentences) -> list[Any]:
@@ -183,7 +183,8 @@ class Tagger:
         """Why one token gets its label and not the rival, which by default is the runner-up.
 
         The predicted labels are set against the best valid ones that have the rival there, which may differ at the
-        neighbours too. The contributions add up to the margin, score(labels) - score(rival_labels).
+        neighbours too. The contributions add up to the margin, score(labels) - score(rival_labels). It is negative
+        where the model's threshold keeps an entity that the best path lacks, or drops one that it has.
 
         >>> tagger = Tagger.fit([["in", "New", "York"], ["New", "ideas"]], [["O", "B-LOC", "I-LOC"], ["O", "O"]])
         >>> tagger.explain(["New", "York"], 1, rival="O").rival_labels
@@ -192,7 +193,7 @@ class Tagger:
         if isinstance(sentence, str):
             raise InputError("the sentence must be a list of tokens, not one string")
         check_labels([] if rival is None else [rival], self.labels)
-        answers = self.answers([sentence])._by_best_path()
+        answers = self.answers([sentence])
         length = answers._corpus.num_tokens
         if not isinstance(position, int | np.integer) or not -length <= position < length:
             raise InputError(f"position must be the index of one of the sentence's {length} tokens, not {position!r}")

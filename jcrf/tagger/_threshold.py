@@ -1,50 +1,121 @@
-"""`model.min_probability`: precision against recall, and the threshold with the best F1 on the dev set."""
+"""`model.min_probability`: precision against recall, and the choice of a decoding on the dev set.
 
-from dataclasses import replace
+A decoding is a threshold on the probability of entities, or None for the best path.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from jcrf import schemes
+from jcrf import _bootstrap, schemes
 from jcrf._config import Config
 from jcrf._errors import InputError, notices
 from jcrf.data._internal import Sets
-from jcrf.kinds import Answers, Fitted, Job, Kind, Model
+from jcrf.kinds import Answers, Job, Kind, Model
+from jcrf.kinds._internal import is_segmenter
 from jcrf.metrics import Counts
 from jcrf.schemes._internal import as_tags
 from jcrf.tagger import _sets
 
 THRESHOLDS = (0.01, 0.02, 0.03, 0.05, 0.07, 0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 """Few, so that a small dev set cannot favour one by luck."""
+NUM_FOLDS = 5
+STANDARD_ERRORS = 2
+"""A gain in F1 is clear where it is more than so many of its standard errors."""
+
+Decoding = float | None
+
+
+class Choice(NamedTuple):
+    decoding: Decoding
+    cross_validated_f1: float | None = None
+    """Where the dev set chose the decoding: its F1, with each fold of it decoded as the other folds would choose."""
 
 
 def check_threshold(config: Config, sets: Sets) -> None:
-    asked, scheme = config.model.min_probability, None if config.data.scheme == "auto" else config.data.scheme
-    if asked is not None and as_tags(set(sets.train.token_labels or ()) - {"?"}, scheme) is None:
+    """Refuse, before training, a threshold that is asked for and cannot be had."""
+    asked = config.model.min_probability
+    if asked in (None, "if_better"):
+        return
+    scheme = None if config.data.scheme == "auto" else config.data.scheme
+    if as_tags(set(sets.train.token_labels or ()) - {"?"}, scheme) is None:
         raise InputError(f"model.min_probability is for entities, and the labels of {sets.train.source} spell none")
     if asked == "auto" and "dev" not in sets.held_out:
         raise InputError("model.min_probability=auto needs a dev set: give data.dev or data.split.dev")
 
 
-def trained(kind: Kind, job: Job) -> Fitted:
-    """With the threshold that the config asks for."""
-    fitted, asked = kind._train(job), job._config.model.min_probability
-    if asked is None:
-        return fitted
-    answers = kind._answers(fitted._model, job._sets.held_out.get("dev") or job.corpus.take(np.arange(1)))
-    if "entities" not in answers._offers or fitted._model._tags() is None:
-        notices.warning("%s, and is not stored", answers._lacks("model.min_probability"))
-        return fitted
-    chosen = _best(answers, job._config.data.partial_labels) if asked == "auto" else asked
-    return replace(fitted, _model=replace(fitted._model, _min_probability=chosen))
+def decoding_for(kind: Kind, job: Job, model: Model) -> Choice:
+    """The decoding that the config asks for. By default, that of `train.init` or else the best path stands unless
+    another is clearly better on the dev set.
+    """
+    asked = job._config.model.min_probability
+    dev = job._sets.held_out.get("dev")
+    is_default = asked == "if_better"
+    standing = job._earlier._min_probability if is_default and job._earlier else None
+    # Between its entities a threshold writes O, which not every model has.
+    can_choose = dev is not None and not {"O", "o"}.isdisjoint(model._tags() or ())
+    if asked is None or (is_default and not can_choose and standing is None):
+        return Choice(None)
+    answers = kind._answers(model, dev or job.corpus.take(np.arange(1)))
+    if "entities" not in answers._offers or model._tags() is None:
+        if not is_default:
+            notices.warning("%s, and is not stored", answers._lacks("model.min_probability"))
+        return Choice(None)
+    if isinstance(asked, float):
+        return Choice(asked)
+    sequences = _sets.scorable(answers._corpus, model.states.labels, job._config.data.partial_labels)
+    if not sequences or is_segmenter(model) or (is_default and not can_choose):
+        return Choice(standing)
+    decodings = list(dict.fromkeys([standing, None, *reversed(THRESHOLDS)]))  # of equals, the first is chosen
+    documents = None if answers._corpus.documents is None else answers._corpus.documents[sequences]
+    _, units = _bootstrap.units_of(documents, len(sequences))
+    counts = np.zeros((len(decodings), units.max() + 1, 3), int)
+    np.add.at(counts, (slice(None), units), _counts(answers, sequences, decodings))
+    return choose(decodings, counts, must_be_clear=is_default)
 
 
-def _best(answers: Answers, partial: bool) -> float | None:
-    """None where no threshold beats the best path."""
-    dev, model = answers._corpus, answers._model
-    sequences = _sets.scorable(dev, model.states.labels, partial)
-    to_beat = _sets.headline(_sets.score(dev, answers.labels(), sequences, model).summary())
-    threshold, counts = max(by_threshold(answers, sequences).items(), key=lambda item: (item[1].f1, item[0]))
-    return threshold if counts.f1 > to_beat else None
+def choose(decodings: list[Decoding], counts: np.ndarray, must_be_clear: bool) -> Choice:
+    """The decoding with the best F1.
+
+    The best of many gains something by luck. So what is tested is the cross-validated gain, of which luck has no part.
+
+    Args:
+        decodings: The candidates. The first stands unless it is beaten.
+        counts: [decodings, units, 3]: the gold, found and right entities of each sequence or document.
+        must_be_clear: Whether the gain over the first must be statistically significant.
+    """
+    totals = counts.sum(1)
+    best = int(_f1(totals).argmax())
+    cross_validated = np.empty_like(counts[0])
+    for fold in np.array_split(np.arange(len(cross_validated)), NUM_FOLDS):
+        best_elsewhere = _f1(totals - counts[:, fold].sum(1)).argmax()
+        cross_validated[fold] = counts[best_elsewhere, fold]
+    if best == 0 or (must_be_clear and not _is_clearly_better(cross_validated, counts[0])):
+        return Choice(decodings[0])
+    return Choice(decodings[best], min(float(_f1(cross_validated.sum(0))), float(_f1(totals[best]))))
+
+
+def _f1(counts: np.ndarray) -> np.ndarray:
+    gold, found, right = np.moveaxis(counts, -1, 0)
+    return 2 * right / np.maximum(gold + found, 1)
+
+
+def _is_clearly_better(ours: np.ndarray, theirs: np.ndarray) -> bool:
+    """A paired test of two decodings' counts [units, 3]."""
+    if len(ours) < _bootstrap.ENOUGH_UNITS:
+        return False
+    gain = _f1(ours.sum(0)) - _f1(theirs.sum(0))
+    return bool(gain > STANDARD_ERRORS * standard_error(ours, theirs))
+
+
+def standard_error(ours: np.ndarray, theirs: np.ndarray) -> float:
+    """Of the difference between the F1 of two decodings' counts [units, 3], by the delta method."""
+
+    def influence(counts: np.ndarray) -> np.ndarray:
+        gold, found, right = counts.T
+        return (2 * right - _f1(counts.sum(0)) * (gold + found)) / max((gold + found).sum(), 1)
+
+    return float(np.linalg.norm(influence(ours) - influence(theirs)))
 
 
 def spans_of(labels: list[str], model: Model) -> list[schemes.Span]:
@@ -52,9 +123,35 @@ def spans_of(labels: list[str], model: Model) -> list[schemes.Span]:
 
 
 def by_threshold(answers: Answers, sequences: list[int]) -> dict[float, Counts]:
-    """The entities of a higher threshold are among those of a lower one, so they are found only once."""
-    labels, entities = answers._corpus.labels, answers._by_best_path()._likely(THRESHOLDS[0])
-    gold = {(i, *span) for i in sequences for span in spans_of(labels[i], answers._model)}
-    found = [(each.probability, (i, *each.tokens, each.type) in gold) for i in sequences for each in entities[i]]
-    probability, is_right = np.array(found).reshape(-1, 2).T
-    return {p: Counts(len(gold), int((probability >= p).sum()), int(is_right @ (probability >= p))) for p in THRESHOLDS}
+    """The scores of these sequences at each of the `THRESHOLDS`."""
+    totals = _counts(answers._by_best_path(), sequences, list(THRESHOLDS)).sum(1)
+    return dict(zip(THRESHOLDS, map(Counts._make, totals.tolist()), strict=True))
+
+
+def _counts(answers: Answers, sequences: list[int], decodings: list[Decoding]) -> np.ndarray:
+    """[decodings, sequences, 3]: the gold, found and right entities.
+
+    The entities of a higher threshold are among those of a lower one, so they are found only once.
+    """
+    model = answers._model
+    labels = answers._corpus.labels
+    gold = [set(spans_of(labels[i], model)) for i in sequences]
+    entities = answers._likely(min(each for each in decodings if each is not None))
+    likely = [(row, entity) for row, i in enumerate(sequences) for entity in entities[i]]
+    rows = np.array([row for row, _ in likely], int)
+    probabilities = np.array([entity.probability for _, entity in likely])
+    is_right = np.array([(*entity.tokens, entity.type) in gold[row] for row, entity in likely], bool)
+
+    counts = np.zeros((len(decodings), len(sequences), 3), int)
+    counts[:, :, 0] = [len(spans) for spans in gold]
+    for decoding, of_decoding in zip(decodings, counts, strict=True):
+        if decoding is None:
+            paths = answers.labels()
+            for row, i in enumerate(sequences):
+                found = spans_of(paths[i], model)
+                of_decoding[row, 1:] = len(found), len(gold[row].intersection(found))
+        else:
+            is_found = probabilities >= decoding
+            of_decoding[:, 1] = np.bincount(rows[is_found], minlength=len(sequences))
+            of_decoding[:, 2] = np.bincount(rows[is_found & is_right], minlength=len(sequences))
+    return counts

@@ -25,6 +25,8 @@ class Checkpoints:
     """Applies where no number of steps is given."""
     is_conditioned: bool = True
     """Whether the weights are in the coordinates of `_conditioning`. A run keeps those in which it began."""
+    inputs: dict[str, str] = field(default_factory=dict)
+    """Further digests of what the run reads, which a checkpoint of the first release lacks."""
     _last: float = field(default_factory=time.monotonic)
     _loaded: tuple[Any, dict[str, np.ndarray]] | None = None
 
@@ -38,6 +40,7 @@ class Checkpoints:
         _scratch.release()  # room for the copy
         arrays = {str(i): _on_the_host(leaf) for i, leaf in enumerate(jax.tree.leaves(state))}
         description = {"identity": self.identity, "history": history, "is_conditioned": self.is_conditioned}
+        description["inputs"] = self.inputs
         _files.write_whole(self.path, *_files.to_pieces("checkpoint", FORMAT_VERSION, description, arrays))
         self._last = time.monotonic()
         self.every_seconds = max(self.every_seconds, 20 * (self._last - began))  # an encoder's can be gigabytes
@@ -53,6 +56,8 @@ class Checkpoints:
                 raise InputError(
                     f"{self.path}: was made by another run: {key} {difference}; use --force to start again"
                 )
+        if name := changed_input(description.get("inputs", {}), self.inputs):
+            raise InputError(f"{self.path}: was made by another run: {name} differs; use --force to start again")
         self.is_conditioned = description["is_conditioned"]
         return list(description["history"])
 
@@ -63,6 +68,13 @@ class Checkpoints:
         (description, arrays), self._loaded = self._loaded, None
         leaves = [arrays[str(i)] for i in range(len(arrays))]
         return jax.tree.unflatten(jax.tree.structure(like), leaves), description["history"]
+
+
+def changed_input(stored: dict[str, str], ours: dict[str, str]) -> str | None:
+    """The name of the first of a stored run's `inputs` that is not as it was."""
+    if not stored:
+        return None
+    return next((name for name in stored | ours if stored.get(name) != ours.get(name)), None)
 
 
 def stored_identity(path: Path) -> dict[str, object]:

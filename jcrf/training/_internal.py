@@ -1,6 +1,6 @@
 """What jcrf's other packages may use, beside the public names."""
 
-from jcrf.training._checkpoint import Checkpoints, stored_identity
+from jcrf.training._checkpoint import Checkpoints, changed_input, stored_identity
 from jcrf.training._conditioning import conditioned
 from jcrf.training._lbfgs import LBFGS
 from jcrf.training._loop import Record, Watchers, minimize

@@ -197,8 +197,9 @@ def test_a_penalty_toward_the_old_weights_keeps_what_the_new_data_does_not_teach
     forgetful = jcrf.Tagger.fit(sentences, labels, config | {"train": config["train"] | {"toward_init": False}})
     assert abs(forgetful.params.weights).sum() < abs(old.params.weights).sum() / 10
     config["train"] |= {"tolerance": 1e-9}
-    kept, size = jcrf.Tagger.fit(sentences, labels, config), len(old.vocabulary)
-    np.testing.assert_array_equal(kept.params.weights[:size], old.params.weights)
+    kept = jcrf.Tagger.fit(sentences, labels, config)
+    old_rows = [kept.vocabulary.names().index(name) for name in old.vocabulary.names()]
+    np.testing.assert_array_equal(kept.params.weights[old_rows], old.params.weights)
     assert kept.tag(sentences) == labels
     # At the optimum, observed less expected counts equal 2 l2 (w - old).
     missing = 1 - kept.marginals(sentences)[0][0]["B-PER"]

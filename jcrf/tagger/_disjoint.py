@@ -1,0 +1,83 @@
+"""`data.disjoint`: what is held out must not be trained on, through a pattern of files or through `train.init`."""
+
+import os
+from collections.abc import Sequence
+
+import numpy as np
+
+from jcrf import _config
+from jcrf._config import Config
+from jcrf._errors import InputError, notices
+from jcrf.data._internal import Sets, expanded
+from jcrf.kinds import Model
+from jcrf.kinds._internal import sequence_hashes
+
+Files = str | tuple[str, ...]
+FileId = tuple[int, int] | str
+
+
+def with_disjoint_files(config: Config) -> Config:
+    """The config, with the files of one set left out of the patterns of the others.
+
+    A file belongs to each set that names it outright. One that only patterns match belongs to the first of the test,
+    dev and training sets to match it. Sets that are written alike are meant to be the same.
+    """
+    data = config.data
+    sources = {name: files for name in ("test", "dev", "train") if (files := getattr(data, name))}
+    if not data.disjoint or len(sources) < 2:
+        return config
+    owners: dict[FileId, Files] = {}
+    for files in sources.values():
+        owners |= dict.fromkeys(_named_outright(files), files)
+    changes = {}
+    for name, files in sources.items():
+        matches = expanded(files)
+        outright = _named_outright(files)
+        ids = [_file_id(path) for path in matches]
+        is_kept = [each in outright or owners.setdefault(each, files) == files for each in ids]
+        if all(is_kept):
+            continue
+        if not any(is_kept):
+            raise InputError(f"data.{name}: matches only files of another set, such as {matches[0]}")
+        left_out = [path for path, kept in zip(matches, is_kept, strict=True) if not kept]
+        more = f" and {len(left_out) - 1} more" if len(left_out) > 1 else ""
+        notices.info("data.%s: leaves out %s%s, of another set", name, left_out[0], more)
+        changes[f"data.{name}"] = [path for path, kept in zip(matches, is_kept, strict=True) if kept]
+    return _config.updated(config, changes)
+
+
+def _named_outright(files: Files) -> set[FileId]:
+    names: Sequence[str] = [files] if isinstance(files, str) else files
+    return {_file_id(name) for name in names if expanded(name) == [name]}
+
+
+def _file_id(name: str) -> FileId:
+    """The same for every link to a file. A name that is no file's is reported when it is read."""
+    try:
+        status = os.stat(name)  # noqa: PTH116
+    except (OSError, ValueError):
+        return name
+    return status.st_dev, status.st_ino
+
+
+def check_unseen(earlier: Model, config: Config, sets: Sets) -> None:
+    """Refuse to score a model on sequences that the model of `train.init` was trained on.
+
+    Those that the new training set has too are no evidence, since data repeats its short and common sequences.
+    """
+    if not config.data.disjoint or not sets.held_out:
+        return
+    if not earlier._trained_on:
+        if config.data.split.holds_out:
+            message = "%s: has no record of its training data; if that was %s, the held-out scores are too high"
+            notices.warning(message, config.train.init, sets.train.source)
+        return
+    train = np.concatenate(sets.share.gather(sequence_hashes(sets.train)))
+    for name, corpus in sets.held_out.items():
+        hashes = np.setdiff1d(sequence_hashes(corpus), train)
+        if any(sketch.overlaps(hashes) for sketch in earlier._trained_on):
+            raise InputError(
+                f"train.init: {config.train.init} has seen the held-out {name} part of {corpus.source} in training, so "
+                f"its score would be too high; give data.{name} a file that the model has not seen, or train both "
+                "models with the same data.split and seed"
+            )
