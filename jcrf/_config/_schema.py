@@ -198,6 +198,7 @@ class Optimising(_Section):
 class Train(Optimising):
     init: str | None = None
     precision: Literal["float32", "float64"] = "float32"
+    kernel: Literal["auto", "native", "jax"] = "auto"
     devices: Positive | None = None
     checkpoint_every: Positive | None = None
     toward_init: bool | None = None

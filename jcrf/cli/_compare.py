@@ -86,13 +86,13 @@ def _spell_the_same_entities(a: list[str], b: list[str]) -> bool:
 
 
 def _check_same_tokens(*sides: _Side) -> None:
-    """Of files that line up. A token is known by its word, or else by the first column, where that holds no labels."""
+    """Of files that line up. A token is known by its word, or else by a table's first column."""
     corpora = [corpus for side in sides for corpus in (side.found, side.gold)]
     labels = [list(corpus.token_labels or ()) for corpus in corpora]
     first_with: dict[str, Corpus] = {}
     for ours in corpora:
         name = "word" if "word" in ours.columns else next(iter(ours.columns), None)
-        if name is None or list(ours.columns[name]) in labels:
+        if name is None or re.fullmatch(r"col\d+", name) or list(ours.columns[name]) in labels:
             continue
         theirs = first_with.setdefault(name, ours)
         for i, (a, b) in enumerate(zip(ours.columns[name], theirs.columns[name], strict=True)):

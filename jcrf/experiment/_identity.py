@@ -21,12 +21,13 @@ _ALWAYS = {
     "clip_norm patience precision devices",
 }
 """The keys of checkpoint format 1. Any other counts only where it is set, so that a new key spoils no stored run."""
+_NEVER = {*PATH_KEYS, "train.checkpoint_every", "train.kernel"}
 
 
 def identity_of(job: Job, digest: str) -> dict[str, Any]:
     """What the paths held is in the digest of the data."""
     config, identity = job._config, dict[str, Any](seed=job.seed)
-    counted = {*config.changed(), *(f"model.{key}" for key in job.keys)} - {*PATH_KEYS, "train.checkpoint_every"}
+    counted = {*config.changed(), *(f"model.{key}" for key in job.keys)} - _NEVER
     plain = config.model_dump(mode="json")
     counted |= {key for key, former in FORMER_DEFAULTS.items() if value_at(plain, key) != former}
     shuffle = plain["data"]["split"].pop("shuffle")  # `data.split` counts whole, as it was in format 1

@@ -22,7 +22,7 @@ from jcrf.kinds._weights import Listing, Weights, summary
 if TYPE_CHECKING:
     from jcrf._config import Config
 
-NOT_FOR_EVERY_KIND = ("model.*", "train.init", "train.precision", "train.devices")
+NOT_FOR_EVERY_KIND = ("model.*", "train.init", "train.precision", "train.devices", "train.kernel")
 """The keys that are refused, unless a kind says that it honours them."""
 _OF_ONE_STRUCTURE = {"second_label": "factorial"}
 
