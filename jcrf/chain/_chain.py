@@ -25,6 +25,9 @@ class Chain:
         start, end: `[..., K]`, for the first and the last kept position.
         mask: `[..., T]`, boolean or 0/1. A position where it is false is deleted, and its neighbours become adjacent.
         step_transitions: `[..., T-1, K, K]`; entry t is the step into position t+1.
+        sequence_ids: `[..., T]`, integers, for rows that hold several sequences end to end. A new sequence begins where
+            the id differs from that of the previous kept position. No transition crosses there, and `start` and `end`
+            apply to each sequence. So a row's score, log Z and log-probability are the sums of its sequences'.
 
     Batch axes broadcast, and `-inf` forbids. A `Chain` is a pytree whose constructor checks nothing, so it can hold
     `vmap`'s axes or gradients too; `dataclasses.replace` gives a changed copy.
@@ -37,6 +40,7 @@ class Chain:
     end: Any = None
     mask: Any = None
     step_transitions: Any = None
+    sequence_ids: Any = None
 
 
 Argument = tuple[Array, tuple[int, ...]]
@@ -58,6 +62,10 @@ def arguments(chain: Chain) -> dict[str, Argument]:
     t, k = sizes(chain)
     if chain.transitions is None:
         raise InputError(f"transitions is None, but needs shape (..., {k}, {k}); zeros make the labels independent")
+    if chain.sequence_ids is not None:
+        ids = jnp.asarray(chain.sequence_ids)
+        if ids.size and not jnp.issubdtype(ids.dtype, jnp.integer):
+            raise InputError(f"sequence_ids has type {ids.dtype}, but must hold integers")
     cores = {
         "emissions": (t, k),
         "transitions": (k, k),
@@ -65,6 +73,7 @@ def arguments(chain: Chain) -> dict[str, Argument]:
         "end": (k,),
         "mask": (t,),
         "step_transitions": (max(t - 1, 0), k, k),
+        "sequence_ids": (t,),
     }
     return {name: (jnp.asarray(x), core) for name, core in cores.items() if (x := getattr(chain, name)) is not None}
 

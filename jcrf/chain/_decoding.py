@@ -8,7 +8,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jcrf._errors import check_count
-from jcrf._log_space import peak
+from jcrf._log_space import finite, peak
 from jcrf.chain._chain import Chain
 from jcrf.chain._lattice import Lattice, Position, anywhere, center, each_sequence
 from jcrf.chain._paths import path_score
@@ -44,12 +44,20 @@ def _viterbi(given: Lattice) -> tuple[Array, Array]:
 
     # Only maxima go forward. Finding each argmax again on the way back costs K a step, not K * K.
     def forward(best: Array, at: Position) -> tuple[Array, Array]:
-        return jnp.where(at.linked, _extend(best, lattice.transitions, at.step), best) + at.emissions, best
+        entering = best
+        if at.restarts is not None:
+            ended = (best + lattice.end).max()
+            entering = jnp.where(at.restarts, lattice.start + (ended - finite(ended)), best)  # -inf and NaN carry on
+        return jnp.where(at.linked, _extend(best, lattice.transitions, at.step), entering) + at.emissions, best
 
     def back(label: Array, inputs: tuple[Array, Position]) -> tuple[Array, Array]:
         best, at = inputs
         transitions = lattice.transitions.T[label] + (0 if at.step is None else at.step[:, label])
-        return jnp.where(at.linked, lax.argmax(best + transitions, 0, jnp.int32), label), label
+        follows = at.linked
+        if at.restarts is not None:
+            transitions = jnp.where(at.restarts, lattice.end, transitions)
+            follows |= at.restarts
+        return jnp.where(follows, lax.argmax(best + transitions, 0, jnp.int32), label), label
 
     best, bests = lax.scan(forward, lattice.start, positions)
     last = best + lattice.end

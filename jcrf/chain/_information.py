@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 
 from jcrf._log_space import normalize
 from jcrf.chain._chain import Chain, arguments
-from jcrf.chain._lattice import Lattice, broadcast_map, each_sequence, to_lattice
+from jcrf.chain._lattice import STRUCTURE, Lattice, broadcast_map, each_sequence, to_lattice
 from jcrf.chain._log_domain import forward, log_previous
 
 
@@ -28,7 +28,8 @@ def entropy(chain: Chain) -> Float[Array, " *batch"]:
 def kl(p: Chain, q: Chain) -> Float[Array, " *batch"]:
     """KL(p || q) = sum_y p(y) log(p(y) / q(y)). It is `+inf` where q forbids a path that p allows.
 
-    The two chains have one mask: give it to either or to both. Where the masks differ, the result is NaN.
+    The two chains have one mask, and the same sequences in a row: give `mask` and `sequence_ids` to either or to both.
+    Where they differ, the result is NaN.
 
     >>> p = Chain(jnp.array([[0.0, -jnp.inf]]), jnp.zeros((2, 2)))
     >>> q = Chain(jnp.zeros((1, 2)), jnp.zeros((2, 2)))
@@ -40,11 +41,13 @@ def kl(p: Chain, q: Chain) -> Float[Array, " *batch"]:
     named["q.emissions"] = q_fields["emissions"][0], p_fields["emissions"][1]
 
     def one(arrays: dict[str, Array]) -> Array:
-        given = arrays.get("p.mask", arrays.get("q.mask"))
-        mask = {} if given is None else {"mask": given}
-        first = to_lattice(mask | {name: arrays[f"p.{name}"] for name in p_fields})
-        second = to_lattice(mask | {name: arrays[f"q.{name}"] for name in q_fields})
-        return jnp.where((first.kept == second.kept).all(), _expected_log_ratio(first, second), jnp.nan)
+        of_p = {name: arrays[f"p.{name}"] for name in p_fields}
+        of_q = {name: arrays[f"q.{name}"] for name in q_fields}
+        shared = {name: array for name, array in (of_p | of_q).items() if name in STRUCTURE}
+        first = to_lattice(shared | of_p)
+        second = to_lattice(shared | of_q)
+        alike = (first.kept == second.kept) & (first.linked == second.linked)
+        return jnp.where(alike.all(), _expected_log_ratio(first, second), jnp.nan)
 
     return broadcast_map(one, named)
 

@@ -7,12 +7,15 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.sharding import NamedSharding, PartitionSpec
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from jcrf._log_space import peak
 from jcrf.chain._chain import Argument, Chain, arguments, batch_shape
 
 Result = TypeVar("Result")
+
+STRUCTURE = ("mask", "sequence_ids")
+"""The fields of a `Chain` that are not scores."""
 
 
 class Position(NamedTuple):
@@ -22,10 +25,14 @@ class Position(NamedTuple):
     step: Float[Array, "*time label label"] | None
     kept: Bool[Array, " *time"]
     linked: Bool[Array, " *time"]
+    restarts: Bool[Array, " *time"] | None
 
 
 class Lattice(NamedTuple):
-    """One sequence, in one precision. A position is `linked` if it is kept and follows a kept one.
+    """One row, in one precision. A position is `linked` if it is kept and follows a kept one of its own sequence.
+
+    In a packed row, a kept position `restarts` if it follows one of another sequence. The step into it scores
+    `end[previous] + start[next]`, which makes the row one chain whose sequences are independent.
 
     `step_transitions[t]` leads into position t, and is 0 unless that is linked. `start` and `end` are 0 if nothing is
     kept. `emissions` may hold anything at a deleted position, to spare a copy; those of `positions` are 0 there.
@@ -38,10 +45,12 @@ class Lattice(NamedTuple):
     step_transitions: Float[Array, "time label label"] | None
     kept: Bool[Array, " time"]
     linked: Bool[Array, " time"]
+    restarts: Bool[Array, " time"] | None
 
     @property
     def positions(self) -> Position:
-        return Position(jnp.where(self.kept[:, None], self.emissions, 0), self.step_transitions, self.kept, self.linked)
+        emissions = jnp.where(self.kept[:, None], self.emissions, 0)
+        return Position(emissions, self.step_transitions, self.kept, self.linked, self.restarts)
 
     @property
     def origin(self) -> Float[Array, " label"]:
@@ -55,32 +64,59 @@ class Lattice(NamedTuple):
         """
         transitions = self.transitions if at.step is None else self.transitions + at.step
         identity = jnp.where(jnp.eye(len(self.start), dtype=bool), 0, -jnp.inf)
-        return jnp.where(at.linked, transitions, jnp.where(at.kept, self.start, identity))
+        entering = self.start + self.ending_before(at)[:, None]
+        return jnp.where(at.linked, transitions, jnp.where(at.kept, entering, identity))
 
     def moves_into(self, label: Array, at: Position) -> Float[Array, " label"]:
         """One column of `moves`, without the cost of the others."""
         transitions = self.transitions.T[label] if at.step is None else self.transitions.T[label] + at.step[:, label]
         identity = jnp.where(jnp.arange(len(self.start)) == label, 0, -jnp.inf)
-        return jnp.where(at.linked, transitions, jnp.where(at.kept, self.start[label], identity))
+        entering = self.start[label] + self.ending_before(at)
+        return jnp.where(at.linked, transitions, jnp.where(at.kept, entering, identity))
+
+    def ending_before(self, at: Position) -> Float[Array, " label"]:
+        """`end` if another sequence of the row ends before this position, and otherwise 0."""
+        return jnp.zeros(1, self.end.dtype) if at.restarts is None else jnp.where(at.restarts, self.end, 0)
+
+    def sum_over_firsts(self, values: Float[Array, "time label"]) -> Float[Array, " label"]:
+        """The sum over each sequence's first position."""
+        return jnp.where((self.kept & ~self.linked)[:, None], values, 0).sum(0)
+
+    def sum_before_restarts(self, values: Float[Array, "time label"]) -> Float[Array, " label"] | float:
+        """The sum over the positions just before a restart, kept or not."""
+        return 0.0 if self.restarts is None else jnp.where(jnp.roll(self.restarts, -1)[:, None], values, 0).sum(0)
+
+
+def latest_kept(values: Int[Array, " time"], kept: Bool[Array, " time"]) -> Int[Array, " time"]:
+    """The values, with each deleted position repeating the kept one before it."""
+    if len(values) == 0:
+        return values
+    latest = lax.cummax(jnp.where(kept, jnp.arange(len(kept)), 0))
+    return values.at[latest].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def to_lattice(fields: dict[str, Array]) -> Lattice:
-    """The lattice of one sequence, from the fields of its `Chain`."""
+    """The lattice of one row, from the fields of its `Chain`."""
     length, num_labels = fields["emissions"].shape
-    dtype = jnp.result_type(jnp.float32, *(x for name, x in fields.items() if name != "mask"))
-    scores = {name: x.astype(dtype) for name, x in fields.items() if name != "mask"}
+    dtype = jnp.result_type(jnp.float32, *(x for name, x in fields.items() if name not in STRUCTURE))
+    scores = {name: x.astype(dtype) for name, x in fields.items() if name not in STRUCTURE}
     # Here and in the recursions, `*_like` gives a constant the type that a loop needs under `shard_map`.
     kept = jnp.ones_like(fields["emissions"], bool, length) & (fields.get("mask", 1) != 0)
     time = jnp.arange(length)
     first = jnp.min(time, where=kept, initial=length)
     linked = kept & (time > first)
+    restarts = None
+    if "sequence_ids" in fields:
+        ids = fields["sequence_ids"]
+        restarts = linked & (ids != jnp.roll(latest_kept(ids, kept), 1))
+        linked &= ~restarts
     start, end = (jnp.where(first < length, scores.get(x, jnp.zeros(num_labels, dtype)), 0) for x in ("start", "end"))
     if "mask" in fields and fields["mask"].dtype != bool:  # an additive mask, say, would be read inside out
         start = jnp.where((kept & (fields["mask"] != 1)).any(), jnp.nan, start)
     into = scores.get("step_transitions")
     if into is not None:
         into = jnp.where(linked[:, None, None], jnp.pad(into, ((min(length, 1), 0), (0, 0), (0, 0))), 0)
-    return Lattice(scores["emissions"], scores["transitions"], start, end, into, kept, linked)
+    return Lattice(scores["emissions"], scores["transitions"], start, end, into, kept, linked, restarts)
 
 
 def broadcast_map(function: Callable[[dict[str, Array]], Result], named: dict[str, Argument]) -> Result:

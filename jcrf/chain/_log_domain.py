@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from jcrf._log_space import log_softmax, logsumexp, normalize, peak
+from jcrf._log_space import finite, log_softmax, logsumexp, normalize
 from jcrf.chain._lattice import Lattice, Position, center
 
 
@@ -52,8 +52,8 @@ def scan_alphas(lattice: Lattice) -> tuple[Array, tuple[Array, Array]]:
     @jax.checkpoint  # a derivative then keeps [T, K] numbers, not [T, K, K]
     def step(alpha: Array, at: Position) -> tuple[Array, tuple[Array, Array]]:
         following = logsumexp(alpha[:, None] + lattice.moves(at), 0) + at.emissions
-        top = peak(following)
-        return following - top, (alpha, top[0])
+        top = finite(following.max())  # differentiated too, or a constant would grow in the tangents
+        return following - top, (alpha, top)
 
     return lax.scan(step, lattice.origin, lattice.positions)
 
@@ -76,8 +76,9 @@ def backward(lattice: Lattice, passed: Forward, keep_pairs: bool) -> ExpectedCou
     last = jnp.exp(passed.last)
     carry = last, jnp.zeros_like(last, shape=lattice.transitions.shape)
     (_, transitions), (marginals, pairs) = lax.scan(step, carry, (passed.alphas, lattice.positions), reverse=True)
-    first = jnp.where((lattice.kept & ~lattice.linked)[:, None], marginals, 0).sum(0)
-    return ExpectedCounts(jnp.where(lattice.kept[:, None], marginals, 0), transitions, first, last, pairs)
+    starts = lattice.sum_over_firsts(marginals)
+    ends = last + lattice.sum_before_restarts(marginals)
+    return ExpectedCounts(jnp.where(lattice.kept[:, None], marginals, 0), transitions, starts, ends, pairs)
 
 
 def expectations(lattice: Lattice) -> tuple[LogZ, ExpectedCounts]:

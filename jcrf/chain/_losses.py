@@ -12,7 +12,7 @@ from jcrf._log_space import finite
 from jcrf.chain._chain import Chain, arguments, batch_shape, sizes
 from jcrf.chain._decoding import viterbi
 from jcrf.chain._lattice import Lattice, each_sequence
-from jcrf.chain._paths import fill, path_score
+from jcrf.chain._paths import fill, path_terms
 from jcrf.chain._probability import integers, log_prob, spoil
 
 Labels = Int[ArrayLike, "*batch time"]
@@ -67,8 +67,10 @@ def perceptron_loss(chain: Chain, labels: Labels) -> Float[Array, " *batch"]:
     def one(lattice: Lattice, labels: Array, best: Array, best_score: Array) -> Array:
         gold = fill(lattice, labels)
         shifts = lax.stop_gradient(jnp.take_along_axis(lattice.emissions, gold[:, None], 1)[:, 0])  # they would cancel
-        ours, theirs = (path_score(lattice, path, finite(shifts)) for path in (gold, fill(lattice, best)))
-        loss = jnp.where(ours == -jnp.inf, jnp.inf, theirs - ours)
+        ours = path_terms(lattice, gold, finite(shifts))
+        theirs = path_terms(lattice, fill(lattice, best), finite(shifts))
+        # Position by position, since the two scores of a long chain would cancel.
+        loss = jnp.where(ours.sum() == -jnp.inf, jnp.inf, (theirs - ours).sum())
         return spoil(loss, _is_unusable(lattice, labels) | jnp.isnan(best_score))
 
     time, (best, best_score) = sizes(chain)[:1], viterbi(lax.stop_gradient(chain))

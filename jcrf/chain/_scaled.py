@@ -22,12 +22,15 @@ _FEW_LABELS = 20
 
 
 class Forward(NamedTuple):
-    """`alphas[t]` weighs the prefixes that end at position t. The next step divides it by its sum, `totals[t]`."""
+    """`alphas[t]` weighs the prefixes that end at position t. The next step divides it by its sum, `totals[t]`.
+
+    `finals` has the total weight of each sequence of the row, and is 1 at the positions where none ends.
+    """
 
     emit: Float[Array, " time*label"]
     alphas: Float[Array, "time label"]
     totals: Float[Array, " time"]
-    final: Float[Array, ""]
+    finals: Float[Array, " ends"]
     log_z: LogZ
 
 
@@ -44,10 +47,10 @@ def _takes_batches(function: Callable[..., Array]) -> Callable[..., Array]:
 
     @wrapped.def_vmap
     def rule(size: int, batched: list[bool], *given: Array) -> tuple[Array, bool]:
-        if not any(batched):  # as under `jacfwd`, which would otherwise call this rule without end
+        if not any(jax.tree.leaves(batched)):  # as under `jacfwd`, which would otherwise call this rule without end
             return function(*given), False
-        moves, first, *rest = (
-            x if has_axis else jnp.broadcast_to(x, (size, *x.shape)) for x, has_axis in zip(given, batched, strict=True)
+        moves, first, *rest = jax.tree.map(
+            lambda x, has_axis: x if has_axis else jnp.broadcast_to(x, (size, *x.shape)), list(given), list(batched)
         )
         if moves.ndim == 3 and not batched[0]:
             moves = given[0]
@@ -74,11 +77,12 @@ def _move(weights: Array, moves: Array) -> Array:
 
 # XLA's CPU runtime gives a loop body of more than eight kernels to a slower scheduler, so these two stay bare.
 @_takes_batches
-def _alphas(moves: Array, start: Array, emit: Array, linked: Array) -> Array:
+def _alphas(moves: Array, start: Array, emit: Array, linked: Array, restarts: Array | None) -> Array:
     def step(t: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         alpha, alphas = carry
         moved = _move(alpha, moves) * (1 / alpha.sum(-1, keepdims=True))
-        alpha = jnp.where(_slice(linked, t), moved, alpha) * _slice(emit, t, num_labels)
+        entering = alpha if restarts is None else jnp.where(_slice(restarts, t), start, alpha)
+        alpha = jnp.where(_slice(linked, t), moved, entering) * _slice(emit, t, num_labels)
         return alpha, _store(alphas, t, alpha)
 
     length, num_labels = linked.shape[-1], start.shape[-1]
@@ -86,13 +90,14 @@ def _alphas(moves: Array, start: Array, emit: Array, linked: Array) -> Array:
 
 
 @_takes_batches
-def _betas(moves: Array, end: Array, emit: Array, followed: Array, alphas: Array) -> Array:
+def _betas(moves: Array, end: Array, emit: Array, followed: Array, alphas: Array, ends: Array | None) -> Array:
     """The weights of the suffixes after each position, scaled so that `alphas * betas` are the marginals."""
 
     def step(count: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         (message, betas), t = carry, length - 1 - count
         alpha = _slice(alphas, t, axis=-2)[..., 0, :]
-        beta = jnp.where(_slice(followed, t), _move(message, moves), message)
+        leaving = message if ends is None else jnp.where(_slice(ends, t), end, message)
+        beta = jnp.where(_slice(followed, t), _move(message, moves), leaving)
         scale = 1 / (alpha * beta).sum(-1, keepdims=True)
         beta = jnp.where(alpha > 0, beta * scale, 0)  # it has no bound at a label that nothing reaches
         return beta * _slice(emit, t, num_labels), _store(betas, t, beta)
@@ -105,21 +110,31 @@ def forward(lattice: Lattice) -> Forward:
     shifts = jnp.where(lattice.kept, lattice.emissions.max(1), 0)
     # Flat, because XLA does not vectorise `exp` along a short last axis.
     emit = jnp.exp(jnp.where(lattice.kept[:, None], lattice.emissions - shifts[:, None], 0).ravel())
-    alphas = _alphas(_weights(lattice.transitions), _weights(lattice.start), emit, lattice.linked)
-    totals, final = alphas.sum(1), (alphas[-1] * _weights(lattice.end)).sum()
+    alphas = _alphas(_weights(lattice.transitions), _weights(lattice.start), emit, lattice.linked, lattice.restarts)
+    totals = alphas.sum(1)
     scales = jnp.where(lattice.linked[1:], jnp.log(totals[:-1]) + lattice.transitions.max(), 0)
-    rest = lattice.start.max() + scales.sum() + lattice.end.max() + jnp.log(final)
-    return Forward(emit, alphas, totals, final, LogZ(shifts, jnp.where(lattice.kept.any(), rest, 0)))
+    if lattice.restarts is None:
+        finals = (alphas[-1:] * _weights(lattice.end)).sum(1)
+        count = 1
+    else:
+        ends = jnp.append(lattice.restarts[1:], True)
+        finals = jnp.where(ends, (alphas * _weights(lattice.end)).sum(1), 1)
+        count = ends.sum(dtype=finals.dtype)
+    rest = scales.sum() + jnp.log(finals).sum() + count * (lattice.start.max() + lattice.end.max())
+    return Forward(emit, alphas, totals, finals, LogZ(shifts, jnp.where(lattice.kept.any(), rest, 0)))
 
 
 def backward(lattice: Lattice, passed: Forward) -> ExpectedCounts:
     moves, followed = _weights(lattice.transitions), jnp.roll(lattice.linked, -1)
-    betas = _betas(moves.T, _weights(lattice.end), passed.emit, followed, passed.alphas)
+    ends = None if lattice.restarts is None else jnp.roll(lattice.restarts, -1)
+    betas = _betas(moves.T, _weights(lattice.end), passed.emit, followed, passed.alphas, ends)
     messages = jnp.pad((passed.emit.reshape(betas.shape) * betas)[1:], ((0, 1), (0, 0)))
     messages *= jnp.where(followed, 1 / passed.totals, 0)[:, None]
     transitions = moves * jnp.matmul(passed.alphas.T, messages, precision="highest")
-    first, last = (passed.alphas[t] * betas[t] for t in (0, -1))
-    return ExpectedCounts(jnp.where(lattice.kept[:, None], passed.alphas * betas, 0), transitions, first, last, None)
+    marginals = passed.alphas * betas
+    first = passed.alphas[0] * betas[0] if lattice.restarts is None else lattice.sum_over_firsts(marginals)
+    last = passed.alphas[-1] * betas[-1] + lattice.sum_before_restarts(marginals)
+    return ExpectedCounts(jnp.where(lattice.kept[:, None], marginals, 0), transitions, first, last, None)
 
 
 def is_accurate(lattice: Lattice, passed: Forward) -> Bool[Array, ""]:
@@ -142,4 +157,4 @@ def is_accurate(lattice: Lattice, passed: Forward) -> Bool[Array, ""]:
     # Moderate transitions, with nothing forbidden, make every sum large whatever the emissions are.
     moderate = moves.min() * jnp.minimum(moves.min(), _weights(lattice.start).min()) >= floor
     can_move = moves.max() > 0  # with every step forbidden they are NaN, even where a single position needs none
-    return lax.cond(anywhere(~moderate), inspect, lambda: moderate) & can_move & (passed.final >= floor)
+    return lax.cond(anywhere(~moderate), inspect, lambda: moderate) & can_move & (passed.finals.min() >= floor)

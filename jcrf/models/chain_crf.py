@@ -34,11 +34,17 @@ def init(num_attributes: int, num_labels: int, *, num_step_attributes: int = 0) 
 
 
 def potentials(
-    params: Params, inputs: Inputs, *, mask: ArrayLike | None = None, step_inputs: Inputs | None = None
+    params: Params,
+    inputs: Inputs,
+    *,
+    mask: ArrayLike | None = None,
+    step_inputs: Inputs | None = None,
+    sequence_ids: ArrayLike | None = None,
 ) -> chain.Chain:
     """The chain of log-potentials for `Attributes`, or for dense inputs [..., time, attributes].
 
-    `step_inputs` have the same form; those at a position score the step into it.
+    `step_inputs` have the same form; those at a position score the step into it. With `sequence_ids` [..., time], a row
+    holds several sequences end to end, as in `chain.Chain`.
     """
     mask, steps = mask_of(inputs, mask), None
     if step_inputs is not None:
@@ -47,7 +53,13 @@ def potentials(
         raise InputError(f"params.step_weights has shape {params.step_weights.shape}, so step_inputs are needed")
     emissions = scores(params.weights, inputs, mask) + params.bias
     return chain.Chain(
-        emissions, params.transitions, start=params.start, end=params.end, mask=mask, step_transitions=steps
+        emissions,
+        params.transitions,
+        start=params.start,
+        end=params.end,
+        mask=mask,
+        step_transitions=steps,
+        sequence_ids=sequence_ids,
     )
 
 
@@ -58,6 +70,7 @@ def log_prob(
     *,
     mask: ArrayLike | None = None,
     step_inputs: Inputs | None = None,
+    sequence_ids: ArrayLike | None = None,
 ) -> Float[Array, " *batch"]:
     """log p(labels | inputs). A negative label is unknown, and is summed out.
 
@@ -65,7 +78,8 @@ def log_prob(
     0.25
     """
     check_numeric(labels)
-    return chain.log_prob(potentials(params, inputs, mask=mask, step_inputs=step_inputs), labels)
+    paths = potentials(params, inputs, mask=mask, step_inputs=step_inputs, sequence_ids=sequence_ids)
+    return chain.log_prob(paths, labels)
 
 
 def loss(
@@ -75,6 +89,7 @@ def loss(
     *,
     mask: ArrayLike | None = None,
     step_inputs: Inputs | None = None,
+    sequence_ids: ArrayLike | None = None,
 ) -> Float[Array, ""]:
     """The sum of -log p(labels | inputs) over the batch, with no penalty."""
-    return -log_prob(params, inputs, labels, mask=mask, step_inputs=step_inputs).sum()
+    return -log_prob(params, inputs, labels, mask=mask, step_inputs=step_inputs, sequence_ids=sequence_ids).sum()
