@@ -133,16 +133,18 @@ class Online:
         zeros = np.zeros_like(self._problem.start)
         return State(zeros, zeros, zeros, zeros.dtype.type(0))
 
-    def _pass(self, loss: Loss, rule: Any, state: State, order: Any) -> tuple[State, float]:
+    def _pass(self, rule: Any, state: State, order: Any) -> tuple[State, float]:
         """The state stays on the host between passes, so that a pass that fails can be repeated."""
         state, costs = self.place(jax.tree.map(np.array, state)), []
         for i in order:
-            state, cost = _step(loss, rule, state, self._batches[i], self._problem.num_examples / len(self._batches))
+            state, cost = _step(
+                self._problem.loss, rule, state, self._batches[i], self._problem.num_examples / len(self._batches)
+            )
             costs.append(cost)
         state, share = jax.device_get(state), len(costs) / len(self._batches)
         return state, float(np.sum(jax.device_get(costs), dtype=float) + share * self._l2 @ state.weights**2)
 
-    def _calibrated(self, loss: Loss, search: Calibration) -> SGD:
+    def _calibrated(self, search: Calibration) -> SGD:
         """From `eta`, up and then down, for as long as a pass over the sample gains by it."""
         count = len(self._batches)
         sample = range(min(-(-search.samples * count // self._problem.num_examples), count))
@@ -151,17 +153,17 @@ class Online:
             for rate in (search.eta * factor**i for i in range(first, search.candidates)):
                 if len(costs) == search.max_trials:
                     break
-                cost = self._pass(loss, SGD(rate, decay), self.start(), sample)[1]
+                cost = self._pass(SGD(rate, decay), self.start(), sample)[1]
                 costs[rate] = cost if np.isfinite(cost) else np.inf
                 if costs[rate] > min(costs.values()):
                     break
         return SGD(min(costs, key=costs.__getitem__), decay)
 
-    def step(self, loss: Loss, state: State, history: list[Record]) -> tuple[State, Record]:
+    def step(self, state: State, history: list[Record]) -> tuple[State, Record]:
         if isinstance(self._rule, Calibration):
-            self._rule = self._calibrated(loss, self._rule)
+            self._rule = self._calibrated(self._rule)
         order = np.random.default_rng(len(history)).permutation(len(self._batches))
-        following, cost = self._pass(loss, self._rule, state, order)
+        following, cost = self._pass(self._rule, state, order)
         if not np.isfinite(cost):
             before = history[-1]["objective"] if history else cost
             return state, {"step": len(history) + 1, "objective": before, "failure": "not_finite"}
@@ -173,5 +175,5 @@ class Online:
     def weights(self, state: State, history: list[Record]) -> np.ndarray:
         return np.asarray(state.memory if self._algorithm.is_averaged else state.weights)
 
-    def objective(self, loss: Loss, weights: np.ndarray, record: Record) -> float:
+    def objective(self, weights: np.ndarray, record: Record) -> float:
         return float(record["objective"])

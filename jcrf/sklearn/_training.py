@@ -25,7 +25,7 @@ from jcrf.sklearn import _items
 from jcrf.sklearn._online import STEPS_AN_EPOCH, Online
 from jcrf.sklearn._options import Options
 from jcrf.tagger._internal import model_of, vocabulary_of
-from jcrf.training._internal import LBFGS, Loss, Problem, Record, Watchers, conditioned, minimize, packed_problem
+from jcrf.training._internal import LBFGS, Problem, Record, Watchers, conditioned, minimize, packed_problem
 
 
 class LabelScore(NamedTuple):
@@ -152,9 +152,9 @@ class _LBFGS(LBFGS):
         super().__init__(problem, options.settings.model_copy(update={"tolerance": np.finfo(float).tiny}))
         self._options, self._on_iteration = options, on_iteration
 
-    def step(self, loss: Loss, state: Any, history: list[Record]) -> tuple[Any, Record]:
+    def step(self, state: Any, history: list[Record]) -> tuple[Any, Record]:
         began = time.perf_counter()
-        state, record = super().step(loss, state, history)
+        state, record = super().step(state, history)
         weights, slope = self.weights(state, history), self.slope(state)
         record["feature_norm"], record["error_norm"] = (float(np.square(x).sum()) ** 0.5 for x in (weights, slope))
         if history and record.get("failure") != "not_finite":
@@ -182,9 +182,9 @@ class _Online(Online):
         super().__init__(problem, options.online, options.settings.l2)
         self._options, self._on_iteration = options, on_iteration
 
-    def step(self, loss: Loss, state: Any, history: list[Record]) -> tuple[Any, Record]:
+    def step(self, state: Any, history: list[Record]) -> tuple[Any, Record]:
         began = time.perf_counter()
-        state, record = super().step(loss, state, history)
+        state, record = super().step(state, history)
         if "failure" not in record:
             weights = self.weights(state, history)
             record["feature_norm"] = float(np.square(weights).sum()) ** 0.5

@@ -4,6 +4,7 @@ from jcrf.training._checkpoint import Checkpoints, changed_input, stored_identit
 from jcrf.training._conditioning import conditioned
 from jcrf.training._lbfgs import LBFGS
 from jcrf.training._loop import Record, Watchers, minimize
+from jcrf.training._minibatch import planned_batches
 from jcrf.training._network import Group, network_problem
 from jcrf.training._packed import choose_devices, packed_problem
 from jcrf.training._problem import Loss, Problem, from_start, summed_problem, tree_problem

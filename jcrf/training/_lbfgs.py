@@ -75,15 +75,14 @@ class LBFGS:
         inner = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), inner)
         return self.place((self._start / self._scale, inner._replace(value=inner.value + np.inf)))
 
-    def step(self, loss: Loss, state: Any, history: list[Record]) -> tuple[Any, Record]:
+    def step(self, state: Any, history: list[Record]) -> tuple[Any, Record]:
         """Step 0 only evaluates the start."""
-        state = lbfgs_step(loss, state, *self._arguments)
+        state = lbfgs_step(self._problem.loss, state, *self._arguments)
         info = jax.device_get(state[1].info)
         record: Record = {
             "step": len(history),
             "objective": float(info.objective),
             "evaluations": int(info.evaluations),
-            "refused": bool(info.not_finite),
         }
         if info.failed or (history and not info.expected_decrease):
             slight = max(self._settings.tolerance, 1000 * np.finfo(self._start.dtype).eps)
@@ -131,7 +130,7 @@ class LBFGS:
         l1 = self._settings.l1 * self._problem.penalised
         return gradient + np.where(signs == 0, -gradient.clip(-l1, l1), l1 * signs) if self._settings.l1 else gradient
 
-    def objective(self, loss: Loss, weights: np.ndarray, record: Record) -> float:
+    def objective(self, weights: np.ndarray, record: Record) -> float:
         return float(record["objective"])
 
 

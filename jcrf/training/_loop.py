@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import jax
 import numpy as np
@@ -13,7 +13,7 @@ from jax.experimental import multihost_utils
 
 from jcrf import _scratch
 from jcrf.training._checkpoint import Checkpoints
-from jcrf.training._problem import Loss, Problem
+from jcrf.training._problem import Problem
 
 Record = dict[str, Any]
 """What one step did. The history of these is all that a run knows beside its optimiser's arrays."""
@@ -38,7 +38,7 @@ class Optimiser(Protocol):
     def place(self, state: Any) -> Any:
         """A state from the host, on the devices."""
 
-    def step(self, loss: Loss, state: Any, history: list[Record]) -> tuple[Any, Record]: ...
+    def step(self, state: Any, history: list[Record]) -> tuple[Any, Record]: ...
 
     def stop_reason(self, history: list[Record]) -> str | None: ...
 
@@ -46,7 +46,17 @@ class Optimiser(Protocol):
 
     def weights(self, state: Any, history: list[Record]) -> np.ndarray: ...
 
-    def objective(self, loss: Loss, weights: np.ndarray, record: Record) -> float: ...
+    def objective(self, weights: np.ndarray, record: Record) -> float: ...
+
+
+@runtime_checkable
+class Queueing(Protocol):
+    """An optimiser that can queue several steps on an accelerator, which then never waits for the host between them."""
+
+    steps_at_once: int
+
+    def steps(self, state: Any, history: list[Record], most: int) -> tuple[Any, list[Record]]:
+        """Only the last of them may be one to evaluate or to stop at."""
 
 
 class Watchers(NamedTuple):
@@ -79,37 +89,40 @@ def minimize(optimiser: Optimiser, problem: Problem, patience: int | None, watch
             if history and _anywhere(interrupted.is_set()):
                 reason = "interrupted"
                 break
-            state, record = _step(optimiser, problem, state, history)
-            history.append(record)
+            state, records = _steps(optimiser, state, history, checkpoints)
+            history += records
+            record = history[-1]
             if evaluate is not None and (optimiser.should_evaluate(history) or optimiser.stop_reason(history)):
                 weights = optimiser.weights(state, history)
                 record["dev"] = evaluate(problem.unflatten(weights))
                 best = weights if _chosen(history) is record else best
-            record["seconds"] = round(time.perf_counter() - began, 3)
+            for record in records:
+                record["seconds"] = round(time.perf_counter() - began, 3)
             if checkpoints is not None and checkpoints.is_due(len(history)) and jax.process_index() == 0:
                 checkpoints.save((state, best), history)
             if on_step is not None:
-                on_step(record)
+                for record in records:
+                    on_step(record)
         if checkpoints is not None and reason == "interrupted" and jax.process_index() == 0:
             checkpoints.save((state, best), history)
     weights = best if len(best) else optimiser.weights(state, history)
     del state  # which is some twenty times the weights, and would add to the peak of unflattening
     _scratch.release()
-    for loss in problem.losses[history[-1]["guarded"] :]:
-        if np.isfinite(objective := optimiser.objective(loss, weights, _chosen(history))):
-            break
+    objective = optimiser.objective(weights, _chosen(history))
     return Result(problem.unflatten(weights), objective, history[-1]["step"], reason, history, len(weights))
 
 
-def _step(optimiser: Optimiser, problem: Problem, state: Any, history: list[Record]) -> tuple[Any, Record]:
-    """The quick loss serves until it fails. A wild trial that it refuses only shortens a step, unless that recurs."""
-    quick, sure = problem.losses
-    if not (history and (history[-1]["guarded"] or sum(each.get("refused", 0) for each in history[-10:]) > 2)):
-        state, record = optimiser.step(quick, state, history)
-        if record.get("failure") != "not_finite":
-            return state, record | {"guarded": False}
-    state, record = optimiser.step(sure, state, history)
-    return state, record | {"guarded": True}
+def _steps(
+    optimiser: Optimiser, state: Any, history: list[Record], checkpoints: Checkpoints | None
+) -> tuple[Any, list[Record]]:
+    """One step; or as many as the optimiser queues at once, up to the next checkpoint."""
+    if not isinstance(optimiser, Queueing) or optimiser.steps_at_once == 1:
+        state, record = optimiser.step(state, history)
+        return state, [record]
+    most = optimiser.steps_at_once
+    if checkpoints is not None and checkpoints.every_steps:
+        most = min(most, checkpoints.every_steps - len(history) % checkpoints.every_steps)
+    return optimiser.steps(state, history, most)
 
 
 def _chosen(history: list[Record]) -> Record:

@@ -1,5 +1,6 @@
 """Minibatch training with optax's optimisers, toward the same objective as L-BFGS."""
 
+from collections.abc import Iterator
 from functools import partial
 from math import ceil, inf, isfinite
 from typing import Any
@@ -12,6 +13,23 @@ import optax
 from jcrf.training._loop import Record
 from jcrf.training._problem import Loss, Problem
 from jcrf.training._settings import Settings
+
+_STEPS_AT_ONCE = 16
+"""On an accelerator, the steps that are queued before the host waits for their results."""
+
+
+def _shuffled(seed: int, epoch: int, num_examples: int, batch_size: int) -> list[np.ndarray]:
+    order = np.random.default_rng([seed, epoch]).permutation(num_examples)
+    return np.split(order, range(batch_size, num_examples, batch_size))
+
+
+def planned_batches(
+    seed: int, num_examples: int, batch_size: int, epochs: int, max_steps: int | None
+) -> Iterator[list[np.ndarray]]:
+    """For each epoch that a run with these settings may begin, the examples in each of its batches."""
+    if max_steps is not None:
+        epochs = min(epochs, ceil(max(max_steps, 1) / ceil(num_examples / batch_size)))
+    return (_shuffled(seed, epoch, num_examples, batch_size) for epoch in range(epochs))
 
 
 def _transformation(optimizer: Any, rate: Any) -> optax.GradientTransformation:
@@ -74,7 +92,9 @@ class Minibatch:
         self._epoch, self._batches = -1, list[np.ndarray]()
         peak = settings.learning_rate
         peak = problem.learning_rates.get(settings.optimizer, 1.0) if peak is None else peak
-        self._rate = _schedule(settings, peak, int(self._total))
+        self._schedule = _schedule(settings, peak, int(self._total))
+        self._rates: list[float] = []
+        self.steps_at_once = _STEPS_AT_ONCE if self._total and jax.default_backend() != "cpu" else 1
 
     def start(self) -> Any:
         inner = _transformation(self._settings.optimizer, 1.0).init(self._start)
@@ -84,36 +104,57 @@ class Minibatch:
         """Shapes fit the whole epoch before its first step, and do not depend on where a resumed run began."""
         while self._epoch < epoch:
             self._epoch += 1
-            order = np.random.default_rng([self._settings.seed, self._epoch]).permutation(self._count)
-            self._batches = np.split(order, range(self._settings.batch_size, self._count, self._settings.batch_size))
+            self._batches = _shuffled(self._settings.seed, self._epoch, self._count, self._settings.batch_size)
+            steps = self._epoch * self._per_epoch + np.arange(self._per_epoch)
+            self._rates = jax.device_get(self._schedule(steps)).tolist()
             self._problem.plan(self._epoch, self._batches)
         return self._batches
 
-    def _evaluate(self, loss: Loss, weights: Any, examples: np.ndarray) -> tuple[float, Any]:
-        batch, share = self._problem.batch(examples), len(examples) / self._count
-        value, gradient = self._objective(loss, weights, batch, self._l2, share)
-        return float(value), gradient
+    def _evaluate(self, weights: Any, examples: np.ndarray) -> tuple[jax.Array, Any]:
+        batch = self._problem.batch(examples)
+        return self._objective(self._problem.loss, weights, batch, self._l2, len(examples) / self._count)
 
-    def step(self, loss: Loss, state: Any, history: list[Record]) -> tuple[Any, Record]:
+    def step(self, state: Any, history: list[Record]) -> tuple[Any, Record]:
         if not self._total:
             return state, {"step": 0}
-        (weights, inner, fallback, mean), settings = state, self._settings
-        epoch, turn = divmod(len(history), self._per_epoch)
-        value, gradient = self._evaluate(loss, weights, self._batches_of(epoch)[turn])
-        record: Record = {"step": len(history) + 1, "epoch": epoch + 1, "batch_objective": value}
-        if not isfinite(value):
-            return state, record | {"failure": "not_finite"}
-        size, rate = float(min(settings.batch_size, self._count)), float(self._rate(len(history)))
-        how = settings.optimizer, settings.clip_norm, self._pace
-        before = jax.tree.map(jnp.copy, weights) if turn == self._per_epoch - 1 else None
-        weights, inner, finite = _descend(weights, inner, gradient, size, rate, *how)
-        if not finite:
-            record["failure"] = "not_finite"
-        elif before is not None:
-            record["objective"] = value + sum(each["batch_objective"] for each in history[len(history) - turn :])
-            if record["objective"] < min((each["objective"] for each in history if "objective" in each), default=inf):
-                fallback = before if mean is None else mean
-        return (weights, inner, fallback, mean if mean is None else _averaged(mean, weights, record["step"])), record
+        state, [record] = self.steps(state, history, 1)
+        return state, record
+
+    def steps(self, state: Any, history: list[Record], most: int) -> tuple[Any, list[Record]]:
+        """Up to `most` steps of one epoch, with one wait for all their results. The records end at a failure."""
+        weights, inner, fallback, mean = state
+        settings = self._settings
+        epoch, first_turn = divmod(len(history), self._per_epoch)
+        batches = self._batches_of(epoch)
+        count = int(min(most, self._per_epoch - first_turn, self._total - len(history)))
+        size = float(min(settings.batch_size, self._count))
+        outcomes = []
+        before_last = None
+        for turn in range(first_turn, first_turn + count):
+            value, gradient = self._evaluate(weights, batches[turn])
+            if turn == self._per_epoch - 1:
+                before_last = jax.tree.map(jnp.copy, weights) if mean is None else mean
+            weights, inner, is_finite = _descend(
+                weights, inner, gradient, size, self._rates[turn], settings.optimizer, settings.clip_norm, self._pace
+            )
+            del gradient  # or it would lie beside the next one
+            if mean is not None:
+                mean = _averaged(mean, weights, epoch * self._per_epoch + turn + 1)
+            outcomes.append((value, is_finite))
+
+        records: list[Record] = []
+        for step, (value, is_finite) in enumerate(jax.device_get(outcomes), len(history) + 1):
+            records.append({"step": step, "epoch": epoch + 1, "batch_objective": float(value)})
+            if not (is_finite and isfinite(value)):
+                records[-1]["failure"] = "not_finite"
+                return (weights, inner, fallback, mean), records
+        if before_last is not None:
+            *earlier, last = (each["batch_objective"] for each in history[len(history) - first_turn :] + records)
+            records[-1]["objective"] = last + sum(earlier)
+            best = min((each["objective"] for each in history if "objective" in each), default=inf)
+            if records[-1]["objective"] < best:
+                fallback = before_last
+        return (weights, inner, fallback, mean), records
 
     def stop_reason(self, history: list[Record]) -> str | None:
         if history and "failure" in history[-1]:
@@ -129,8 +170,8 @@ class Minibatch:
         parts = jax.tree.leaves(state[2 if "failure" in history[-1] else 3 if self._settings.average else 0])
         return np.concatenate([np.ravel(part) for part in parts])
 
-    def objective(self, loss: Loss, weights: np.ndarray, record: Record) -> float:
+    def objective(self, weights: np.ndarray, record: Record) -> float:
         batches, placed = self._batches_of(record.get("epoch", 1) - 1), self.place(self._problem.in_parts(weights))
         if self._problem.total is not None:
             return self._problem.total(placed, batches) + float(_penalty(self._l2, placed))
-        return sum(self._evaluate(loss, placed, examples)[0] for examples in batches)
+        return sum(float(self._evaluate(placed, examples)[0]) for examples in batches)

@@ -59,10 +59,10 @@ def network_problem(
 
     def total(parts: list[Any], batches: list[np.ndarray]) -> float:
         params = jax.tree.unflatten(tree, parts)
-        return sum(float(loss(params, placed(examples), None)) for examples in batches)
+        return sum(map(float, jax.device_get([loss(params, placed(examples), None) for examples in batches])))
 
     return Problem(
-        losses=(_OfLeaves(loss, tree),) * 2,
+        loss=_OfLeaves(loss, tree),
         start=np.concatenate([np.ravel(leaf) for leaf in leaves]),
         penalised=[1.0 if group.is_penalised else None for group in owners],
         scale=np.ones(1),
@@ -73,7 +73,7 @@ def network_problem(
         plan=lambda epoch, _: epochs.append(epoch),
         mesh=mesh,
         in_parts=in_parts,
-        is_compiled_whole=devices[0].platform != "cpu",  # there, layers that share one compilation run no slower
+        is_compiled_whole=jax.default_backend() != "cpu",  # there, layers that share one compilation run no slower
         pace=[np.float32(group.pace) for group in owners],
         total=total,
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from jcrf import _scratch
 from jcrf._errors import InputError
-from jcrf._kernels.packed import Criterion, Examples, Packer, Trained, likelihood, quick_loss, sure_loss
+from jcrf._kernels.packed import Criterion, Examples, Packer, Trained, likelihood, sure_loss
 from jcrf.models.chain_crf import Params
 from jcrf.schemes import Allowed
 from jcrf.training._conditioning import Coordinates
@@ -48,7 +48,7 @@ def packed_problem(
         attributes = support.labels.attribute
         penalised[: len(attributes)] /= np.append(coordinates.sizes, [1, 1, 1])[attributes]
     return Problem(
-        losses=(quick_loss, sure_loss),
+        loss=sure_loss,
         start=np.zeros(len(support), packer.dtype) if start is None else support.flatten(start).astype(packer.dtype),
         penalised=_scratch.put_away(penalised),
         scale=_scratch.put_away(_scale(support.mass())),

@@ -22,8 +22,7 @@ Loss = Callable[[Any, Any], Any]
 class Problem:
     """Minimise loss(w, data) + l1 |penalised w|_1 + l2 |penalised w|^2. Runs with different settings can share one."""
 
-    losses: tuple[Loss, Loss]
-    """A quick one, which may give NaN in place of a slow answer; and a sure one."""
+    loss: Loss
     start: np.ndarray
     penalised: Any
     scale: np.ndarray
@@ -46,7 +45,7 @@ class Problem:
     pace: Any = None
     """Each weight's learning rate, as a multiple of the settings'."""
     total: Callable[[Any, list[np.ndarray]], float] | None = None
-    """The loss of these weights on these batches, where `losses` would add noise to it."""
+    """The loss of these weights on these batches, where `loss` would add noise to it."""
 
     def place(self, tree: Any) -> Any:
         """A copy on each device."""
@@ -66,7 +65,7 @@ def from_start(problem: Problem) -> Problem:
     start = problem.place(problem.start)
     return replace(
         problem,
-        losses=(_Shifted(problem.losses[0]), _Shifted(problem.losses[1])),
+        loss=_Shifted(problem.loss),
         start=np.zeros_like(problem.start),
         unflatten=lambda change: problem.unflatten(problem.start + change),
         whole=lambda: (start, problem.whole()),
@@ -100,7 +99,7 @@ def tree_problem(
         return jax.device_get(unravel(jnp.asarray(np.bincount(places, flat, len(full)), flat.dtype)))
 
     return Problem(
-        losses=(flat_loss, flat_loss),
+        loss=flat_loss,
         start=np.asarray(full)[places],
         penalised=np.ones(len(places)),
         scale=flat_scale[places],

@@ -104,9 +104,7 @@ def test_maxent_params_train_as_maximum_entropy():
 def test_a_start_with_extreme_weights_trains_on_the_exact_path():
     start = chain_crf.init(5, 3)._replace(weights=200 * RNG.normal(size=(5, 3)), transitions=300 * jnp.eye(3))
     result = training.fit(start, X, Y)
-    assert result.history[0]["guarded"] and result.history[0]["objective"] == pytest.approx(
-        float(objective(start)), rel=1e-5
-    )
+    assert result.history[0]["objective"] == pytest.approx(float(objective(start)), rel=1e-5)
     assert result.objective == pytest.approx(fit().objective, rel=1e-4)
 
 
@@ -136,7 +134,7 @@ def test_divergence_is_reported_and_finite_weights_are_kept():
 
 
 def problem_of(loss, size):
-    return Problem((loss, loss), np.zeros(size, np.float32), np.ones(size), np.ones(size), np.array, 1, list, list)
+    return Problem(loss, np.zeros(size, np.float32), np.ones(size), np.ones(size), np.array, 1, list, list)
 
 
 def misleading(weights, data):
