@@ -63,7 +63,7 @@ def disagreement(tagger, corpus, folder):
     def compared(labels, marginals):
         labels = [schemes.convert(row, states.scheme) for row in labels] if states._learnt_as else labels
         differing = sum(a != b for a, b in zip(labels, filter(None, ours.labels()), strict=True))
-        return differing, np.abs(np.array(marginals) - ours._sums.marginals()).max()
+        return differing, np.abs(np.array(marginals) - ours._chains.marginals()).max()
 
     again = [list(token.values()) for token in flatten(imported.marginals())]
     return {"python-crfsuite": compared(labels, marginals), "imported": compared(imported.labels(), again)}

@@ -5,7 +5,7 @@ SciPy is imported only where a matrix is made, as it would be a third of a tagge
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -16,7 +16,6 @@ from jcrf._errors import InputError
 from jcrf.data import Corpus
 from jcrf.data._internal import Sentences, as_lists, from_sentences, tokens_of
 from jcrf.features._gazetteer import Gazetteer
-from jcrf.features._lookup import single_ids
 from jcrf.features._presets import main_column, preset
 from jcrf.features._symbols import GIVEN, Values, bags
 from jcrf.features._templates import parse
@@ -26,8 +25,8 @@ from jcrf.schemes._internal import in_order
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-_SCORES_AT_ONCE = 1 << 17
-"""Few enough that the temporaries stay in the cache."""
+_TOKENS_AT_ONCE = 1 << 14
+"""Few enough that their ids stay in the cache until they are stored."""
 
 
 class Attributes(NamedTuple):
@@ -191,9 +190,7 @@ def _matrix(vocabulary: Vocabulary, values: Values, dtype: Any) -> csr_array:
     from scipy.sparse import csr_array
 
     shape = values.corpus.num_tokens, len(vocabulary)
-    rows = (
-        (1, ids.T[ids.T >= 0] + vocabulary._num_dense, (ids >= 0).sum(0)) for _, ids in single_ids(vocabulary, values)
-    )
+    rows = _single_rows(vocabulary, values)
     matrix = _scratch.stacked(rows, shape, shape[0] * len(vocabulary._single), dtype)
     for template, tokens, symbols, amounts in bags(values, vocabulary._bags, vocabulary._numbering):
         keys = symbols.astype(np.uint64) * vocabulary._place_values[1] + np.uint64(vocabulary._groups[template.pieces])
@@ -203,17 +200,20 @@ def _matrix(vocabulary: Vocabulary, values: Values, dtype: Any) -> csr_array:
     return matrix
 
 
+def _single_rows(vocabulary: Vocabulary, values: Values) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """Some tokens at a time: the values and ids that the single templates give, and how many each token has."""
+    text = vocabulary._reader.read(values)
+    num_tokens = values.corpus.num_tokens
+    for begin in range(0, num_tokens, _TOKENS_AT_ONCE):
+        ids, sizes = text.ids(vocabulary._table, begin, min(begin + _TOKENS_AT_ONCE, num_tokens))
+        ids += vocabulary._num_dense
+        yield 1, ids, sizes
+
+
 def scores_of(vocabulary: Vocabulary, corpus: Corpus, weights: np.ndarray) -> np.ndarray:
     """`encode_flat(...).times(weights)`. Plain templates, which are the usual case, need no sparse matrix."""
     others = vocabulary._bags or vocabulary._dimensions or vocabulary._binary or vocabulary.transitions is not None
     if others or not len(weights) or not corpus.num_tokens:
         return encode_flat(vocabulary, corpus, weights.dtype).times(weights)
     _check_inputs(vocabulary, corpus)
-    scores = np.empty((corpus.num_tokens, weights.shape[1]), weights.dtype)
-    step = max(_SCORES_AT_ONCE // (len(vocabulary._single) * weights.shape[1]), 1)
-    for some, ids in single_ids(vocabulary, Values(corpus, vocabulary._gazetteers)):
-        for begin in range(0, ids.shape[1], step):
-            rows = weights.take(few := ids[:, begin : begin + step].ravel(), axis=0)
-            rows[(few < 0).nonzero()[0]] = 0
-            np.add.reduce(rows.reshape(len(ids), -1, rows.shape[1]), out=scores[some][begin : begin + step])
-    return scores
+    return vocabulary._reader.read(Values(corpus, vocabulary._gazetteers)).scores(vocabulary._table, weights)

@@ -9,12 +9,12 @@ from hashlib import blake2b
 
 import numpy as np
 
+from jcrf._native.tagging import KeyTable
 from jcrf.data import Corpus
 from jcrf.data._internal import positions
 from jcrf.features._gazetteer import Gazetteer
 from jcrf.features._presets import main_column
 from jcrf.features._symbols import Values, View
-from jcrf.features._table import Table
 from jcrf.features._vocabulary import Vocabulary
 
 TEXT = 1
@@ -55,6 +55,6 @@ def segment_attributes(vocabulary: Vocabulary, corpus: Corpus, sizes: np.ndarray
 
 def encode_segments(vocabulary: Vocabulary, corpus: Corpus, known: np.ndarray, longest: int) -> np.ndarray:
     """[last token, length - 1, slots]: each attribute's index among the `known`, or -1."""
-    table = Table(known)
+    table = KeyTable(known)
     ids = [table.find(keys.ravel()).reshape(keys.shape) for keys in _keys(vocabulary, corpus, longest)]
     return np.stack(ids, 1)

@@ -8,6 +8,7 @@ import numpy as np
 from jcrf.features._dimensions import Dimensions
 from jcrf.features._gazetteer import Gazetteer
 from jcrf.features._lexicon import Lexicon
+from jcrf.features._symbols import GIVEN
 from jcrf.features._templates import Template, Term, checked
 from jcrf.features._vocabulary import Vocabulary
 
@@ -45,7 +46,7 @@ def restore_vocabulary(
         Template(tuple(pieces), tuple(Term(column, offset, tuple(names)) for column, offset, names in terms), *others)
         for pieces, terms, *others in description["templates"]
     ]
-    return Vocabulary(
+    vocabulary = Vocabulary(
         columns,
         tuple(checked(template, columns, gazetteers, "a stored template") for template in templates),
         gazetteers,
@@ -58,3 +59,21 @@ def restore_vocabulary(
         tuple(map(float, description.get("origin", ()))),
         Dimensions(**description.get("dense", {})),
     )
+    _check_rows(vocabulary)
+    return vocabulary
+
+
+def _check_rows(vocabulary: Vocabulary) -> None:
+    """Each number in a row is an index, of a group or of a symbol."""
+    rows = vocabulary._rows
+    if any(len(each.terms) != len(each.pieces) - 1 for each in vocabulary._templates if each != GIVEN):
+        raise ValueError("a template's name does not fit its terms")
+    if rows.dtype.kind != "i" or rows.shape[1:] != vocabulary._place_values.shape:
+        raise ValueError("the attributes do not fit the templates")
+    if len(rows) and (
+        rows.min() < 0
+        or rows[:, 0].max() >= len(vocabulary._groups)
+        or rows[:, 1:].max(initial=0) > len(vocabulary._symbols)
+    ):
+        raise ValueError("an attribute names a template or a string that the model lacks")
+    vocabulary._table  # noqa: B018  (it refuses an attribute that occurs twice)

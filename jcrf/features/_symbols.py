@@ -1,7 +1,7 @@
 """The values that templates read, as integers.
 
-A function runs once for each distinct string, and a term is a shifted slice of an integer array, so no string is built
-for each token and template.
+A function runs once for each distinct string, and the compiled code joins the results as integers, so no string is
+built for each token and template.
 """
 
 from collections import Counter
@@ -9,17 +9,22 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from jcrf._errors import InputError
+from jcrf._native.tagging import Templates, Text
 from jcrf.data import Corpus
 from jcrf.data._internal import flatten, number, positions
 from jcrf.features import _functions
 from jcrf.features._gazetteer import MARKS, Gazetteer
 from jcrf.features._lexicon import Lexicon
-from jcrf.features._templates import Template, Term
+from jcrf.features._table import Table
+from jcrf.features._templates import Template
 
 Numbering = Callable[[Sequence[str]], np.ndarray]
 """Gives each string its symbol: a positive integer, or 0 where it is unknown."""
 View = tuple[str, tuple[str, ...]]
 """A column, and the functions applied to it."""
+Terms = Table
+"""Stored pickles name it."""
 
 
 class Values:
@@ -35,14 +40,15 @@ class Values:
             if functions:
                 self._known[view] = self._apply(functions[-1], *self[column, functions[:-1]])
             else:
-                self._known[view] = number(self.corpus.columns[column])
+                self._known[view] = self._number(column)
         return self._known[view]
 
-    def by_token(self, view: View) -> Sequence[str]:
-        if not view[1]:
-            return self.corpus.columns[view[0]]
-        strings, codes = self[view]
-        return [strings[code] for code in codes.tolist()]
+    def _number(self, column: str) -> tuple[list[str], np.ndarray]:
+        corpus = self.corpus
+        strings, codes = number(corpus.columns[column])
+        if len(codes) != corpus.num_tokens:
+            raise InputError(f"{corpus.source}: has {corpus.num_tokens} tokens, but {len(codes)} values of {column!r}")
+        return strings, codes
 
     def _apply(self, name: str, strings: list[str], codes: np.ndarray) -> tuple[list[str], np.ndarray]:
         if isinstance(listed := self.gazetteers.get(name), Lexicon):
@@ -74,49 +80,65 @@ def _wapiti_edge(past: int) -> str:
     return f"_x{past:+}" if abs(past) < 5 else f"_x{past:+}"[:3] + "#"
 
 
-class Terms:
-    """Some terms, made ready to read from any corpus."""
+class Reader:
+    """Templates that give one attribute a token, compiled to read from any corpus.
 
-    def __init__(self, terms: Sequence[Term]) -> None:
-        self._views = list(dict.fromkeys((term.column, term.functions) for term in terms))
-        self._view_of = np.array([self._views.index((term.column, term.functions)) for term in terms], int)
-        self._offsets = np.array([term.offset for term in terms], int)
-        self._reach = reach = max((abs(term.offset) for term in terms), default=0)
-        past = [*range(1, reach + 1), *range(-reach, 0)]
-        self._edges = [f"_B{n:+}" for n in past]
-        self._tested_edges = {  # Wapiti's expressions are tried past the ends too
-            i: _functions.map_tokens(functions[0], list(map(_wapiti_edge, past)))
-            for i, (_, functions) in enumerate(self._views)
-            if functions and functions[0][0] == "%"
-        }
+    Args:
+        templates: Each one's group, and the template.
+        symbol_of: The symbol of each string. Any other string is 0, which no attribute has.
+        place_values: What each number in an attribute's row is multiplied by, to make its key.
+    """
 
-    def read(self, values: Values, numbering: Numbering) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Symbols, a shift for each term and a place for each token: a term's symbol is `symbols[shift + place]`.
+    def __init__(
+        self, templates: Sequence[tuple[int, Template]], symbol_of: dict[str, int], place_values: np.ndarray
+    ) -> None:
+        plain = [template for _, template in templates]
+        self._views = views_of(plain)
+        self._symbol_of = symbol_of
+        view_index = {view: i for i, view in enumerate(self._views)}
+        numbered = [
+            (group, [(view_index[term.column, term.functions], term.offset) for term in template.terms])
+            for group, template in templates
+        ]
+        reach = reach_of(plain)
+        edges = [[symbol_of.get(string, 0) for string in edges_of(view, reach)] for view in self._views]
+        self._compiled = Templates(numbered, place_values.tolist(), edges)
 
-        Each view has a row, with gaps between sequences that hold what CRF++ reads past the ends: `_B-1`, `_B+1`...
-        """
-        lengths, gap = values.corpus.lengths, 2 * self._reach
-        gaps = np.arange(len(lengths) + 1) * gap
-        places = gaps[1:].repeat(lengths)
-        places += np.arange(len(places))
-        gaps[1:] += lengths.cumsum()
-        symbols = np.empty((len(self._views), gaps[-1] + gap), np.int32)
-        symbols[:, gaps[:, None] + np.arange(gap)] = numbering(self._edges)
-        for i, edges in self._tested_edges.items():
-            symbols[i, gaps[:, None] + np.arange(gap)] = numbering(edges)
-        for row, view in zip(symbols, self._views, strict=True):
-            strings, codes = values[view]
-            row[places] = numbering(strings).take(codes)
-        return symbols.ravel(), self._view_of * symbols.shape[1] + self._offsets, places
+    def read(self, values: Values) -> Text:
+        views = [values[view] for view in self._views]
+        return Text(self._compiled, values.corpus.lengths, views, self._symbol_of)
 
-    def read_one(self, values: Values, numbering: Numbering) -> np.ndarray:
-        """[terms, tokens]: the symbols of a corpus of one sequence, in as few NumPy calls as can be."""
-        strings, reach, length = list[str](), self._reach, values.corpus.num_tokens
-        for i, view in enumerate(self._views):
-            edges = self._tested_edges.get(i, self._edges)
-            strings += [*edges[reach:], *values.by_token(view), *edges[:reach]]
-        shifts = self._view_of * (length + 2 * reach) + self._offsets
-        return numbering(strings).take(shifts[:, None] + np.arange(reach, reach + length))
+
+def views_of(templates: Sequence[Template]) -> list[View]:
+    return list(dict.fromkeys((term.column, term.functions) for template in templates for term in template.terms))
+
+
+def reach_of(templates: Sequence[Template]) -> int:
+    """How far from a token they read."""
+    return max((abs(term.offset) for template in templates for term in template.terms), default=0)
+
+
+def edges_of(view: View, reach: int) -> list[str]:
+    """What a view reads at the `reach` places after a sequence, and then at those before it.
+
+    >>> edges_of(("word", ()), 2)
+    ['_B+1', '_B+2', '_B-2', '_B-1']
+    """
+    _, functions = view
+    places = [*range(1, reach + 1), *range(-reach, 0)]
+    if functions and functions[0][0] == "%":  # Wapiti's expressions are tried past the ends too
+        return _functions.map_tokens(functions[0], list(map(_wapiti_edge, places)))
+    return [f"_B{place:+}" for place in places]
+
+
+def strings_read(templates: Sequence[Template], values: Values) -> Iterator[str]:
+    """All that a `Reader` of these templates meets, in the order in which training numbers it."""
+    views = views_of(templates)
+    reach = reach_of(templates)
+    for view in [("", ()), *views]:
+        yield from edges_of(view, reach)
+    for view in views:
+        yield from values[view][0]
 
 
 def bags(

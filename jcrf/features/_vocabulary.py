@@ -5,27 +5,31 @@ looked up by a 64-bit key, the row read as one number. That is exact while group
 wraps round, and two of those share a key with a chance of about 1e-19.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
-from itertools import repeat
+from functools import cached_property, partial
+from itertools import count, repeat
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
 from jcrf import _scratch
+from jcrf._native.tagging import KeyTable
 from jcrf._share import WHOLE, Share
 from jcrf.data import Corpus
 from jcrf.data._internal import flatten, number, positions
 from jcrf.features._dimensions import AS_THEY_ARE, Dimensions
 from jcrf.features._gazetteer import Gazetteer
 from jcrf.features._lexicon import Lexicon
-from jcrf.features._symbols import GIVEN, Numbering, Terms, Values, bags
+from jcrf.features._symbols import GIVEN, Reader, Values, bags, strings_read
 from jcrf.features._table import Table
 from jcrf.features._templates import Template
 
 MAX_WEIGHTS = 500_000_000
 """The most attributes x labels in a model: 2 GB as float32."""
+Recipe = Table
+"""Stored pickles name it."""
 
 
 class Featuriser(Protocol):
@@ -77,6 +81,9 @@ class Vocabulary:
 
     def __repr__(self) -> str:
         return f"<Vocabulary of {len(self):,} attributes>"
+
+    def __getstate__(self) -> dict[str, object]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """What a pickle holds beside the fields is worked out anew, as another release may have laid it out."""
@@ -133,22 +140,22 @@ class Vocabulary:
         return [template for template in self._templates if template == GIVEN or template.is_bag]
 
     @cached_property
-    def _recipe(self) -> "Recipe":
-        terms = list(dict.fromkeys(term for template in self._single for term in template.terms))
-        chosen = np.full((max((len(template.terms) for template in self._single), default=0), len(self._single)), -1)
-        for i, template in enumerate(self._single):
-            chosen[: len(template.terms), i] = [terms.index(term) for term in template.terms]
-        groups = np.array([self._groups[template.pieces] for template in self._single], np.uint64)
-        place_values = self._place_values[1 : len(chosen) + 1, None] * (chosen >= 0)
-        return Recipe(Terms(terms), chosen, place_values[..., None], groups[:, None])
+    def _reader(self) -> Reader:
+        return Reader(self._grouped, self._symbol_of, self._place_values)
+
+    @property
+    def _grouped(self) -> list[tuple[int, Template]]:
+        """The single templates, each after its group."""
+        return [(self._groups[template.pieces], template) for template in self._single]
 
     @cached_property
     def _symbol_of(self) -> dict[str, int]:
         return dict(zip(self._symbols, range(1, len(self._symbols) + 1), strict=True))
 
     @cached_property
-    def _table(self) -> Table:
-        return Table(self._rows.astype(np.uint64) @ self._place_values[: self._rows.shape[1]])
+    def _table(self) -> KeyTable:
+        """The index of each attribute's row, by its key."""
+        return KeyTable(_keys(self._rows, self._place_values))
 
     @cached_property
     def _place_values(self) -> np.ndarray:
@@ -185,19 +192,9 @@ class Vocabulary:
         rows[:, 1:] = new_symbol[rows[:, 1:]]
 
         place_values = _place_values(len(used) + 1, len(used), rows.shape[1])
-        order = np.argsort(_combine(rows.T, place_values[::-1]))
+        order = np.argsort(_keys(rows, place_values[::-1]))
         vocabulary = replace(self, _rows=rows.take(order, axis=0), _symbols=[self._symbols[i] for i in used])
         return vocabulary, np.concatenate([np.arange(dense), dense + ids[order]])
-
-
-class Recipe(NamedTuple):
-    """How the keys of all the single templates are made at once."""
-
-    terms: Terms
-    chosen: np.ndarray
-    """[n, templates]: each one's n-th term, or -1."""
-    place_values: np.ndarray
-    groups: np.ndarray
 
 
 def _place_values(num_groups: int, num_symbols: int, width: int) -> np.ndarray:
@@ -219,35 +216,71 @@ def build(
     base = replace(base, _gazetteers=gazetteers) if base is not None else replace(empty, _dimensions=dimensions)
     of_labels = [template for template in templates if not template.on_transition]
     of_labels += [GIVEN] if corpus.attributes is not None else []
-    vocabulary = _extend(base, of_labels, values, min_count, np.ones(corpus.num_tokens, bool), share)
+    vocabulary = _extend(base, of_labels, values, min_count, share, first_position=0)
     if of_steps := [template for template in templates if template.on_transition]:
         steps = empty if base.transitions is None else base.transitions
-        steps = _extend(steps, of_steps, values, min_count, positions(corpus.lengths) > 0, share)
+        steps = _extend(steps, of_steps, values, min_count, share, first_position=1)
         vocabulary = replace(vocabulary, transitions=steps)
     return vocabulary
 
 
 def _extend(
-    base: Vocabulary, templates: list[Template], values: Values, min_count: int, counted: np.ndarray, share: Share
+    base: Vocabulary, templates: list[Template], values: Values, min_count: int, share: Share, first_position: int
 ) -> Vocabulary:
+    """Counts from `first_position` of each sequence on. Stored checkpoints rely on the order of the new rows."""
     vocabulary = replace(base, _templates=tuple(dict.fromkeys([*base._templates, *templates])))
-    symbol_of = dict(base._symbol_of)
-
-    def numbering(strings: Sequence[str]) -> np.ndarray:
-        return np.array([symbol_of.setdefault(string, len(symbol_of) + 1) for string in strings], np.int32)
-
     width = max(map(len, vocabulary._groups), default=1)
-    found, counted_in = [np.zeros((0, width), np.int32)], [np.zeros(0, int)]
-    for group, symbols in _occurrences(vocabulary, values, numbering, counted):
-        firsts, counts = _distinct(_combine(symbols, _place_values(1, len(symbol_of), len(symbols) + 1)[1:]))
-        found.append(np.pad(symbols[:, firsts].T, ((0, 0), (1, width - 1 - len(symbols)))))
-        found[-1][:, 0] = group
-        counted_in.append(counts)
-    strings, rows, counts = _merged(share, list(symbol_of), np.concatenate(found), np.concatenate(counted_in))
+    symbol_of = defaultdict(count(len(base._symbols) + 1).__next__, base._symbol_of)
+    found = [
+        *_count_single(vocabulary, values, symbol_of, width, first_position),
+        *_count_bags(vocabulary, values, symbol_of, width, first_position),
+    ]
+    rows = np.concatenate([np.zeros((0, width), np.int32), *(each.rows for each in found)])
+    counts = np.concatenate([np.zeros(0, int), *(each.counts for each in found)])
+    strings, rows, counts = _merged(share, list(symbol_of), rows, counts)
+
     known = np.pad(base._rows, ((0, 0), (0, width - base._rows.shape[1])))
     vocabulary = replace(vocabulary, _symbols=strings, _rows=known)
-    new = (counts >= min_count) & (vocabulary._table.find(_combine(rows.T, vocabulary._place_values)) < 0)
-    return replace(vocabulary, _rows=_scratch.put_away(np.concatenate([known, rows[new]])))
+    is_new = (counts >= min_count) & (vocabulary._table.find(_keys(rows, vocabulary._place_values)) < 0)
+    return replace(vocabulary, _rows=_scratch.put_away(np.concatenate([known, rows.compress(is_new, axis=0)])))
+
+
+class _Counted(NamedTuple):
+    """The distinct attributes of one group, and how often each occurs."""
+
+    rows: np.ndarray
+    counts: np.ndarray
+
+
+def _symbols_for(strings: Iterable[str], symbol_of: defaultdict[str, int]) -> np.ndarray:
+    """A new string gets the next symbol."""
+    return np.fromiter(map(symbol_of.__getitem__, strings), np.int32)
+
+
+def _count_single(
+    vocabulary: Vocabulary, values: Values, symbol_of: defaultdict[str, int], width: int, first_position: int
+) -> Iterator[_Counted]:
+    _symbols_for(strings_read(vocabulary._single, values), symbol_of)
+    place_values = _place_values(1, len(symbol_of), width)
+    for group in vocabulary._groups.values():
+        if members := [member for member in vocabulary._grouped if member[0] == group]:
+            rows, counts = Reader(members, symbol_of, place_values).read(values).count(first_position)
+            order = np.argsort(_keys(rows[:, 1:], place_values[1:]))
+            yield _Counted(rows.take(order, axis=0), counts[order])
+
+
+def _count_bags(
+    vocabulary: Vocabulary, values: Values, symbol_of: defaultdict[str, int], width: int, first_position: int
+) -> Iterator[_Counted]:
+    numbering = partial(_symbols_for, symbol_of=symbol_of)
+    for template, tokens, symbols, amounts in bags(values, vocabulary._bags, numbering):
+        is_counted = positions(values.corpus.lengths)[tokens] >= first_position
+        counts = np.bincount(symbols, is_counted * (1 if template == GIVEN else amounts)).astype(int)
+        found = np.flatnonzero(counts)
+        rows = np.zeros((len(found), width), np.int32)
+        rows[:, 0] = vocabulary._groups[template.pieces]
+        rows[:, 1] = found
+        yield _Counted(rows, counts[found])
 
 
 def _merged(
@@ -261,36 +294,13 @@ def _merged(
     for its_rows, its_ids in zip(rows_in, np.split(ids, np.cumsum(list(map(len, strings_in)))[:-1]), strict=True):
         its_rows[:, 1:] = np.r_[0, its_ids + 1][its_rows[:, 1:]]
     rows = np.concatenate(rows_in)
-    keys = _combine(rows.T, _place_values(int(rows[:, 0].max(initial=0)) + 1, len(strings), rows.shape[1]))
+    keys = _keys(rows, _place_values(int(rows[:, 0].max(initial=0)) + 1, len(strings), rows.shape[1]))
     _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
     return strings, rows[firsts], np.bincount(inverse, np.concatenate(share.gather(counts)))
 
 
-def _combine(symbols: np.ndarray, place_values: np.ndarray) -> np.ndarray:
-    keys = np.zeros(symbols.shape[1], np.uint64)
-    for row, place_value in zip(symbols, place_values, strict=True):
-        keys += row.astype(np.uint64) * place_value
+def _keys(rows: np.ndarray, place_values: np.ndarray) -> np.ndarray:
+    keys = np.zeros(len(rows), np.uint64)
+    for column, place_value in zip(rows.T, place_values, strict=True):
+        keys += column.astype(np.uint64) * place_value
     return keys
-
-
-def _occurrences(
-    vocabulary: Vocabulary, values: Values, numbering: Numbering, counted: np.ndarray
-) -> Iterator[tuple[int, np.ndarray]]:
-    """Each group, and the symbols [terms, occurrences] of its attributes at the counted tokens."""
-    table, shifts, places = vocabulary._recipe.terms.read(values, numbering)
-    chosen, places = vocabulary._recipe.chosen.T, places[counted]
-    for pieces, group in vocabulary._groups.items():
-        members = [terms for terms, each in zip(chosen, vocabulary._single, strict=True) if each.pieces == pieces]
-        if members:
-            yield group, np.hstack([table[shifts[terms[terms >= 0], None] + places] for terms in members])
-    for template, tokens, symbols, amounts in bags(values, vocabulary._bags, numbering):
-        times = counted[tokens] * (1 if template == GIVEN else amounts.astype(int))
-        yield vocabulary._groups[template.pieces], np.repeat(symbols, times)[None]
-
-
-def _distinct(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The index of one occurrence of each key, in the order of the keys, and how many it has."""
-    distinct, counts = np.unique(keys, return_counts=True)  # asking it for the indices would sort ten times slower
-    occurrences = np.empty(len(distinct), int)
-    occurrences[Table(distinct).find(keys)] = np.arange(len(keys))
-    return occurrences, counts

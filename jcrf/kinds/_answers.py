@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from jcrf._errors import InputError
-from jcrf._kernels.decoding import Chains, best_path
+from jcrf._native.tagging import Chains
 from jcrf.data import Corpus
 from jcrf.data._internal import SEQUENCES, positions, tokens_of
+from jcrf.kinds._entities import Found, entities_in, reading_of
 from jcrf.kinds._model import Model
 from jcrf.kinds._results import Candidate, Entity, Explanation
 
@@ -52,6 +53,11 @@ class Answers:
         raise self._lacks("entities")
 
     def _likely(self, least: float, scheme: str | None = None) -> list[list[Entity]]:
+        """Of two that overlap, the likelier stays. So too of two that touch, if labels could not tell them apart."""
+        found = self._find_likely(least, scheme)
+        return entities_in(self._corpus, found, reading_of(self._model, scheme).types)
+
+    def _find_likely(self, least: float, scheme: str | None) -> Found:
         raise self._lacks("min_probability")
 
     def _by_best_path(self) -> "Answers":
@@ -71,10 +77,13 @@ class Answers:
         what = f"of the kind {model.kind}" if model._structure is None else f"with the structure {model._structure}"
         return InputError(f"{name} does not apply to a model {what}")
 
-    def _check(self, is_stuck: np.ndarray) -> None:
-        if np.count_nonzero(is_stuck):
-            where, scheme = self._corpus.where(int(is_stuck.argmax())), self._model.states.scheme
-            raise InputError(f"{where}: the model's labels spell no valid {scheme or 'label'} sequence of this length")
+    def _checked(self, path: np.ndarray) -> np.ndarray:
+        """A decoder gives -1 all through a sequence that has no valid path."""
+        if np.count_nonzero(path < 0):
+            where = self._corpus.where(int(path.argmin()))
+            scheme = self._model.states.scheme or "label"
+            raise InputError(f"{where}: the model's labels spell no valid {scheme} sequence of this length")
+        return path
 
     @cached_property
     def _states(self) -> np.ndarray:
@@ -83,13 +92,8 @@ class Answers:
         if allowed is None:
             return self._of_states.argmax(1)
         transitions, start, end = (np.where(each, 0, -np.inf) for each in allowed)
-        lengths = self._corpus.lengths[self._corpus.lengths > 0]
-        scores = self._of_states.astype(float)
-        scores[lengths.cumsum() - lengths] += start
-        scores[lengths.cumsum() - 1] += end
-        states = best_path(Chains(lengths, scores, transitions))
-        self._check(states < 0)
-        return states
+        chains = Chains(self._corpus.lengths, self._of_states.astype(float), transitions, start, end, None)
+        return self._checked(chains.best_path())
 
     @cached_property
     def _table(self) -> np.ndarray:
@@ -98,8 +102,8 @@ class Answers:
         return self._model.states._by_label(table, later, lambda _, pairs: table[later] * (table[later - 1] @ pairs))
 
     @cached_property
-    def _firsts(self) -> np.ndarray | int:
-        return 0 if len(self._corpus) == 1 else self._corpus.starts[self._corpus.lengths > 0]
+    def _firsts(self) -> np.ndarray:
+        return self._corpus.starts[self._corpus.lengths > 0]
 
     @cached_property
     def _token_labels(self) -> list[str]:

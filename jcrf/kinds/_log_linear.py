@@ -11,7 +11,7 @@ from jcrf._errors import InputError
 from jcrf.data import Corpus
 from jcrf.features import Vocabulary
 from jcrf.features._internal import Encoded, encode_flat, scores_of
-from jcrf.kinds._chain_answers import ChainAnswers, Moves
+from jcrf.kinds._chain_answers import ChainAnswers, Moves, StepScores
 from jcrf.kinds._model import Model
 from jcrf.kinds._results import Contribution
 
@@ -48,18 +48,18 @@ class LinearAnswers(ChainAnswers):
     _offers = (*ChainAnswers._offers, "explain")
 
     def __init__(self, model: Model, corpus: Corpus, encoded: Encoded | None = None) -> None:
-        self._model, self._corpus, self._given = model, corpus, encoded
-        has_steps = model.vocabulary.transitions is not None
-        emissions = emissions_of(model, corpus, self._encoded if has_steps else encoded)
-        super().__init__(model, corpus, emissions, moves_of(model), self._step_scores if has_steps else None)
+        self._model = model
+        self._corpus = corpus
+        self._given = encoded
+        steps = None
+        if model.vocabulary.transitions is not None:
+            encoded = self._encoded
+            steps = StepScores(encoded.steps, model.params["step_weights"])
+        super().__init__(model, corpus, emissions_of(model, corpus, encoded), moves_of(model), steps)
 
     @cached_property
     def _encoded(self) -> Encoded:
         return self._given or encode_flat(self._model.vocabulary, self._corpus, self._model.params["weights"].dtype)
-
-    def _step_scores(self, tokens: np.ndarray) -> np.ndarray:
-        steps, weights, k = self._encoded.steps, self._model.params["step_weights"], len(self._model.states)
-        return (steps[tokens] @ weights.reshape(-1, k * k)).reshape(-1, k, k)  # type: ignore[index]
 
     def _contributions(self, first: int, ours: np.ndarray, theirs: np.ndarray) -> Iterable[Contribution]:
         return _contributions(self._model, self._encoded, first, ours, theirs)

@@ -68,15 +68,3 @@ def texts_and_offsets(corpus: Corpus) -> tuple[Sequence[str], np.ndarray]:
     before = np.r_[0, (sizes + 1).cumsum()]
     begins = before[:-1] - np.repeat(before[corpus.starts], corpus.lengths)
     return [" ".join(sentence) for sentence in corpus.split(tokens)], np.c_[begins, begins + sizes]
-
-
-def entities_at(
-    corpus: Corpus, begins: np.ndarray, ends: np.ndarray, types: np.ndarray, probabilities: np.ndarray
-) -> list[list[Entity]]:
-    """Those of each sequence, from their ranges among all the corpus's tokens."""
-    (texts, offsets), sequences = texts_and_offsets(corpus), np.searchsorted(corpus.starts, begins, side="right") - 1
-    firsts, entities = corpus.starts[sequences], [list[Entity]() for _ in texts]
-    places = np.c_[sequences, offsets[begins, 0], offsets[ends - 1, 1], begins - firsts, ends - firsts].tolist()
-    for (i, start, end, *tokens), kind, probability in zip(places, types, probabilities.tolist(), strict=True):
-        entities[i].append(Entity(texts[i][start:end], kind, start, end, tuple(tokens), probability))
-    return entities

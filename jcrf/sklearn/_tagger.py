@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from jcrf._errors import InputError
+from jcrf._native.tagging import Paths
 from jcrf.data import Corpus
 from jcrf.kinds import Answers
 from jcrf.kinds._internal import LinearAnswers, check_labels
@@ -80,10 +81,10 @@ class CRFsuiteTagger(Tagger):
         if len(labels) != (length := answers._corpus.num_tokens):
             raise InputError(f"the sequence has {length} tokens, but yseq has {len(labels)} labels")
         check_labels(labels, self.labels)
-        path, chains = np.array([self.labels.index(label) for label in labels], int), answers._chains
-        score = chains.emissions[np.arange(length), path].sum(dtype=float)
-        score += chains.transitions[path[:-1], path[1:]].sum(dtype=float)
-        return min(float(np.exp(score - answers._sums.log_z[0])), 1.0) if length else 1.0
+        if not length:
+            return 1.0
+        path = np.array([self.labels.index(label) for label in labels])
+        return answers._probability(0, Paths(answers._chains, 0).score(path))
 
     def info(self) -> SimpleNamespace:
         """The `header`, `labels`, `attributes`, `transitions` and `state_features`."""

@@ -1,20 +1,21 @@
 import json
+import pickle
 from collections import Counter
+from itertools import product
 
 import numpy as np
 import pytest
 
-from jcrf import InputError, features, run
-from jcrf._hashing import _GOLDEN
+from jcrf import InputError, Tagger, _files, features, run
+from jcrf.data import Corpus
 from jcrf.data._sentences import from_sentences
-from jcrf.features import _lookup
+from jcrf.features import _encode
 from jcrf.features._storage import describe_vocabulary, restore_vocabulary
 from jcrf.features._symbols import Values
-from jcrf.features._table import Table
 from jcrf.features._template_files import parse_crfpp
 from jcrf.features._templates import Template, Term, parse
 from jcrf.features._vocabulary import build
-from tests.paths import TRAIN
+from tests.paths import ROOT, TRAIN
 
 
 def found(vocabulary, sentence):
@@ -55,37 +56,58 @@ def test_attributes_equal_those_built_from_strings(min_count):
         assert found(vocabulary, sentence) == expected
 
 
-def test_one_sentence_and_many_get_the_ids_that_a_few_do(monkeypatch):
+def test_ids_and_scores_do_not_depend_on_how_the_tokens_are_batched(monkeypatch):
     rng = np.random.default_rng(0)
-    texts = ["bias", "word[-2]", "word[0] word[0]", "length(word[1]) repeats1(word[0])", "word[-1] word[0] word[1]"]
+    texts = ["bias", "word[-2]", "word[0] word[0]", "length(word[1]) repeats1(word[0])", "word[-1] word[0] word[40]"]
     templates = [parse(text, ["word"]) for text in texts]
     templates.append(Template(("digit=", ""), (Term("word", 2, (r'%t"2"',)),)))
-    train, test = ([[f"w{i}" for i in rng.zipf(1.5, rng.integers(0, 9))] for _ in range(n)] for n in (200, 150))
+    train, test = ([[f"w{i}" for i in rng.zipf(1.5, rng.choice([0, 1, 5, 70]))] for _ in range(n)] for n in (60, 30))
     vocabulary = build(Values(from_sentences(train), {}), templates)
 
-    def ids(sentences):
-        return np.hstack([ids for _, ids in _lookup.single_ids(vocabulary, Values(from_sentences(sentences), {}))])
+    def matrix(sentences):
+        return _encode.encode_flat(vocabulary, from_sentences(sentences)).matrix.toarray()
 
-    expected = ids(test)
-    assert (expected < 0).any() and (expected >= 0).any(1).all()
-    np.testing.assert_array_equal(np.hstack([ids([sentence]) for sentence in test]), expected)
-    monkeypatch.setattr(_lookup, "_MANY", 1)
-    monkeypatch.setattr(_lookup, "_TOKENS_AT_ONCE", 250)
-    np.testing.assert_array_equal(ids(test), expected)
-
-
-def test_table_finds_keys_that_all_want_the_last_slot():
-    hashes = [2**64 - i for i in range(1, 401)]
-    keys = np.array([each * pow(int(_GOLDEN), -1, 2**64) % 2**64 for each in hashes], np.uint64)
-    assert Table(keys[:300]).find(keys).tolist() == [*range(300), *[-1] * 100]
+    expected = matrix(test)
+    assert {*expected.sum(1)} > {len(templates)}
+    np.testing.assert_array_equal(np.vstack([matrix([sentence]) for sentence in test]), expected)
+    monkeypatch.setattr(_encode, "_TOKENS_AT_ONCE", 50)
+    np.testing.assert_array_equal(matrix(test), expected)
+    for num_labels, dtype in product([1, 3, 4, 8, 13], [np.float32, np.float64]):
+        weights = rng.integers(-9, 9, (len(vocabulary), num_labels)).astype(dtype)
+        np.testing.assert_array_equal(_encode.scores_of(vocabulary, from_sentences(test), weights), expected @ weights)
 
 
-def test_table_equals_a_dict():
-    rng = np.random.default_rng(0)
-    for size in (0, 1, 5000):
-        keys, asked = rng.permutation(8000)[:size].astype(np.uint64), np.arange(8000, dtype=np.uint64)
-        index = {key: i for i, key in enumerate(keys.tolist())}
-        assert Table(keys).find(asked).tolist() == [index.get(key, -1) for key in range(8000)]
+def test_a_long_sentence_has_the_attributes_built_from_strings():
+    sentence = [f"w{i}" for i in np.random.default_rng(0).integers(0, 9, 100)]
+    vocabulary = features.fit([sentence], ["word[-50] word[1]", "word[33]"])
+    assert list(map(list, found(vocabulary, sentence))) == spelled_out(sentence, [(-50, 1), (33,)])
+
+
+def test_attributes_are_numbered_as_stored_checkpoints_expect():
+    """By template, and then by where their strings first occur, from the last term to the first."""
+    names = features.fit([["c", "a"], ["b", "c", "b"]], ["word[0] word[1]", "ngrams1(word[0])", "word[-1]"]).names()
+    values = [name.partition("=")[2] for name in names]
+    assert values == ["a|_B+1", "b|_B+1", "b|c", "c|a", "c|b", "_B-1", "c", "b", "c", "a", "b"]
+
+
+def test_a_vocabulary_that_has_been_used_can_be_pickled():
+    vocabulary = features.fit([["a", "b"]])
+    ids = features.encode(vocabulary, [["b"]]).ids
+    np.testing.assert_array_equal(features.encode(pickle.loads(pickle.dumps(vocabulary)), [["b"]]).ids, ids)
+
+
+def test_a_corpus_whose_columns_do_not_fit_its_lengths_is_refused():
+    with pytest.raises(InputError, match="has 3 tokens, but 2 values of 'word'"):
+        features.encode(features.fit([["a"]]), Corpus(np.array([3]), {"word": ["a", "b"]}))
+
+
+@pytest.mark.parametrize("rows", [[[0, 1], [0, 1]], [[0, 1], [0, 99]], [[0, 1], [1, 2]], [[0, -1]], [[0, 1, 1]], [0]])
+def test_a_model_file_with_attributes_that_cannot_be_is_refused(rows, tmp_path):
+    stored = ROOT / "tests/stored/2/lexicon.jcrf"
+    description, arrays = _files.read(stored, "model", 2)
+    (tmp_path / "m").write_bytes(_files.to_bytes("model", 2, description, arrays | {"attributes": np.array(rows)}))
+    with pytest.raises(InputError, match="is not a model that this jcrf can tag with"):
+        Tagger.load(tmp_path / "m")
 
 
 @pytest.mark.parametrize(

@@ -81,8 +81,7 @@ def named(sequences, attributes, grows):
     return [{name: row[i] for name, i in attributes.items() if row[i]} for row in encoded.matrix.toarray()]
 
 
-def test_reads_tokens_as_python_crfsuite_does(monkeypatch):
-    monkeypatch.setattr(_items, "_MOST_REMEMBERED", 5)
+def test_reads_tokens_as_python_crfsuite_does():
     dicts = [token for token in flatten(X) if isinstance(token, dict)]
     odd = [{"a": np.float32(0.5), np.str_("b"): np.str_("x"), "c": np.True_, b"d": -3}, ("p", "q"), {"r"}, {}]
     sequences = [dicts[:9], [], dicts[9:], odd]

@@ -6,14 +6,12 @@ from functools import cache
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.special import logsumexp, softmax
+from scipy.special import softmax
 
-from jcrf import InputError, Tagger, features, schemes, semi_markov
-from jcrf._kernels.decoding import SegmentSums, SemiChains, best_segments
+from jcrf import InputError, Tagger, features, schemes
 from jcrf.data._internal import from_sentences
 from jcrf.features._internal import encode_segments
 from jcrf.kinds import _second_order, _semi_markov_crf, _text_classes
-from tests.semi_markov.enumeration import enumerate_segments
 
 WORDS = [list(text) for text in ("abcab", "bca", "cabbc", "c", "abab", "ccab", "bcac")]
 BIO = [
@@ -205,24 +203,6 @@ def test_a_semi_markov_crf_takes_runs_of_a_label_and_tokens_with_no_text(tmp_pat
     tagger.save(tmp_path / "model.jcrf")
     with pytest.raises(InputError, match="a model of the kind semi_markov_crf cannot be started from"):
         Tagger.fit(tokens, labels, {"train": {"init": tmp_path / "model.jcrf"}})
-
-
-def test_the_decoder_of_segments_equals_enumeration():
-    rng, lengths = np.random.default_rng(0), np.array([4, 0, 1, 5, 3])
-    table, transitions, only = rng.normal(size=(13, 3, 2)), rng.normal(size=(2, 2)), np.eye(2, dtype=bool)
-    table[rng.random(table.shape) < 0.15] = -np.inf
-    chains = SemiChains(lengths, 3, transitions, lambda begins, lasts: table[begins, lasts - begins])
-    (labels, first), sums = best_segments(chains), SegmentSums(chains)
-    for tokens in filter(len, np.split(np.arange(13), lengths.cumsum())):
-        s = semi_markov.SemiChain(np.zeros((len(tokens), 2)), transitions, np.zeros((3, 2)), segments=table[tokens])
-        paths, firsts, used = enumerate_segments(s)
-        assert (labels[tokens] == paths.labels[paths.scores.argmax()]).all()
-        assert (first[tokens] == firsts[paths.scores.argmax()]).all()
-        assert_allclose(sums.log_z[tokens], logsumexp(paths.scores))
-        assert_allclose(sums.of_ends()[0][tokens], paths.expect(used).sum(1))
-        assert_allclose(sums.of_segments(tokens[:-1], tokens[1:]), paths.expect(used)[:-1, 1])
-        repeats = used.sum(2)[:, 1:] * paths.one_hot[:, :-1]
-        assert_allclose(sums.of_steps(tokens[1:], only), paths.expect(repeats))
 
 
 SEMI = {"kind": "semi_markov_crf"}

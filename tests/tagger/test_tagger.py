@@ -12,8 +12,6 @@ import numpy as np
 import pytest
 
 from jcrf import InputError, Tagger, _files, chain, data, features, schemes
-from jcrf._kernels.decoding import Chains, Maxima, Sums, best_path, k_best
-from jcrf.chain import textbook
 from jcrf.kinds import Model, States
 from jcrf.kinds._log_linear import params_for
 from jcrf.models import chain_crf
@@ -104,55 +102,11 @@ def test_an_entity_needs_its_neighbours_not_to_continue_it():
     assert uniform.entities([list("abc")])[0][0] == ("a", "X", 0, 1, (0, 1), pytest.approx(0.385, abs=1e-3))
 
 
-def test_the_numpy_viterbi_equals_the_chain_one():
-    rng = np.random.default_rng(0)
-    for _ in range(10):
-        lengths = rng.choice([0, 1, 2, 3, 70], 12)
-        mask = np.arange(70) < lengths[:, None]
-        emissions, transitions, start, end = (
-            np.where(rng.random(shape) < share, -np.inf, rng.integers(-3, 3, shape)).astype(np.float32)
-            for shape, share in (((12, 70, 4), 0.1), ((4, 4), 0.3), (4, 0.3), (4, 0.3))
-        )
-        expected = np.asarray(chain.viterbi(chain.Chain(emissions, transitions, start=start, end=end, mask=mask))[0])
-        emissions[:, 0] += start
-        emissions[np.arange(12), lengths - 1] += end
-        np.testing.assert_array_equal(best_path(Chains(lengths, emissions[mask], transitions)), expected[mask])
-        for row, length, labels in zip(emissions, lengths, expected, strict=True):
-            np.testing.assert_array_equal(best_path(Chains(length[None], row[:length], transitions)), labels[:length])
-
-
-def test_the_numpy_decoders_equal_the_textbook():
-    rng, lengths = np.random.default_rng(0), np.array([6, 0, 6, 6])
-    emissions, transitions = (3 * rng.normal(size=shape).astype(np.float32) for shape in ((18, 4), (4, 4)))
-    chains = Chains(lengths, emissions, transitions)
-    path, marginals = best_path(chains), Sums(chains).marginals()
-    for tokens in np.arange(18).reshape(3, 6):
-        np.testing.assert_allclose(marginals[tokens], textbook.marginals(emissions[tokens], transitions)[0], atol=1e-5)
-        np.testing.assert_array_equal(path[tokens], textbook.viterbi(emissions[tokens], transitions)[0])
-
-
-@pytest.mark.parametrize("k", [1, 2, 40, 1000])
-@pytest.mark.parametrize("with_steps", [False, True])
-def test_the_k_best_paths_are_those_of_enumeration(k, with_steps):
-    rng = np.random.default_rng(k)
-    emissions, transitions, steps = rng.normal(size=(7, 3)), rng.normal(size=(3, 3)), rng.normal(size=(7, 3, 3))
-    transitions[0, 1] = -np.inf
-    chains = Chains(np.array([2, 5]), emissions, transitions, steps.__getitem__ if with_steps else None)
-    moves, tokens = transitions + steps * with_steps, np.arange(2, 7)
-    scores = {
-        y: emissions[tokens, y].sum() + moves[tokens[1:], y[:-1], y[1:]].sum() for y in product(range(3), repeat=5)
-    }
-    ranked = sorted((y for y in scores if scores[y] > -np.inf), key=scores.get, reverse=True)[:k]
-    found = [(tuple(path), score) for path, score in k_best(Maxima(chains), best_path(chains)[2:], 2, k)]
-    assert found == [(y, pytest.approx(scores[y])) for y in ranked]
-
-
 @pytest.mark.parametrize("scheme", [None, "bio", "iob1"])
 @pytest.mark.parametrize("scale", [1, 10, 1e4])
-def test_the_numpy_marginals_equal_the_chain_ones_however_far_apart_the_scores(scheme, scale):
+def test_the_marginals_equal_the_chain_ones_however_far_apart_the_scores(scheme, scale):
     tagger = random_tagger(["O", "B-X", "I-X", "B-Y", "I-Y"], scheme, scale=scale)
     answers = tagger.answers([list("ab"), [], list("dcbadcba"), list("c"), list("bca")])
-    assert (answers._sums._factors is None) == (scale == 1e4)
     c = answers._chain()
     expected = np.array(chain.marginals(c))
     if scheme == "iob1":  # B stays only after a label of its own type

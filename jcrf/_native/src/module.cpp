@@ -7,6 +7,10 @@ namespace nb = nanobind;
 
 namespace jcrf {
 
+void bind_attributes(nb::module_& module);
+void bind_decoding(nb::module_& module);
+void bind_feature_dicts(nb::module_& module);
+
 namespace {
 
 // The instruction sets with a module of their own that this CPU has, the widest first.
@@ -26,6 +30,10 @@ nb::list instruction_sets() {
 #define JCRF_DEFINE_MODULE(name) NB_MODULE(name, module)
 
 JCRF_DEFINE_MODULE(JCRF_MODULE) {
+  nb::set_leak_warnings(false);  // a cache may keep a model until the process ends
   module.attr("VECTOR_BYTES") = jcrf::kVectorBytes;
   module.def("instruction_sets", &jcrf::instruction_sets);
+  jcrf::bind_attributes(module);
+  jcrf::bind_decoding(module);
+  jcrf::bind_feature_dicts(module);
 }

@@ -1,0 +1,433 @@
+// The decoders for Python, over sequences that lie end to end. `tagging.pyi` describes the classes.
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/vector.h>
+
+#include "entities.h"
+#include "numpy_arrays.h"
+#include "rivals.h"
+#include "segment_decoding.h"
+#include "threads.h"
+
+namespace jcrf {
+
+namespace {
+
+// Calls visit(sequence, its first token) for each sequence that has tokens, with the GIL released.
+template <class Visit>
+void for_each_sequence(const std::vector<size_t>& bounds, Visit visit) {
+  const nb::gil_scoped_release unlocked;
+  [[maybe_unused]] const FlushSubnormals flush;
+  for (size_t i = 0; i + 1 < bounds.size(); ++i) {
+    if (bounds[i] < bounds[i + 1]) visit(i, bounds[i]);
+  }
+}
+
+void make_spelling(Spelling* self, const std::vector<int32_t>& type_of, const Input<bool, 2>& joins,
+                   const std::vector<bool>& merges) {
+  const size_t labels = type_of.size();
+  require(has_shape(joins, {labels, labels}), "joins needs an entry for each pair of labels");
+  Spelling spelling{type_of, std::vector<std::vector<size_t>>(merges.size()), merges, {}};
+  spelling.apart.assign(labels, padded<double>(labels), 0);
+  for (size_t i = 0; i < labels; ++i) {
+    if (type_of[i] != kNoType) spelling.labels_of.at(size_t(type_of[i])).push_back(i);
+    for (size_t j = 0; j < labels; ++j) spelling.apart[i][j] = !joins(i, j);
+  }
+  new (self) Spelling(std::move(spelling));
+}
+
+// Calls find(sequence, its first token, a list to fill) for each sequence. Gives the entities' fields as five lists.
+template <class Find>
+nb::tuple collect_entities(const std::vector<size_t>& bounds, Find find) {
+  std::vector<Entity> entities;
+  std::vector<size_t> sequences;
+  std::vector<Entity> found;
+  for_each_sequence(bounds, [&](size_t sequence, size_t first) {
+    found.clear();
+    find(sequence, first, found);
+    entities.insert(entities.end(), found.begin(), found.end());
+    sequences.resize(entities.size(), sequence);
+  });
+  const auto column = [&](auto field) {
+    nb::list values;
+    for (const Entity& entity : entities) values.append(entity.*field);
+    return values;
+  };
+  return nb::make_tuple(sequences, column(&Entity::begin), column(&Entity::end), column(&Entity::type),
+                        column(&Entity::probability));
+}
+
+// Row t of a sparse matrix, in CSR form, weighs the tables whose sum is added to the step into token t.
+struct Steps {
+  Input<int64_t> bounds;
+  Input<int32_t> ids;
+  Input<double> values;
+  Reals tables;
+};
+
+void make_steps(Steps* self, Input<int64_t> bounds, Input<int32_t> ids, Input<double> values, const Reals& tables) {
+  require(bounds.size() > 0 && size_t(bounds(bounds.size() - 1)) <= std::min(ids.size(), values.size()),
+          "the steps' matrix is cut off");
+  require(tables.ndim() == 3, "the steps' tables need three axes");
+  const auto is_table = [&](int32_t id) { return size_t(id) < tables.shape(0); };
+  require(std::all_of(ids.data(), ids.data() + ids.size(), is_table), "a step has no table");
+  new (self) Steps{std::move(bounds), std::move(ids), std::move(values), checked(tables)};
+}
+
+class Chains {
+ public:
+  Chains(const Input<int64_t>& lengths, const Reals& emissions, const Input<double, 2>& transitions,
+         Input<double> start, Input<double> end, std::optional<Steps> steps)
+      : bounds_(bounds_of(lengths)),
+        labels_(start.size()),
+        emissions_(checked(emissions)),
+        start_(std::move(start)),
+        end_(std::move(end)),
+        steps_(std::move(steps)) {
+    require(labels_ > 0 && has_shape(emissions, {tokens(), labels_}) && has_shape(transitions, {labels_, labels_}) &&
+                has_shape(end_, {labels_}),
+            "the scores do not fit the tokens and the labels");
+    require(!steps_ || (has_shape(steps_->bounds, {tokens() + 1}) &&
+                        has_shape(steps_->tables, {steps_->tables.shape(0), labels_, labels_})),
+            "the steps do not fit the tokens and the labels");
+    transitions_ = Transitions<double>(transitions.data(), labels_);
+  }
+
+  nb::object best_path() const {
+    const NewArray<int64_t> path(tokens());
+    Viterbi<double> viterbi;
+    for_each_chain([&](size_t, size_t first, const Chain<double>& chain) {
+      if (!(viterbi.run(chain, path.data + first) > -kInfinity<double>))
+        std::fill_n(path.data + first, chain.length, -1);
+    });
+    return path.object;
+  }
+
+  std::vector<double> log_partitions() const {
+    std::vector<double> log_z(bounds_.size() - 1, 0);
+    ForwardBackward<double> sums;
+    for_each_chain([&](size_t sequence, size_t, const Chain<double>& chain) { log_z[sequence] = sums.run(chain); });
+    return log_z;
+  }
+
+  nb::object marginals() const {
+    const NewArray<double> table(tokens(), labels_);
+    const Rows<double> rows{table.data, labels_};
+    ForwardBackward<double> sums;
+    for_each_chain([&](size_t, size_t first, const Chain<double>& chain) {
+      sums.run(chain);
+      for (size_t t = 0; t < chain.length; ++t) {
+        for (size_t j = 0; j < labels_; ++j) rows[first + t][j] = std::min(sums.marginals()[t][j], 1.0);
+      }
+    });
+    return table.object;
+  }
+
+  nb::object entered(const Input<bool, 2>& only) const {
+    require(has_shape(only, {labels_, labels_}), "only needs an entry for each pair of labels");
+    const NewArray<double> table(tokens(), labels_);
+    const Rows<double> rows{table.data, labels_};
+    ForwardBackward<double> sums;
+    for_each_chain([&](size_t, size_t first, const Chain<double>& chain) {
+      sums.run(chain);
+      std::fill_n(rows[first], chain.length * labels_, 0);
+      for (size_t t = 1; t < chain.length; ++t) {
+        const Rows<const double> pairs = sums.pair_marginals(t);
+        for (size_t i = 0; i < labels_; ++i) {
+          for (size_t j = 0; j < labels_; ++j) rows[first + t][j] += only(i, j) * pairs[i][j];
+        }
+      }
+    });
+    return table.object;
+  }
+
+  nb::tuple entities_of(const Input<int64_t>& path, const Spelling& spelling) const {
+    check_path(path, tokens());
+    ChainEntities finder(fitting(spelling));
+    Buffers buffers;
+    return collect_entities(bounds_, [&](size_t sequence, size_t first, std::vector<Entity>& found) {
+      finder.of_path(load_chain(sequence, buffers), path.data() + first, found);
+    });
+  }
+
+  nb::tuple likely_entities(double least, const Spelling& spelling) const {
+    ChainEntities finder(fitting(spelling));
+    Buffers buffers;
+    return collect_entities(bounds_, [&](size_t sequence, size_t, std::vector<Entity>& found) {
+      const Chain<double> chain = load_chain(sequence, buffers);
+      finder.at_least(chain, least, found);
+      keep_likeliest(found, chain.length, spelling);
+    });
+  }
+
+  // Where a sequence's padded scores lie.
+  struct Buffers {
+    Matrix<double> emissions;
+    Matrix<double> steps;
+  };
+
+  Chain<double> load_chain(size_t sequence, Buffers& buffers) const {
+    const size_t first = bounds_.at(sequence);
+    const size_t length = bounds_.at(sequence + 1) - first;
+    require(length > 0, "the sequence is empty");
+    with_numbers(emissions_, [&](const auto* numbers) {
+      buffers.emissions.assign(numbers + first * labels_, length, labels_, -kInfinity<double>);
+    });
+    for (size_t j = 0; j < labels_; ++j) {
+      buffers.emissions[0][j] += start_(j);
+      buffers.emissions[length - 1][j] += end_(j);
+    }
+    if (steps_) load_steps(first, length, buffers.steps);
+    return {length, labels_, buffers.emissions, &transitions_, buffers.steps};
+  }
+
+  void check_path(const Input<int64_t>& path, size_t length) const {
+    const auto is_label = [&](int64_t label) { return size_t(label) < labels_; };
+    require(path.size() == length && std::all_of(path.data(), path.data() + length, is_label), "the path does not fit");
+  }
+
+ private:
+  size_t tokens() const { return bounds_.back(); }
+
+  const Spelling& fitting(const Spelling& spelling) const {
+    require(spelling.type_of.size() == labels_, "the spelling is of other labels");
+    return spelling;
+  }
+
+  template <class Visit>
+  void for_each_chain(Visit visit) const {
+    Buffers buffers;
+    for_each_sequence(bounds_, [&](size_t i, size_t first) { visit(i, first, load_chain(i, buffers)); });
+  }
+
+  void load_steps(size_t first, size_t length, Matrix<double>& steps) const {
+    const size_t width = padded<double>(labels_);
+    steps.assign(length, labels_ * width, 0);
+    with_numbers(steps_->tables, [&](const auto* tables) {
+      for (size_t t = 1; t < length; ++t) {
+        for (int64_t entry = steps_->bounds(first + t); entry < steps_->bounds(first + t + 1); ++entry) {
+          const auto* table = tables + size_t(steps_->ids(entry)) * labels_ * labels_;
+          const double value = steps_->values(entry);
+          for (size_t i = 0; i < labels_; ++i) {
+            for (size_t j = 0; j < labels_; ++j) steps[t][i * width + j] += value * table[i * labels_ + j];
+          }
+        }
+      }
+    });
+  }
+
+  std::vector<size_t> bounds_;
+  size_t labels_;
+  Reals emissions_;
+  Input<double> start_;
+  Input<double> end_;
+  std::optional<Steps> steps_;
+  Transitions<double> transitions_;
+};
+
+// The paths of one sequence.
+class Paths {
+ public:
+  Paths(const Chains& chains, size_t sequence)
+      : chains_(chains), chain_(chains.load_chain(sequence, buffers_)), rivals_(chain_) {}
+
+  double score(const Input<int64_t>& path) const {
+    chains_.check_path(path, chain_.length);
+    return chain_.score(path.data());
+  }
+
+  nb::tuple k_best(size_t k) const {
+    std::vector<Path> paths;
+    {
+      const nb::gil_scoped_release unlocked;
+      paths = rivals_.k_best(k);
+    }
+    const NewArray<int32_t> table(paths.size(), chain_.length);
+    std::vector<double> scores;
+    for (const Path& path : paths) {
+      std::copy(path.begin(), path.end(), table.data + scores.size() * chain_.length);
+      scores.push_back(chain_.score(path.data()));
+    }
+    return nb::make_tuple(table.object, scores);
+  }
+
+  nb::object best_through(size_t position, const Input<bool, 2>& only) {
+    require(position < chain_.length && has_shape(only, {chain_.labels, chain_.labels}), "the position does not fit");
+    const std::optional<Path> path = rivals_.best_through(position, {only.data(), chain_.labels});
+    return path ? to_numpy(*path, path->size()) : nb::none();
+  }
+
+ private:
+  const Chains& chains_;
+  Chains::Buffers buffers_;
+  Chain<double> chain_;
+  Rivals rivals_;
+};
+
+class SemiChains {
+ public:
+  using Table = Input<double, 2>;
+
+  SemiChains(const Input<int64_t>& lengths, Table transitions, Table opening, Table closing, Table durations,
+             Input<int32_t, 3> attributes, Table weights)
+      : bounds_(bounds_of(lengths)),
+        labels_(transitions.shape(0)),
+        transitions_(std::move(transitions)),
+        opening_(std::move(opening)),
+        closing_(std::move(closing)),
+        durations_(std::move(durations)),
+        attributes_(std::move(attributes)),
+        weights_(std::move(weights)) {
+    const size_t longest = durations_.shape(0);
+    require(labels_ > 0 && longest > 0 && has_shape(transitions_, {labels_, labels_}) &&
+                has_shape(opening_, {tokens(), labels_}) && has_shape(closing_, {tokens(), labels_}) &&
+                has_shape(durations_, {longest, labels_}) &&
+                has_shape(attributes_, {tokens(), longest, attributes_.shape(2)}) && weights_.shape(1) > 0 &&
+                labels_ % weights_.shape(1) == 0,
+            "the scores do not fit the tokens and the labels");
+    const auto has_weights = [&](int32_t id) { return id < int64_t(weights_.shape(0)); };
+    require(std::all_of(attributes_.data(), attributes_.data() + attributes_.size(), has_weights),
+            "an attribute has no weights");
+  }
+
+  nb::tuple best_segments() const {
+    std::vector<int32_t> labels(tokens(), -1);
+    std::vector<int32_t> positions(tokens(), 0);
+    SegmentViterbi viterbi;
+    for_each_sequence(bounds_, [&](size_t sequence, size_t first) {
+      for (const LabelledSegment& segment : viterbi.run(chain(sequence))) {
+        for (size_t t = segment.begin; t <= segment.last; ++t) {
+          labels[first + t] = int32_t(segment.label);
+          positions[first + t] = int32_t(t - segment.begin);
+        }
+      }
+    });
+    return nb::make_tuple(to_numpy(labels, tokens()), to_numpy(positions, tokens()));
+  }
+
+  nb::tuple boundaries() const {
+    const NewArray<double> begins(tokens(), labels_);
+    const NewArray<double> ends(tokens(), labels_);
+    for_each_cell([&](const SegmentMarginals& marginals, size_t cell, size_t t, size_t label) {
+      begins.data[cell] = marginals.begins_at(t, label);
+      ends.data[cell] = marginals.ends_at(t, label);
+    });
+    return nb::make_tuple(begins.object, ends.object);
+  }
+
+  nb::object entered(const Input<bool, 2>& only) const {
+    require(has_shape(only, {labels_, labels_}), "only needs an entry for each pair of labels");
+    const NewArray<double> table(tokens(), labels_);
+    for_each_cell([&](const SegmentMarginals& marginals, size_t cell, size_t t, size_t label) {
+      table.data[cell] = 0;
+      for (size_t i = 0; i < labels_ && t > 0; ++i) {
+        if (only(i, label)) table.data[cell] += marginals.follows_at(t, i, label);
+      }
+    });
+    return table.object;
+  }
+
+  nb::tuple best_entities(const Spelling& spelling) const {
+    require(spelling.type_of.size() == labels_, "the spelling is of other labels");
+    SegmentViterbi viterbi;
+    SegmentMarginals marginals;
+    return collect_entities(bounds_, [&](size_t sequence, size_t, std::vector<Entity>& found) {
+      marginals.run(chain(sequence));
+      for (const auto& [begin, last, label] : viterbi.run(chain(sequence))) {
+        const int32_t type = spelling.type_of[label];
+        if (type == kNoType) continue;
+        found.push_back(
+            {begin, last + 1, type, std::min(spelling.total(marginals.spans(begin, last).data(), type), 1.0)});
+      }
+    });
+  }
+
+  nb::tuple likely_entities(double least, const Spelling& spelling) const {
+    require(spelling.type_of.size() == labels_, "the spelling is of other labels");
+    SegmentMarginals marginals;
+    return collect_entities(bounds_, [&](size_t sequence, size_t, std::vector<Entity>& found) {
+      const SemiChain own = chain(sequence);
+      marginals.run(own);
+      for (size_t begin = 0; begin < own.length; ++begin) {
+        for (size_t last = begin; last < std::min(own.length, begin + own.longest); ++last) {
+          const std::vector<double>& by_label = marginals.spans(begin, last);
+          for (int32_t type = 0; type < spelling.types(); ++type) {
+            const double probability = spelling.total(by_label.data(), type);
+            if (probability >= least) found.push_back({begin, last + 1, type, std::min(probability, 1.0)});
+          }
+        }
+      }
+      keep_likeliest(found, own.length, spelling);
+    });
+  }
+
+ private:
+  size_t tokens() const { return bounds_.back(); }
+
+  SemiChain chain(size_t sequence) const {
+    const auto rows = [](const Table& table) { return Rows<const double>{table.data(), table.shape(1)}; };
+    const size_t first = bounds_[sequence];
+    const size_t longest = durations_.shape(0);
+    return {bounds_[sequence + 1] - first,
+            labels_,
+            longest,
+            rows(transitions_),
+            rows(opening_).from(first),
+            rows(closing_).from(first),
+            rows(durations_),
+            Rows<const int32_t>{attributes_.data(), attributes_.shape(2)}.from(first * longest),
+            rows(weights_)};
+  }
+
+  // Calls visit(marginals, index in a [tokens, labels] array, position in its sequence, label).
+  template <class Visit>
+  void for_each_cell(Visit visit) const {
+    SegmentMarginals marginals;
+    for_each_sequence(bounds_, [&](size_t sequence, size_t first) {
+      const SemiChain own = chain(sequence);
+      marginals.run(own);
+      for (size_t t = 0; t < own.length; ++t) {
+        for (size_t label = 0; label < labels_; ++label) visit(marginals, (first + t) * labels_ + label, t, label);
+      }
+    });
+  }
+
+  std::vector<size_t> bounds_;
+  size_t labels_;
+  Table transitions_;
+  Table opening_;
+  Table closing_;
+  Table durations_;
+  Input<int32_t, 3> attributes_;
+  Table weights_;
+};
+
+}  // namespace
+
+void bind_decoding(nb::module_& module) {
+  using Row = Input<double>;
+  using Table = Input<double, 2>;
+  nb::class_<Spelling>(module, "Spelling").def("__init__", &make_spelling);
+  nb::class_<Steps>(module, "Steps").def("__init__", &make_steps);
+  nb::class_<Chains>(module, "Chains")
+      .def(nb::init<const Input<int64_t>&, const Reals&, const Table&, Row, Row, std::optional<Steps>>())
+      .def("best_path", &Chains::best_path)
+      .def("log_partitions", &Chains::log_partitions)
+      .def("marginals", &Chains::marginals)
+      .def("entered", &Chains::entered)
+      .def("entities_of", &Chains::entities_of)
+      .def("likely_entities", &Chains::likely_entities);
+  nb::class_<Paths>(module, "Paths")
+      .def(nb::init<const Chains&, size_t>(), nb::keep_alive<1, 2>())
+      .def("score", &Paths::score)
+      .def("k_best", &Paths::k_best)
+      .def("best_through", &Paths::best_through);
+  nb::class_<SemiChains>(module, "SemiChains")
+      .def(nb::init<const Input<int64_t>&, Table, Table, Table, Table, Input<int32_t, 3>, Table>())
+      .def("best_segments", &SemiChains::best_segments)
+      .def("boundaries", &SemiChains::boundaries)
+      .def("entered", &SemiChains::entered)
+      .def("best_entities", &SemiChains::best_entities)
+      .def("likely_entities", &SemiChains::likely_entities);
+}
+
+}  // namespace jcrf

@@ -1,0 +1,166 @@
+"""The parts of the extension that look attributes up and decode.
+
+Sequences lie end to end, so an axis of tokens covers them all. Arrays of the wrong shape raise `ValueError`. Loops over
+tokens release the GIL, and start no thread.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+_Entities: TypeAlias = tuple[list[int], list[int], list[int], list[int], list[float]]
+"""For each entity, in order: its sequence, its begin and end there, its type, and its probability."""
+
+class KeyTable:
+    """A hash table from distinct 64-bit keys to their indices."""
+
+    def __init__(self, keys: np.ndarray, /) -> None: ...
+    def find(self, keys: np.ndarray, /) -> np.ndarray:
+        """The index of each key, or -1."""
+
+class Templates:
+    """Templates that give one attribute a token.
+
+    Args:
+        templates: Each one's group, and the view and offset of each of its terms.
+        place_values: What each number in an attribute's row is multiplied by, to make its key.
+        edges: For each view, its symbols at the places after a sequence, and then at those before it.
+    """
+
+    def __init__(
+        self,
+        templates: Sequence[tuple[int, Sequence[tuple[int, int]]]],
+        place_values: Sequence[int],
+        edges: Sequence[Sequence[int]],
+        /,
+    ) -> None: ...
+
+class Text:
+    """A corpus, as some templates read it. A view is some strings, and for each token an index into them."""
+
+    def __init__(
+        self,
+        templates: Templates,
+        lengths: np.ndarray,
+        views: list[tuple[list[str], np.ndarray]],
+        symbol_of: dict[str, int],
+        /,
+    ) -> None: ...
+    def count(self, first_position: int, /) -> tuple[np.ndarray, np.ndarray]:
+        """The rows of the distinct attributes, and how often each occurs from that position of a sequence on."""
+
+    def ids(self, table: KeyTable, begin: int, end: int, /) -> tuple[np.ndarray, np.ndarray]:
+        """The known attributes of a range of tokens, end to end, and how many each token has."""
+
+    def scores(self, table: KeyTable, weights: np.ndarray, /) -> np.ndarray:
+        """[tokens, labels]: the sum of the weights of each token's known attributes."""
+
+def read_feature_dicts(
+    tokens: list[object], id_of: dict[str, int], grows: bool, flatten: Callable[[int], Iterable[tuple[str, float]]], /
+) -> tuple[bytes, bytes, bytes]:
+    """The ids (int32) and values (float64) of the tokens' attributes, and how many each token has (int64).
+
+    Args:
+        tokens: python-crfsuite's feature dicts, or lists of names.
+        id_of: The id of each attribute's name.
+        grows: Whether a new name is added to `id_of`, or else left out.
+        flatten: From a token's index to its names and values. It is called for all but flat dicts and lists.
+    """
+
+class Spelling:
+    """How labels spell entities.
+
+    Args:
+        type_of: The type of each label, or -1.
+        joins: [previous, next], true where the two lie in one entity.
+        merges: For each type, whether its labels could not tell two entities that touch from one.
+    """
+
+    def __init__(self, type_of: Sequence[int], joins: np.ndarray, merges: Sequence[bool], /) -> None: ...
+
+class Steps:
+    """More scores for the step into each token: a CSR matrix [tokens, n] times `tables` [n, previous, next]."""
+
+    def __init__(self, indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, tables: np.ndarray, /) -> None: ...
+
+class Chains:
+    """Linear chains, decoded in float64. The probabilities of one that has no valid path mean nothing."""
+
+    def __init__(
+        self,
+        lengths: np.ndarray,
+        emissions: np.ndarray,
+        transitions: np.ndarray,
+        start: np.ndarray,
+        end: np.ndarray,
+        steps: Steps | None,
+        /,
+    ) -> None: ...
+    def best_path(self) -> np.ndarray:
+        """The label of each token, or -1 all through a sequence with no valid path. Ties go to the lowest label."""
+
+    def log_partitions(self) -> list[float]:
+        """log Z of each sequence."""
+
+    def marginals(self) -> np.ndarray:
+        """[tokens, labels]."""
+
+    def entered(self, only: np.ndarray, /) -> np.ndarray:
+        """[tokens, labels]: the probability of entering each label by one of these pairs [previous, next]."""
+
+    def entities_of(self, path: np.ndarray, spelling: Spelling, /) -> _Entities:
+        """Those that a path spells."""
+
+    def likely_entities(self, least: float, spelling: Spelling, /) -> _Entities:
+        """Those that are at least so likely. Of two that overlap or would merge, the likelier stays."""
+
+class Paths:
+    """The paths of one sequence of some chains. It must have a token."""
+
+    def __init__(self, chains: Chains, sequence: int, /) -> None: ...
+    def score(self, path: np.ndarray, /) -> float: ...
+    def k_best(self, k: int, /) -> tuple[np.ndarray, list[float]]:
+        """The best paths [k, tokens], best first, and their scores; fewer where fewer are valid."""
+
+    def best_through(self, position: int, only: np.ndarray, /) -> np.ndarray | None:
+        """The best path that enters a position by one of these pairs [previous, next]. Position 0 reads row 0."""
+
+class SemiChains:
+    """Semi-Markov chains. A segment's score is the sum of those of its first token, last token, length and attributes.
+
+    Args:
+        lengths: Of the sequences.
+        transitions: [previous, next].
+        opening: [first token, labels].
+        closing: [last token, labels].
+        durations: [length - 1, labels].
+        attributes: [last token, length - 1, slots]: rows of `weights`, or -1.
+        weights: [attributes, labels]. With fewer columns, they are repeated.
+    """
+
+    def __init__(
+        self,
+        lengths: np.ndarray,
+        transitions: np.ndarray,
+        opening: np.ndarray,
+        closing: np.ndarray,
+        durations: np.ndarray,
+        attributes: np.ndarray,
+        weights: np.ndarray,
+        /,
+    ) -> None: ...
+    def best_segments(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each token's label, or -1 in a sequence with no valid segmentation; and its position in its segment."""
+
+    def boundaries(self) -> tuple[np.ndarray, np.ndarray]:
+        """[tokens, labels]: the probability that a segment begins at each token, and that one ends there."""
+
+    def entered(self, only: np.ndarray, /) -> np.ndarray:
+        """[tokens, labels]: the probability that a segment begins there, by one of these pairs [previous, next]."""
+
+    def best_entities(self, spelling: Spelling, /) -> _Entities:
+        """The best segments that have a type."""
+
+    def likely_entities(self, least: float, spelling: Spelling, /) -> _Entities:
+        """As `Chains.likely_entities`."""

@@ -1,0 +1,90 @@
+"""Entities: how a model's states spell them, and their places in the text."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import accumulate
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from jcrf._errors import InputError
+from jcrf._native.tagging import Spelling
+from jcrf.data import Corpus
+from jcrf.kinds._model import Model
+from jcrf.kinds._results import Entity, words
+from jcrf.schemes._internal import joined, parse_label
+
+Found = tuple[list[int], list[int], list[int], list[int], list[float]]
+"""For each entity that a decoder finds: its sequence, its begin and end there, its type, and its probability."""
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """How a model's states are read as entities."""
+
+    types: list[str]
+    type_of: np.ndarray
+    """Each state's index in `types`, or -1."""
+    joins: np.ndarray
+    """[previous, next]: which pairs of states lie in one entity."""
+    merges: list[bool]
+    """For each type, whether its labels could not tell two entities that touch from one."""
+
+    @cached_property
+    def spelling(self) -> Spelling:
+        return Spelling(self.type_of.tolist(), self.joins, self.merges)
+
+
+_readings: WeakKeyDictionary[Model, dict[str | None, Reading]] = WeakKeyDictionary()
+"""By scheme. To work one out takes longer than to tag a sentence."""
+
+
+def reading_of(model: Model, scheme: str | None) -> Reading:
+    known = _readings.setdefault(model, {})
+    if scheme not in known:
+        known[scheme] = _read(model, scheme)
+    return known[scheme]
+
+
+def _read(model: Model, scheme: str | None) -> Reading:
+    tags = model._tags(scheme)
+    if tags is None:
+        raise InputError(
+            "the model's labels follow no tag scheme, so they spell no entities; to have each run of one label "
+            'as one, train with data.scheme=runs, or call tagger.answers(sentences).entities("runs")'
+        )
+    names = [None if role in ("O", "") else name for role, name in map(parse_label, tags)]
+    types = sorted({name for name in names if name is not None})
+    type_of = np.array([-1 if name is None else types.index(name) for name in names])
+    joins = np.array([[joined(before, tag) for tag in tags] for before in tags])
+    allowed = model.states.allowed
+    parts = ~joins if allowed is None else ~joins & allowed.transitions
+    merges = [not parts[np.ix_(type_of == i, type_of == i)].any() for i in range(len(types))]
+    return Reading(types, type_of, joins, merges)
+
+
+_entity_from = partial(tuple.__new__, Entity)
+"""`Entity._make`, in half the time."""
+
+
+def entities_in(corpus: Corpus, found: Found, types: list[str]) -> list[list[Entity]]:
+    """Those of each sequence, with their characters in its raw text, or else in its tokens joined by spaces."""
+    entities: list[list[Entity]] = [[] for _ in range(len(corpus))]
+    tokens = words(corpus)
+    bounds = list(accumulate(corpus.lengths.tolist(), initial=0))
+    current = None
+    for sequence, begin, end, kind, probability in zip(*found, strict=True):
+        if sequence != current:
+            current = sequence
+            own = slice(bounds[sequence], bounds[sequence + 1])
+            if corpus.texts is None or corpus.offsets is None:
+                text = " ".join(tokens[own])
+                before = list(accumulate(map(len, tokens[own]), initial=0))
+                offsets = None
+            else:
+                text = corpus.texts[sequence]
+                offsets = corpus.offsets[own].tolist()
+        start = before[begin] + begin if offsets is None else offsets[begin][0]
+        stop = before[end] + end - 1 if offsets is None else offsets[end - 1][1]
+        entities[sequence].append(_entity_from((text[start:stop], types[kind], start, stop, (begin, end), probability)))
+    return entities
