@@ -5,7 +5,7 @@ from collections.abc import Collection
 from jcrf._errors import notices
 from jcrf.data import Corpus
 from jcrf.data._internal import spelled_alike
-from jcrf.schemes._internal import nearest_scheme, obeys, steps_in
+from jcrf.schemes._internal import obeys, steps_in
 
 
 def note_oddities(corpus: Corpus, names: list[str]) -> None:
@@ -21,14 +21,14 @@ def note_oddities(corpus: Corpus, names: list[str]) -> None:
         )
 
 
-def note_no_scheme(corpus: Corpus, names: list[str], steps: Collection[tuple[str, str]]) -> None:
-    """One slip is enough to turn the constraints off, so say which line has the first."""
-    notices.warning("%s: the labels obey no one tag scheme, so decoding is not constrained", corpus.source)
+def note_slips(corpus: Corpus, steps: Collection[tuple[str, str]], scheme: str, is_repaired: bool) -> None:
+    """Say what becomes of labels that break their nearest scheme, and which line has the first."""
+    outcome = "slips are read as the scorer reads them" if is_repaired else "decoding is not constrained"
+    notices.warning("%s: the labels obey no one tag scheme, so %s", corpus.source, outcome)
     if corpus.lines is None:
         return
-    scheme = nearest_scheme(sequences := corpus.labels, names)
     slips = {step for step in steps if not obeys([step], scheme)}
-    for start, labels in zip(corpus.starts, sequences, strict=True):
+    for start, labels in zip(corpus.starts, corpus.labels, strict=True):
         for i, step in enumerate(steps_in([labels])):
             if step in slips:
                 before, label = repr(step[0]) if i else "the start", repr(step[1]) if i < len(labels) else "the end"

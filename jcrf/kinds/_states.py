@@ -1,6 +1,7 @@
 """States are not labels: a model learns the former, and users read and write the latter."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
@@ -13,11 +14,12 @@ from jcrf._errors import InputError, notices, suggestion
 from jcrf._share import WHOLE
 from jcrf.data import Corpus
 from jcrf.data._internal import UNKNOWN, Sets, flatten, number
-from jcrf.kinds._label_notes import note_no_scheme, note_oddities
+from jcrf.kinds._label_notes import note_oddities, note_slips
 from jcrf.schemes._internal import (
+    conversions,
     foreign_labels,
     has_entities,
-    nearest_scheme,
+    nearest_scheme_of,
     obeys,
     parse_label,
     scheme_obeyed,
@@ -139,11 +141,22 @@ class Targets(NamedTuple):
     """[sets, states], booleans. The first rows are the states themselves, and the others are partial labels."""
 
     def known(self, corpus: Corpus, kind: str) -> np.ndarray:
-        """Each token's state, or -1, for a kind that can use nothing in between."""
+        """Each token's state, or -1, for a kind that can use nothing in between.
+
+        Beside a `?`, a label may leave open where its entity begins or ends. It gets the first state that it allows.
+        """
         is_partial = self.ids >= len(self.states)
-        if (vague := is_partial & (np.array(corpus.token_labels, object) != UNKNOWN)).any():
-            raise InputError(f"{corpus.where(int(vague.argmax()))}: {kind} takes ? for an unknown label, but not A|B")
-        return np.where(is_partial, -1, self.ids).astype(np.int32)
+        states = self.sets.argmax(1).astype(np.int32)[self.ids]
+        if not is_partial.any():
+            return states
+        written, codes = number(corpus.token_labels or ())
+        is_unknown = np.array([label == UNKNOWN for label in written])[codes]
+        is_vague = is_partial & np.array(["|" in label for label in written])[codes]
+        if is_vague.any():
+            raise InputError(
+                f"{corpus.where(int(is_vague.argmax()))}: {kind} takes ? for an unknown label, but not A|B"
+            )
+        return np.where(is_partial & is_unknown, -1, states)
 
 
 def check_labels(given: Sequence[str], known: Sequence[str]) -> None:
@@ -164,8 +177,13 @@ def alternatives(label: str, plain: set[str]) -> list[str] | None:
     return parts if len(parts) > 1 and all(part in plain or all(parse_label(part)) for part in parts) else None
 
 
-def targets_of(corpus: Corpus, constraints: str, partial: bool, known: Sequence[str] = ()) -> Targets:
-    """States are sorted, after the `known` ones of a model that training starts from."""
+def targets_of(
+    corpus: Corpus, constraints: str, partial: bool, known: Sequence[str] = (), repair: bool = True
+) -> Targets:
+    """States are sorted, after the `known` ones of a model that training starts from.
+
+    `constraints`, `partial` and `repair` are `model.constraints`, `data.partial_labels` and `data.repair_labels`.
+    """
     if corpus.token_labels is None:
         raise InputError(f"{corpus.source}: has no labels")
     written, codes = number(corpus.token_labels)
@@ -186,9 +204,13 @@ def targets_of(corpus: Corpus, constraints: str, partial: bool, known: Sequence[
             ", ".join(map(repr, list(sets)[:5])),
         )
     note_oddities(corpus, names)
-    scheme, learnt_as = _schemes(corpus, names, _steps(corpus, written, codes, set(sets)), bool(sets), constraints)
+    steps = _steps(corpus, written, codes, set(sets))
+    if constraints == "auto":
+        scheme, learnt_as = _found_schemes(corpus, names, steps, bool(sets), repair)
+    else:
+        scheme, learnt_as = _asked_schemes(corpus, names, steps, constraints)
     if scheme and learnt_as:
-        return _converted(corpus, known, scheme, learnt_as)
+        return _converted(corpus, sets, known, scheme, learnt_as)
     rows = {label: i for i, label in enumerate([*names, *sets])}
     table = [np.eye(len(names), dtype=bool), *(np.isin(names, parts or names) for parts in sets.values())]
     allowed = None if scheme is None else schemes.allowed(names, scheme)
@@ -196,27 +218,37 @@ def targets_of(corpus: Corpus, constraints: str, partial: bool, known: Sequence[
     return Targets(States(tuple(names), scheme, allowed), ids, np.vstack(table))
 
 
-def targets_in(sets: Sets, constraints: str, partial: bool, known: Sequence[str]) -> Targets:
+def targets_in(sets: Sets, constraints: str, partial: bool, known: Sequence[str], repair: bool = True) -> Targets:
     """Of a training set. A share is read after a sample of every share's labels, so that all find the same states."""
     corpus = sets.train
     if sets.share == WHOLE:
-        return targets_of(corpus, constraints, partial, known)
+        return targets_of(corpus, constraints, partial, known, repair)
     sample = flatten(sets.share.gather(corpus.take(_with_each_trigram(corpus)).labels))
     lengths, labels = np.r_[list(map(len, sample)), corpus.lengths], [*flatten(sample), *(corpus.token_labels or ())]
     both = Corpus(lengths, corpus.columns, token_labels=labels, source=corpus.source)
-    targets = targets_of(both, constraints, partial, known)
+    targets = targets_of(both, constraints, partial, known, repair)
     if len({*sets.share.gather(repr((targets.states.names, targets.states.scheme)))}) > 1:
         raise InputError("data.train: its files have different tag schemes; convert them to one")
     return targets._replace(ids=targets.ids[-corpus.num_tokens :])
 
 
-def _with_each_trigram(corpus: Corpus) -> np.ndarray:
-    """The first sequence with each run of three labels, where a sequence's edge counts as one."""
+def _trigrams(corpus: Corpus) -> tuple[list[tuple[str, str, str]], np.ndarray, np.ndarray]:
+    """Each run of three labels that occurs, the first token in its middle, and each token's run. An edge is `O`."""
     written, codes = number(corpus.token_labels or ())
-    padded, base = np.append(np.insert(codes + 1, corpus.starts, 0), 0).astype(np.int64), len(written) + 1
+    spelled = ["O", *written]
+    padded = np.append(np.insert(codes + 1, corpus.starts, 0), 0)
     middles = np.flatnonzero(padded)
-    trigrams = (padded[middles - 1] * base + padded[middles]) * base + padded[middles + 1]
-    return np.unique(np.searchsorted(corpus.starts, np.unique(trigrams, return_index=True)[1], side="right") - 1)
+    shape = (len(spelled),) * 3
+    keys = np.ravel_multi_index((padded[middles - 1], padded[middles], padded[middles + 1]), shape)
+    distinct, firsts, of_tokens = np.unique(keys, return_index=True, return_inverse=True)
+    runs = [(spelled[a], spelled[b], spelled[c]) for a, b, c in zip(*np.unravel_index(distinct, shape), strict=True)]
+    return runs, firsts, of_tokens
+
+
+def _with_each_trigram(corpus: Corpus) -> np.ndarray:
+    """The first sequence with each run of three labels."""
+    _, firsts, _ = _trigrams(corpus)
+    return np.unique(np.searchsorted(corpus.starts, firsts, side="right") - 1)
 
 
 def hidden_targets(corpus: Corpus, num_states: int) -> Targets:
@@ -235,36 +267,51 @@ def _check_count(corpus: Corpus, count: int) -> None:
         )
 
 
-def _steps(corpus: Corpus, written: list[str], codes: np.ndarray, partial: set[str]) -> set[tuple[str, str]]:
-    """The pairs of whole labels that follow each other. The ends of a sequence count as `O`."""
+def _steps(corpus: Corpus, written: list[str], codes: np.ndarray, partial: set[str]) -> Counter[tuple[str, str]]:
+    """How often each pair of whole labels follow each other. The ends of a sequence count as `O`."""
     spelled = [*written, "O"]
     padded = np.append(np.insert(codes, corpus.starts, len(written)), len(written)).astype(np.int64)
-    pairs = np.divmod(np.unique(padded[:-1] * len(spelled) + padded[1:]), len(spelled))
-    return {(spelled[a], spelled[b]) for a, b in zip(*pairs, strict=True) if not {spelled[a], spelled[b]} & partial}
+    keys, counts = np.unique(padded[:-1] * len(spelled) + padded[1:], return_counts=True)
+    pairs = [(spelled[key // len(spelled)], spelled[key % len(spelled)]) for key in keys]
+    return Counter({pair: int(count) for pair, count in zip(pairs, counts, strict=True) if partial.isdisjoint(pair)})
 
 
-def _schemes(
-    corpus: Corpus, names: list[str], steps: set[tuple[str, str]], is_partial: bool, constraints: str
+def _found_schemes(
+    corpus: Corpus, names: list[str], steps: Counter[tuple[str, str]], is_partial: bool, repair: bool
 ) -> tuple[str | None, str | None]:
-    """That of the labels, and the one in which they are learnt if it is another."""
-    if constraints == "none" or (constraints == "auto" and corpus.lengths.max() == 1):
+    """That of the labels; and where they must be converted or repaired, the one in which they are learnt."""
+    if corpus.lengths.max() == 1 or not has_entities(names):
         return None, None
-    obeyed, written = scheme_obeyed(steps, names), {label for _, label in steps} - {"O"}
-    if constraints == "auto":
-        if obeyed is None and has_entities(names):
-            note_no_scheme(corpus, names, steps)
-        return (obeyed, None) if obeyed != "iob1" else (None, None) if is_partial else ("iob1", "bio")
+    obeyed = scheme_obeyed(steps, names)
+    if obeyed == "iob1":
+        return ("iob1", "bio") if repair or not is_partial else (None, None)
+    if obeyed:
+        return obeyed, None
+    nearest = nearest_scheme_of(steps, names)
+    is_repaired = repair and all(parse_label(name)[0] for name in names)
+    note_slips(corpus, steps, nearest, is_repaired)
+    if not is_repaired:
+        return None, None
+    return nearest, "bio" if nearest == "iob1" else nearest
+
+
+def _asked_schemes(
+    corpus: Corpus, names: list[str], steps: Counter[tuple[str, str]], constraints: str
+) -> tuple[str | None, str | None]:
+    """As `_found_schemes`, where the config names the one in which to learn."""
+    if constraints == "none":
+        return None, None
+    obeyed = scheme_obeyed(steps, names)
+    written = {label for _, label in steps} - {"O"}
     own, learnt_as = obeyed, "bio" if obeyed == "iob1" and constraints in ("bio", "iob1") else None
     if (
         constraints in ("bioes", "bmes")
         and written
         and not (obeys(steps, constraints) and foreign_labels(written, "bio"))
     ):
-        own = nearest_scheme(corpus.labels, written)
+        own = nearest_scheme_of(steps, written)
         learnt_as = constraints if own in _WRITTEN and not foreign_labels(written, own) else None
     asked = f"{corpus.source}: model.constraints is {constraints}"
-    if learnt_as and is_partial:
-        raise InputError(f"{asked}, but partial {own} labels cannot be converted; write them as {learnt_as}")
     if learnt_as:
         return own, learnt_as
     if strangers := foreign_labels(names, constraints):
@@ -274,13 +321,36 @@ def _schemes(
     return constraints, None
 
 
-def _converted(corpus: Corpus, known: Sequence[str], scheme: str, learnt_as: str) -> Targets:
-    """A scheme that marks the first token of every entity, or the last too, is easier to learn."""
-    written, codes = number(flatten(schemes.convert(labels, learnt_as) for labels in corpus.labels))
-    originals = set(corpus.token_labels or ())
-    names = list(dict.fromkeys([*known, *sorted({*written, *(originals if learnt_as == "bio" else ())})]))
+def _converted(
+    corpus: Corpus, partial: Mapping[str, list[str]], known: Sequence[str], scheme: str, learnt_as: str
+) -> Targets:
+    """A scheme that marks the first token of every entity, or the last too, is easier to learn.
+
+    A token's state depends on its neighbours' labels. So beside a partial label, it may be any of several.
+
+    Args:
+        partial: The `alternatives` of each partial label.
+    """
+    runs, _, of_tokens = _trigrams(corpus)
+    options = {label: partial.get(label, [label]) for run in runs for label in run}
+    originals = sorted({label for _, middle, _ in runs for label in options[middle]})
+    native = sorted(set(originals) - set(foreign_labels(originals, learnt_as)))
+    by_role = {parse_label(label): label for label in native}  # so that L and U are not learnt beside E and S
+
+    def states_of(before: str, label: str, after: str) -> frozenset[str]:
+        """None listed for `?`."""
+        neighbours = options[before] or ["O", *originals], options[after] or ["O", *originals]
+        found = {state for own in options[label] for state in conversions(own, *neighbours, scheme, learnt_as)}
+        return frozenset(state if state in native else by_role.get(parse_label(state), state) for state in found)
+
+    of_runs = [states_of(*run) for run in runs]
+    names = list(dict.fromkeys([*known, *sorted({*flatten(of_runs), *(native if learnt_as == "bio" else ())})]))
+    rows = list(dict.fromkeys([*(frozenset([name]) for name in names), *sorted(set(of_runs), key=sorted)]))
+    row_of = {states: i for i, states in enumerate(rows)}
     allowed = schemes.allowed(names, learnt_as)
-    _, special, pairs = States(tuple(names), scheme)._written
-    allowed.transitions[pairs & ~np.isin(special, list(originals))] = False  # never answer with a label the user lacks
-    ids = np.array([names.index(label) for label in written])[codes]
-    return Targets(States(tuple(names), scheme, allowed), ids, np.eye(len(names), dtype=bool))
+    if scheme == "iob1":  # never answer with a label that the user lacks
+        _, special, pairs = States(tuple(names), scheme)._written
+        allowed.transitions[pairs & ~np.isin(special, originals)] = False
+    ids = _scratch.put_away(np.array([row_of[states] for states in of_runs])[of_tokens])
+    table = np.array([np.isin(names, list(states or names)) for states in rows])
+    return Targets(States(tuple(names), scheme, allowed), ids, table)

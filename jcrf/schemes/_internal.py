@@ -2,11 +2,13 @@
 
 from jcrf.schemes._tags import (
     as_tags,
+    conversions,
     foreign_labels,
     has_entities,
     in_order,
     joined,
     nearest_scheme,
+    nearest_scheme_of,
     obeys,
     parse_label,
     scheme_obeyed,

@@ -112,7 +112,11 @@ def obeys(steps: Collection[tuple[str, str]], scheme: str, names: Collection[str
 
 def nearest_scheme(labels: Iterable[Sequence[str]], names: Collection[str]) -> str:
     """The scheme that the sequences break least often; of several, that which has the most of the names."""
-    steps = Counter(steps_in(labels))
+    return nearest_scheme_of(Counter(steps_in(labels)), names)
+
+
+def nearest_scheme_of(steps: Mapping[tuple[str, str], int], names: Collection[str]) -> str:
+    """As `nearest_scheme`, given the count of each pair of neighbouring labels."""
 
     def faults(scheme: str) -> tuple[int, int]:
         return sum(n for step, n in steps.items() if not obeys([step], scheme)), len(foreign_labels(names, scheme))
@@ -231,6 +235,23 @@ def convert(labels: Sequence[str], scheme: str) -> list[str]:
             prefixes[-1] = "E"
         converted[begin:end] = [with_prefix(labels[begin], prefix) for prefix in prefixes]
     return converted
+
+
+def conversions(label: str, before: Sequence[str], after: Sequence[str], own: str, scheme: str) -> set[str]:
+    """What `convert` may make of a label of the scheme `own`, whose neighbours may each be any of several labels.
+
+    >>> sorted(conversions("I-X", ["O", "I-X"], ["O"], "iob1", "bio"))
+    ['B-X', 'I-X']
+    """
+    kind = parse_label(label)[1]
+
+    def telling(neighbours: Sequence[str]) -> set[str]:
+        """All those of another type have the effect of `O`."""
+        return {each if _is_of(each, kind) else "O" for each in neighbours}
+
+    before = [each for each in before if _may_follow(each, label, own)] or before
+    after = [each for each in after if _may_follow(label, each, own)] or after
+    return {convert([a, label, b], scheme)[1] for a in telling(before) for b in telling(after)}
 
 
 def spread(labels: Sequence[str], sizes: Sequence[int], inside: str = "I") -> list[str]:

@@ -53,7 +53,6 @@ def test_a_kind_that_gives_marginals_of_states_answers_with_those_of_labels():
 @pytest.mark.parametrize(
     ("labels", "constraints", "message"),
     [
-        ("B-X I-X ? O", "bioes", "partial bio labels cannot be converted"),
         ("I-X E-X I-X O", "bioes", "the labels are not BIOES"),
         ("I-X E-X I-X O", "ioe2", "the labels are not IOE2"),
         ("S M L S", "bmes", "'L' is no such label"),
