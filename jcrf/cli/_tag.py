@@ -111,12 +111,8 @@ def _as_asked(tagger: Tagger, options: Options) -> Tagger:
 
 def _min_probability(model: Model, options: Options) -> float | None:
     if options.min_probability is None:
-        if options.explain and model._min_probability:
-            notices.warning("--explain shows the best path, so the model's min_probability is left out")
-        return None if options.explain or model._tags() is None else model._min_probability
+        return None if model._tags() is None else model._min_probability
     check_probability(options.min_probability, "--min-probability")
-    if options.explain:
-        raise InputError("--explain shows the best path, and does not go with --min-probability")
     if "entities" not in (answers := Tagger(model).answers([]))._offers:
         raise answers._lacks("--min-probability")
     if model._tags() is None:

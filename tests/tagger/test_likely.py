@@ -76,7 +76,6 @@ def test_the_threshold_is_the_best_on_the_dev_set_and_all_ways_to_tag_agree(cli,
             "f1"
         ] == f1(least)
     assert "from 0.001 to 1" in cli("tag", "run", TEST, "--min-probability", 0)[2]
-    assert "left out" in cli("tag", "run", "--explain", stdin="Oslo\n")[2]
 
 
 def test_folds_pass_their_threshold_to_the_final_model():
