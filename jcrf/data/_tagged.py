@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jcrf._errors import InputError, notices
-from jcrf.data import _conll, _conllu, _grids, _lists, _misread, _npz, _parts, _rows, _sequences, _table
+from jcrf.data import _conll, _conllu, _grids, _lists, _misread, _npz, _parts, _rows, _sequences, _table, _write
 from jcrf.data._alignment import on_common_tokens, without_boundaries
 from jcrf.data._corpus import Corpus, default_columns, flatten
 from jcrf.data._datasets import locate
@@ -284,14 +284,20 @@ def _lined_up(found: Corpus, gold: Corpus) -> tuple[Corpus, Corpus]:
     if len(found) != len(gold):
         raise InputError(f"{found.source} has {len(found)} sentences, but {gold.source} has {len(gold)}")
     if found.source != gold.source:
-        _note_differences(found, gold)
+        _check_same_text(found, gold)
     return found, gold
 
 
-def _note_differences(found: Corpus, gold: Corpus) -> None:
+def _check_same_text(found: Corpus, gold: Corpus) -> None:
+    """A few tokens may have been normalised or escaped. Where most differ, a score would mean nothing."""
     # Further columns of a column file are known only by their places, and may be anything.
     names = [name for name in found.columns if name in gold.columns and not re.fullmatch(r"col\d+|misc", name)]
-    pairs = [zip(found.columns[name], gold.columns[name], strict=True) for name in names]
+    pairs = [zip(_write.fields(found.columns[name]), _write.fields(gold.columns[name]), strict=True) for name in names]
     if others := sorted({i for column in pairs for i, (ours, theirs) in enumerate(column) if ours != theirs}):
+        if 2 * len(others) > found.num_tokens:
+            raise InputError(
+                f"{found.source} and {gold.source} are not of the same text, or not in the same order or encoding: "
+                f"{len(others):,} of {found.num_tokens:,} tokens or rows differ, the first at {found.where(others[0])}"
+            )
         message = "%d tokens or rows differ from the gold file's, the first at %s"
         notices.warning(message, len(others), found.where(others[0]))

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import pytest
 
 from jcrf import Tagger, data
@@ -63,3 +64,29 @@ def test_selected_sentences_have_their_places_in_the_document(model, cli, count)
     for sentence in selected:
         assert (sentence["start"], sentence["end"]) == places[sentence["text"]]
         assert all(document[each["start"] : each["end"]] == each["text"] for each in sentence["entities"])
+
+
+def test_segmented_output_with_a_threshold_scores_as_the_run_does(cli, tmp_path):
+    random = np.random.default_rng(0)
+    words = ["ab", "c", "abc", "ca", "b", "bca", "a"]
+    for name in ("train.txt", "test.txt"):
+        (tmp_path / name).write_text("".join(" ".join(random.choice(words, 6)) + "\n" for _ in range(30)))
+    settings = ["data.format=segmented", "data.test=test.txt", "model.kind=hmm", "model.min_probability=0.8"]
+    assert cli("train", "train.txt", *settings, "--out", "run")[0] == 0
+    tagger = Tagger.load("run")
+    sure = [entity.text for found in tagger.entities(data.read("test.txt", format="segmented")) for entity in found]
+    assert 0 < len(sure) < 150
+    (tmp_path / "tagged.txt").write_text(cli("tag", "run", "test.txt", "--output-format", "same")[1])
+    formats = ["--format", "segmented", "--gold-format", "segmented"]
+    scores = json.loads(cli("score", "tagged.txt", "--gold", "test.txt", *formats, "--json")[1])
+    assert scores["f1"] == pytest.approx(json.loads((tmp_path / "run/metrics.json").read_text())["test"]["f1"])
+
+
+def test_predictions_for_other_rows_than_the_gold_file_s_are_not_scored(cli, tmp_path):
+    (tmp_path / "gold.csv").write_text("text,label\nvery good,yes\nvery bad,no\nso so,no\n")
+    (tmp_path / "edited.csv").write_text("text,prediction\nVERY good,yes\nvery bad,no\nso so,no\n")
+    (tmp_path / "sorted.csv").write_text("text,prediction\nso so,no\nvery bad,no\nvery good,yes\n")
+    status, out, said = cli("score", "edited.csv", "--gold", "gold.csv")
+    assert status == 0 and "100.00%" in out and "1 tokens or rows differ" in said
+    status, out, said = cli("score", "sorted.csv", "--gold", "gold.csv")
+    assert (status, out) == (2, "") and "2 of 3 tokens or rows differ, the first at sorted.csv:2" in said
