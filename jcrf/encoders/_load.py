@@ -33,21 +33,40 @@ _DISTILBERT_KEYS = {
     "dropout": "hidden_dropout_prob",
     "attention_dropout": "attention_probs_dropout_prob",
 }
+_NORMALIZER_KEYS = {  # in tokenizer_config.json: in tokenizer.json
+    "do_lower_case": "lowercase",
+    "strip_accents": "strip_accents",
+    "tokenize_chinese_chars": "handle_chinese_chars",
+}
+_GENERIC_TOKENIZERS = ("PreTrainedTokenizerFast", "TokenizersBackend")
+"""The classes of `transformers` that take tokenizer.json as it is."""
 
 
 def load(name: str | Path, revision: str | None = None) -> tuple[Encoder, Any]:
     """The encoder in this folder, or of this name on the Hugging Face hub; and its weights, as a pytree of float32."""
-    name = str(name)
-    config = _config(name, first := _fetch(name, revision, _FILES[0]))
-    revision = None if Path(name).is_dir() else first.parent.name
-    paths = [first, *(_fetch(name, revision, file) for file in _FILES[1:])]
+    return load_with_reading(str(name), revision, 2)
+
+
+def load_with_reading(name: str, revision: str | None, reading: int) -> tuple[Encoder, Any]:
+    """As `load`, for an encoder that reads words as `features.encoder_reading` says."""
+    config_path = _fetch_needed(name, revision, _FILES[0])
+    config = _config(name, config_path)
+    revision = None if Path(name).is_dir() else config_path.parent.name
+    paths = [config_path, *(_fetch_needed(name, revision, file) for file in _FILES[1:])]
+    tokenizer = paths[1].read_text("utf-8", "replace")
+    digests = list(map(_digest, paths))
+    if reading > 1:
+        configured = _configured(name, tokenizer, _fetch(name, revision, "tokenizer_config.json"))
+        if configured != tokenizer:
+            tokenizer = configured
+            digests.append(hashlib.sha256(tokenizer.encode()).digest())
     try:
         params = _params(config, paths[2])
         window, width = params["embeddings"]["positions"].shape
         encoder = Encoder(
             name,
             revision,
-            hashlib.sha256(b"".join(map(_digest, paths))).hexdigest(),
+            hashlib.sha256(b"".join(digests)).hexdigest(),
             width,
             window,
             config["num_attention_heads"],
@@ -56,7 +75,8 @@ def load(name: str | Path, revision: str | None = None) -> tuple[Encoder, Any]:
             config.get("hidden_dropout_prob", 0.1),
             config.get("attention_probs_dropout_prob", 0.1),
             len(params["embeddings"]["pieces"]),
-            paths[1].read_text("utf-8", "replace"),
+            tokenizer,
+            reading,
         )
     except KeyError as error:
         raise InputError(f"{name}: lacks {error}, which a {config['model_type']} encoder has") from None
@@ -75,22 +95,53 @@ def needed(module: str) -> Any:
         raise InputError(f"an encoder needs {module}; {advice}") from None
 
 
-def _fetch(name: str, revision: str | None, file: str) -> Path:
-    lacks = InputError(f"{name}: has no {file}; an encoder needs {', '.join(_FILES)}, as `transformers` saves them")
+def _fetch_needed(name: str, revision: str | None, file: str) -> Path:
+    path = _fetch(name, revision, file)
+    if path is None:
+        raise InputError(f"{name}: has no {file}; an encoder needs {', '.join(_FILES)}, as `transformers` saves them")
+    return path
+
+
+def _fetch(name: str, revision: str | None, file: str) -> Path | None:
+    """None where the encoder has no such file."""
     if Path(name).is_dir():
-        if not (path := Path(name, file)).is_file():
-            raise lacks
-        return path
+        path = Path(name, file)
+        return path if path.is_file() else None
     if name.startswith((".", "~")) or Path(name).anchor or len(Path(name).parts) > 2:  # no name on the hub is so
         raise InputError(f"{name}: is no folder")
     hub = needed("huggingface_hub")
     try:
+        if revision and hub.try_to_load_from_cache(name, file, revision=revision) is hub._CACHED_NO_EXIST:
+            return None  # the hub has said so before, and may be out of reach now
         return Path(hub.hf_hub_download(name, file, revision=revision))
     except hub.errors.RemoteEntryNotFoundError:
-        raise lacks from None
+        return None
     except Exception as error:  # its errors, and those of its HTTP library, share no base
-        cause = str(error).partition("\n")[0]
-        raise InputError(f"{name}: is no folder, and cannot be fetched from the Hugging Face hub: {cause}") from None
+        # Some refusals come wrapped in an error that only says that the file is not in the cache either.
+        refusal = error.__cause__ if isinstance(error.__cause__, hub.errors.HfHubHTTPError) else error
+        reason = " ".join(str(refusal).split())
+        raise InputError(f"{name}: is no folder, and cannot be fetched from the Hugging Face hub: {reason}") from None
+
+
+def _configured(name: str, tokenizer: str, path: Path | None) -> str:
+    """The JSON of a tokeniser, after what its tokenizer_config.json overrides in `transformers`."""
+    if path is None:
+        return tokenizer
+    try:
+        settings = dict(json.loads(path.read_bytes()))
+    except (OSError, TypeError, ValueError) as error:
+        raise InputError(f"{name}: its tokenizer_config.json cannot be read: {error}") from None
+    try:
+        described = dict(json.loads(tokenizer))
+        normalizer = dict(described.get("normalizer") or {})
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name}: its tokenizer.json cannot be read: {error}") from None
+    if normalizer.get("type") != "BertNormalizer" or settings.get("tokenizer_class") in _GENERIC_TOKENIZERS:
+        return tokenizer
+    overridden = normalizer | {
+        ours: settings[theirs] for theirs, ours in _NORMALIZER_KEYS.items() if theirs in settings
+    }
+    return tokenizer if overridden == normalizer else json.dumps(described | {"normalizer": overridden})
 
 
 def _config(name: str, path: Path) -> dict[str, Any]:

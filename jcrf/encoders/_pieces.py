@@ -29,8 +29,8 @@ class _Cutter(NamedTuple):
 def tokenize(encoder: Encoder, sentences: Iterable[Sequence[str]]) -> Pieces:
     """Sentences are lists of words. The lengths are padded to powers of 2, so that few shapes are compiled.
 
-    Every word gets a vector. One that gives no piece is read as the unknown piece, and a sentence that is longer than
-    the encoder's window is read in several that overlap.
+    Every word gets a vector. One that gives no piece is read as the unknown piece, and a sentence or a word that is
+    longer than the encoder's window is read in several that overlap.
     """
     sentences = as_lists(sentences, "sentences")
     if wrong := [(i, word) for i, words in enumerate(sentences) for word in words if not isinstance(word, str)]:
@@ -59,19 +59,28 @@ def windows_of(encoder: Encoder, sentences: Sequence[Sequence[str]]) -> list[lis
     ids_of = {word: each.ids or [cutter.unknown] for word, each in zip(words, found, strict=True)}
     if max(map(max, ids_of.values()), default=0) >= encoder._num_pieces:
         raise InputError(f"{encoder.name}: its tokenizer.json has pieces that its weights lack")
-    return [_windows(cutter, [ids_of[word] for word in each], encoder.window - 2) if each else [] for each in sentences]
+    return [_windows(encoder, [ids_of[word] for word in each]) if each else [] for each in sentences]
 
 
-def _windows(cutter: _Cutter, by_word: list[list[int]], room: int) -> list[Window]:
-    """They overlap by a quarter, the most that a word keeps. Each word is read where it is nearest the middle."""
-    if sum(map(len, by_word)) > room:
-        by_word = [ids[: max(room // 4, 1)] for ids in by_word]
-    ids, counts = np.fromiter(chain.from_iterable(by_word), np.int32), np.fromiter(map(len, by_word), np.int32)
+def _windows(encoder: Encoder, by_word: list[list[int]]) -> list[Window]:
+    """They overlap by a quarter. Each word is read in the one whose middle is nearest.
+
+    A word that is longer than the overlap, such as a whole text to classify, may fit in none. So each of its pieces is
+    read where that piece is nearest the middle.
+    """
+    cutter = _cutter(encoder)
+    room = encoder.window - 2
+    overlap = room // 4
+    if encoder._reading == 1 and sum(map(len, by_word)) > room:
+        by_word = [ids[: max(overlap, 1)] for ids in by_word]
+    ids = np.fromiter(chain.from_iterable(by_word), np.int32)
+    counts = np.fromiter(map(len, by_word), np.int32)
     words = np.arange(len(counts)).repeat(counts)
     if len(ids) <= room:
         return [_window(cutter, ids, words)]
-    starts = np.r_[0 : len(ids) - room : room - room // 4, len(ids) - room]
-    homes = np.searchsorted((starts[:-1] + starts[1:] + room) / 2, counts.cumsum() - counts / 2)[words]
+    starts = np.r_[0 : len(ids) - room : room - overlap, len(ids) - room]
+    centres = np.where(counts[words] > overlap, np.arange(len(ids)) + 0.5, (counts.cumsum() - counts / 2)[words])
+    homes = np.searchsorted((starts[:-1] + starts[1:] + room) / 2, centres)
     spans = [slice(start, start + room) for start in starts]
     return [_window(cutter, ids[span], np.where(homes[span] == i, words[span], -1)) for i, span in enumerate(spans)]
 

@@ -1,9 +1,8 @@
 """The fast path for a whole data set: windows lie end to end in rows, so there is little padding, and few shapes."""
 
 from bisect import bisect_left, insort
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple
 
 import jax
 import numpy as np
@@ -12,57 +11,80 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jcrf.encoders._pieces import Window, padded, windows_of
 from jcrf.encoders._transformer import Encoder, Pieces, apply
 
+Pooling = Literal["first", "mean"]
 
-def encode(
-    encoder: Encoder, params: Any, sentences: Sequence[Sequence[str]], **options: Any
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Some of the words, as counted through all the sentences, and their vectors from `apply`; until all are done."""
-    tiers: dict[int, list[Window]] = {}
-    for window in end_to_end(windows_of(encoder, sentences), [len(words) for words in sentences]):
-        tiers.setdefault(padded(len(window.ids), 64), []).append(window)
+
+class Parts(NamedTuple):
+    """A part is what one window reads of one word. Only a very long word has several."""
+
+    windows: list[Window]
+    """With parts in place of words."""
+    words: np.ndarray
+    """[parts]: the word of each, counted through all the sentences."""
+    shares: np.ndarray
+    """[parts]: its weight in the word's vector."""
+
+
+def _mesh() -> Mesh:
     is_cpu = jax.default_backend() == "cpu"  # where one device has all the cores
-    mesh, at_once = Mesh(jax.local_devices()[: 1 if is_cpu else None], ["rows"]), 1024 if is_cpu else 16384
-    params = jax.device_put(params, NamedSharding(mesh, PartitionSpec()))
+    return Mesh(jax.local_devices()[: 1 if is_cpu else None], ["rows"])
+
+
+def replicated(params: Any) -> Any:
+    """A copy of an encoder's weights on each device that `vectors_of` uses. Keep it for all the calls."""
+    return jax.device_put(params, NamedSharding(_mesh(), PartitionSpec()))
+
+
+def vectors_of(
+    encoder: Encoder,
+    params: Any,
+    sentences: Sequence[Sequence[str]],
+    advance: Callable[[int], object] = int,
+    *,
+    layers: Sequence[int] | Literal["all"] = (-1,),
+    pooling: Pooling = "first",
+) -> np.ndarray:
+    """What `apply` gives for each word, as [words, width]. `advance` hears how many more are done."""
+    lengths = np.array([len(words) for words in sentences], int)
+    parts = in_parts(windows_of(encoder, sentences), lengths, pooling)
+    begins_word = np.diff(parts.words, prepend=-1) > 0
+    tiers: dict[int, list[Window]] = {}
+    for window in parts.windows:
+        tiers.setdefault(padded(len(window.ids), 64), []).append(window)
+    mesh = _mesh()
+    at_once = 1024 if jax.default_backend() == "cpu" else 16384
+    vectors = np.zeros((len(parts.words), encoder.width), np.float32)
     for length, windows in tiers.items():
         rows = fill(windows, length)
         count = mesh.size * min(padded(-(-len(rows) // mesh.size), 1), -(-at_once // length))
         for begin in range(0, len(rows), count):
-            pieces, words = as_pieces(rows[begin : begin + count], count, length)
+            pieces, slots = as_pieces(rows[begin : begin + count], count, length)
             pieces = jax.device_put(pieces, NamedSharding(mesh, PartitionSpec("rows")))
-            yield words[words >= 0], np.asarray(apply(encoder, params, pieces, **options))[words >= 0]
+            found = np.asarray(apply(encoder, params, pieces, layers=layers, pooling=pooling))
+            done = slots[slots >= 0]
+            vectors[done] = found[slots >= 0]
+            advance(int(begins_word[done].sum()))
+    if begins_word.all():
+        return vectors
+    return np.add.reduceat(vectors * parts.shares[:, None], np.flatnonzero(begins_word))
 
 
-class Batches:
-    """For training. The ids count among the pieces that are `used`, and each device gets a whole number of rows."""
-
-    def __init__(self, encoder: Encoder, sentences: Sequence[Sequence[str]], num_devices: int) -> None:
-        self._windows, self._lengths = windows_of(encoder, sentences), np.array([len(words) for words in sentences])
-        self._least, self._num_devices = min(64, padded(encoder.window)), num_devices
-        self.used = np.unique(np.concatenate([[0], *(window.ids for each in self._windows for window in each)]))
-
-    def rounded(self, count: int) -> int:
-        """For each device, the next number with three significant bits: so there are few shapes, and little waste."""
-        each = -(-count // self._num_devices)
-        step = max(padded(each, 1) // 8, 1)
-        return self._num_devices * step * max(-(-each // step), 1)
-
-    def of(self, sentences: np.ndarray) -> tuple[Pieces, np.ndarray]:
-        """Their pieces; and each word's place in what `apply` gives, with its first two axes as one."""
-        windows = end_to_end([self._windows[i] for i in sentences], self._lengths[sentences])
-        length = padded(max((len(window.ids) for window in windows), default=0), self._least)
-        rows = fill(windows, length)
-        pieces, words = as_pieces(rows, self.rounded(len(rows)), length)
-        places = np.argsort(words, axis=None)[(words < 0).sum() :]
-        return replace(pieces, _ids=np.searchsorted(self.used, pieces._ids).astype(np.int32)), places
-
-
-def end_to_end(windows: Sequence[list[Window]], lengths: Any) -> list[Window]:
-    """The sentences' windows, with the words counted through them all."""
-    return [
-        window._replace(words=np.where(window.words < 0, -1, window.words + start))
-        for each, start in zip(windows, np.cumsum(lengths) - lengths, strict=True)
-        for window in each
-    ]
+def in_parts(windows: Sequence[list[Window]], lengths: np.ndarray, pooling: Pooling) -> Parts:
+    """Of some sentences, given the windows and the number of words of each."""
+    starts = lengths.cumsum() - lengths
+    placed = [(window, start) for each, start in zip(windows, starts, strict=True) for window in each]
+    # A window's first piece is of no word, so a run of one word never crosses into the next window.
+    words = np.concatenate([[-1], *(np.where(window.words < 0, -1, window.words + start) for window, start in placed)])
+    begins_part = (np.diff(words) != 0) & (words[1:] >= 0)
+    part_of_piece = np.where(words[1:] >= 0, begins_part.cumsum() - 1, -1)
+    owners = words[1:][begins_part]
+    sizes = np.bincount(part_of_piece[part_of_piece >= 0]) if pooling == "mean" else np.ones(len(owners))
+    by_window = np.split(part_of_piece, np.cumsum([len(window.ids) for window, _ in placed], dtype=int))
+    return Parts(
+        [Window(window.ids, own) for (window, _), own in zip(placed, by_window, strict=False)],
+        owners,
+        (sizes / np.bincount(owners, sizes)[owners]).astype(np.float32),
+    )
 
 
 def fill(windows: Sequence[Window], length: int) -> list[list[Window]]:

@@ -41,6 +41,8 @@ class Encoder:
     _num_pieces: int = field(repr=False)
     _tokenizer: str = field(repr=False)
     """As JSON."""
+    _reading: int = field(default=1, repr=False)
+    """As `features.encoder_reading`. A model file that does not say has the first."""
 
 
 @jax.tree_util.register_dataclass
@@ -74,7 +76,7 @@ def apply(
 
     Args:
         layers: those whose mean is taken. 0 is the embeddings, and -1 the last.
-        pooling: a word's first piece, or the mean of its pieces.
+        pooling: a word's first piece, or the mean of its pieces. A word that spans windows has a first piece in each.
         key: turns dropout on.
     """
     count = len(params["layers"]) + 1

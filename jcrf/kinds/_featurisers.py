@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 
 SPREAD = 0.2
 """The standard deviation of each dimension, beside attributes that are 0 or 1. It was chosen on held-out data."""
-_prepared: WeakKeyDictionary[Corpus, tuple[str, np.ndarray]] = WeakKeyDictionary()
-"""For a set that training has read, an encoder's checksum and its vectors."""
+_prepared: WeakKeyDictionary[Corpus, tuple[tuple[str, int], np.ndarray]] = WeakKeyDictionary()
+"""For a set that training has read, an encoder's checksum and reading, and its vectors."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +61,8 @@ class Frozen:
     revision: str | None
     mean: np.ndarray
     scale: np.ndarray
+    reading: int = 1
+    """As `features.encoder_reading`. A model file that does not say has the first."""
 
     def __str__(self) -> str:
         return f"{self.source} at {self.revision}" if self.revision else self.source
@@ -68,9 +70,9 @@ class Frozen:
     def __call__(self, corpus: Corpus, column: str) -> np.ndarray:
         from jcrf.encoders._internal import FROZEN, vectors_of
 
-        checksum, vectors = _prepared.get(corpus, (None, None))
-        if checksum != self.checksum:
-            loaded = _published(self.source, self.revision, self.checksum, os.environ.get("JCRF_ENCODER"))
+        maker, vectors = _prepared.get(corpus, (None, None))
+        if maker != (self.checksum, self.reading):
+            loaded = _published(self.source, self.revision, self.checksum, self.reading, os.environ.get("JCRF_ENCODER"))
             vectors = vectors_of(*loaded, corpus.split(corpus.columns[column]), **FROZEN)
         return (vectors - self.mean) * self.scale
 
@@ -89,11 +91,10 @@ class FineTuned:
 
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:
-        import jax
-
         from jcrf.encoders import Encoder
+        from jcrf.encoders._internal import replicated
 
-        return Encoder(**self.encoder), jax.device_put(self.params)
+        return Encoder(**self.encoder), replicated(self.params)
 
     def __call__(self, corpus: Corpus, column: str) -> np.ndarray:
         from jcrf.encoders._internal import vectors_of
@@ -112,7 +113,7 @@ def featurisers_for(config: Config, sets: Sets) -> tuple[Featuriser, ...]:
     if features.word_vectors:
         found.append(_word_vectors(*read_word_vectors(locate(features.word_vectors))))
     if features.encoder and not config.train.fine_tune:
-        found.append(_frozen(features.encoder, sets))
+        found.append(_frozen(features.encoder, features.encoder_reading, sets))
     return tuple(found)
 
 
@@ -128,31 +129,32 @@ def _word_vectors(words: list[str], table: np.ndarray) -> WordVectors:
     return WordVectors(checksum, table.shape[1], lines, table)
 
 
-def _frozen(source: str, sets: Sets) -> Frozen:
-    from jcrf import encoders
-    from jcrf.encoders._internal import cached_vectors
+def _frozen(source: str, reading: int, sets: Sets) -> Frozen:
+    from jcrf.encoders._internal import cached_vectors, load_with_reading, replicated
 
-    (encoder, params), corpora = encoders.load(source), [sets.train, *sets.held_out.values()]
+    encoder, params = load_with_reading(source, None, reading)
+    params = replicated(params)
+    corpora = [sets.train, *sets.held_out.values()]
     with _progress.counting("encoding tokens", sum(corpus.num_tokens for corpus in corpora)) as advance:
         for corpus in corpora:
-            _prepared[corpus] = encoder.checksum, cached_vectors(encoder, params, words_of(corpus), advance)
+            _prepared[corpus] = (encoder.checksum, reading), cached_vectors(encoder, params, words_of(corpus), advance)
     vectors = _prepared[sets.train][1]
     mean, scale = np.array([vectors.mean(0, float), SPREAD / vectors.std(0, float).clip(1e-3)], np.float32)
-    return Frozen(encoder.checksum, encoder.width, source, encoder.revision, mean, scale)
+    return Frozen(encoder.checksum, encoder.width, source, encoder.revision, mean, scale, reading)
 
 
 @lru_cache(maxsize=2)
-def _published(source: str, revision: str | None, checksum: str, copy: str | None) -> tuple[Any, Any]:
-    from jcrf import encoders
+def _published(source: str, revision: str | None, checksum: str, reading: int, copy: str | None) -> tuple[Any, Any]:
+    from jcrf.encoders._internal import load_with_reading, replicated
 
     advice = f"JCRF_ENCODER names {copy} as its copy" if copy else "JCRF_ENCODER may name a folder that holds a copy"
     source = str(Path(copy).absolute()) if copy else source
     try:
-        encoder, params = encoders.load(source, revision)
+        encoder, params = load_with_reading(source, revision, reading)
     except InputError as error:
         raise InputError(f"the model needs the encoder that it was trained with ({advice}): {error}") from None
     if encoder.checksum != checksum:
         raise InputError(
             f"{source}: is not the encoder that the model was trained with, as its checksum differs; {advice}"
         )
-    return encoder, params
+    return encoder, replicated(params)

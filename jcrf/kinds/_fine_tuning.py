@@ -4,6 +4,7 @@ What comes out is an ordinary chain CRF, whose last featuriser is the new encode
 """
 
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -14,7 +15,7 @@ from jcrf import chain, encoders
 from jcrf._config import Config
 from jcrf._errors import InputError
 from jcrf.data._internal import Sets
-from jcrf.encoders._internal import Batches, padded
+from jcrf.encoders._internal import Batches, load_with_reading
 from jcrf.features._internal import pad
 from jcrf.kinds import _chain_crf, _defaults
 from jcrf.kinds._featurisers import FineTuned, words_of
@@ -24,7 +25,7 @@ from jcrf.kinds._log_linear import params_for, pruned
 from jcrf.kinds._model import Model
 from jcrf.kinds._weights import count_active
 from jcrf.models import chain_crf
-from jcrf.training._internal import Group, choose_devices, network_problem
+from jcrf.training._internal import Group, choose_devices, network_problem, planned_batches
 
 DEFAULTS: Any = {"optimizer": "adam", "batch_size": 16, "epochs": 3, "learning_rate": 0.01, "clip_norm": 1.0}
 RATE_TIMES_WIDTH = 0.0384
@@ -34,7 +35,9 @@ RATE_TIMES_WIDTH = 0.0384
 class Batch(NamedTuple):
     pieces: Any
     places: Any
-    """[sequences, time]: each token's place among the vectors that the pieces give."""
+    """[rows, length]: for each vector that the pieces give, its token's place in [sequences * time]."""
+    shares: Any
+    """[rows, length]: its weight in that token's vector."""
     inputs: Any
     step_inputs: Any
     allowed: Any
@@ -52,14 +55,17 @@ class _Loss:
         layers = params["encoder"]["layers"]
         layers = layers if self.precision is None else jax.tree.map(lambda leaf: leaf.astype(self.precision), layers)
         vectors = encoders.apply(self.encoder, params["encoder"] | {"layers": layers}, batch.pieces, key=key)
-        emissions = _emissions(params["head"], vectors, batch.places)
-        return _crf_loss(params["crf"], emissions, batch._replace(pieces=None))
+        emissions = _emissions(params["head"], vectors, batch.places, batch.shares, batch.allowed.shape[:2])
+        return _crf_loss(params["crf"], emissions, batch._replace(pieces=None, places=None, shares=None))
 
 
 # Apart, so that the CRF is not compiled again for each number of rows.
-@jax.jit
-def _emissions(head: jax.Array, vectors: jax.Array, places: jax.Array) -> jax.Array:
-    return jax.lax.collapse(vectors @ head, 0, 2)[places]
+@partial(jax.jit, static_argnames="shape")
+def _emissions(
+    head: jax.Array, vectors: jax.Array, places: jax.Array, shares: jax.Array, shape: tuple[int, int]
+) -> jax.Array:
+    scores = jax.lax.collapse(vectors @ head * shares[..., None], 0, 2)
+    return jax.ops.segment_sum(scores, places.ravel(), shape[0] * shape[1]).reshape(*shape, -1)
 
 
 @jax.jit
@@ -75,6 +81,8 @@ def fit(job: Job) -> Fitted:
     is_cpu = jax.default_backend() == "cpu"  # where one device has all the cores, and bfloat16 is slower
     devices = choose_devices(train.devices, 0 if is_cpu else 1e9)
     batches, table = Batches(encoder, words_of(job.corpus), len(devices)), np.asarray(published["embeddings"]["pieces"])
+    if not is_cpu:
+        batches.plan(planned_batches(job.seed, len(job.corpus), train.batch_size, train.epochs, train.max_steps))
 
     def with_table(params: Any, table: np.ndarray) -> Any:
         return params | {"embeddings": params["embeddings"] | {"pieces": table}}
@@ -109,8 +117,8 @@ def _batcher(job: Job, batches: Batches) -> Any:
     slots = [each is not None and np.diff(each.indptr).max(initial=0) for each in (inputs.matrix, inputs.steps)]
 
     def batch(sequences: np.ndarray) -> Batch:
-        (pieces, places), some = batches.of(sequences), inputs.take(sequences)
-        time = padded(some.lengths.max(), 128)
+        pieces, words, shares, time = batches.of(sequences)
+        some = inputs.take(sequences)
         mask = np.arange(time) < np.pad(some.lengths, (0, count - len(sequences)))[:, None]
 
         def spread(of_tokens: np.ndarray, width: tuple[int, ...] = ()) -> np.ndarray:
@@ -124,7 +132,8 @@ def _batcher(job: Job, batches: Batches) -> Any:
 
         return Batch(
             pieces,
-            spread(places),
+            np.append(np.flatnonzero(mask), -1)[words].astype(np.int32),
+            shares,
             attributes(some.matrix, some.vectors, job.vocabulary._dimensions + slots[0]),
             None if some.steps is None else attributes(some.steps, None, slots[1]),
             spread(targets.sets[targets.ids[inputs.tokens_of(sequences)]]),
@@ -136,7 +145,8 @@ def _batcher(job: Job, batches: Batches) -> Any:
 
 def _load(job: Job) -> tuple[encoders.Encoder, Any]:
     name = str(job._config.features.encoder)
-    return job._reuse("encoder", name, lambda: encoders.load(name))
+    reading = job._config.features.encoder_reading
+    return job._reuse("encoder", (name, reading), partial(load_with_reading, name, None, reading))
 
 
 def _defaults_for(config: Config, sets: Sets) -> dict[str, Any]:

@@ -1,6 +1,8 @@
 import json
 import sys
+from unittest.mock import Mock
 
+import huggingface_hub
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,7 +10,7 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from jcrf import InputError, encoders
-from jcrf.encoders._internal import encode
+from jcrf.encoders._internal import load_with_reading, vectors_of
 from tests.encoders import tiny
 from tests.encoders.tiny import SENTENCES
 
@@ -77,7 +79,8 @@ def test_every_word_is_read_once_from_its_first_piece_and_in_context(architectur
     for sentence, ids, positions, owners in zip(sentences, pieces._ids, pieces._positions, pieces._words, strict=True):
         for i, word in enumerate(sentence):
             windows, places = np.nonzero(owners == i)
-            assert len(set(windows)) == 1
+            assert len(places) == (alone._words[words.index(word)] == 0).sum()
+            assert len(set(windows)) == 1 or len(places) > 7  # the overlap
             assert ids[windows[0], places[0]] == alone._ids[words.index(word), 0, 1]
             assert i == 0 or positions[windows[0], places[0]] > 1 or len(places) > 6
 
@@ -94,18 +97,76 @@ def test_pieces_are_sliced_as_a_pytree(bert):
     np.testing.assert_allclose(last, encoders.apply(*bert, pieces)[-1:], atol=1e-5)
 
 
-def test_packed_rows_give_the_same_vectors(bert):
+@pytest.mark.parametrize("options", [MEAN, {}])
+def test_packed_rows_give_the_same_vectors(bert, options):
     random = np.random.default_rng(1)
     sentences = [random.choice(["in", "Lima", "", "x" * 40], length).tolist() for length in random.integers(0, 30, 40)]
-    words, found = map(np.concatenate, zip(*encode(*bert, sentences, **MEAN), strict=True))
-    assert sorted(words) == list(range(sum(map(len, sentences))))
-    np.testing.assert_allclose(found[words.argsort()], vectors(*bert, sentences, **MEAN), atol=1e-5)
+    done = []
+    found = vectors_of(*bert, sentences, done.append, **options)
+    assert sum(done) == sum(map(len, sentences))
+    np.testing.assert_allclose(found, vectors(*bert, sentences, **options), atol=1e-5)
+
+
+@pytest.mark.parametrize("count", [31, 100])
+def test_a_text_longer_than_the_window_is_read_whole(bert, count):
+    letters = np.random.default_rng(0).choice(list("abcdefgh"), count).tolist()  # one piece each, and 30 fit
+    [text] = vectors_of(*bert, [[" ".join(letters)]], **MEAN)
+    np.testing.assert_allclose(text, vectors(*bert, [letters], **MEAN).mean(0), atol=1e-5)
+
+
+def test_the_first_reading_keeps_only_the_start_of_a_long_text(tmp_path):
+    loaded = load_with_reading(str(tiny.write(tmp_path)), None, 1)
+    whole, start = vectors_of(*loaded, [["a b c d e f g " * 5], ["a b c d e f g"]], **MEAN)
+    np.testing.assert_allclose(whole, start, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "settings", "read_as"),
+    [  # as transformers 5.27.1 reads them
+        ("bert", {"do_lower_case": True}, "ai"),
+        ("distilbert", {"do_lower_case": True, "tokenizer_class": "DistilBertTokenizerFast"}, "ai"),
+        ("bert", {"do_lower_case": False, "strip_accents": True}, "Ai"),
+        ("bert", {"do_lower_case": False}, "Aï"),
+        ("bert", {"do_lower_case": True, "tokenizer_class": "PreTrainedTokenizerFast"}, "Aï"),
+        ("roberta", {"do_lower_case": True}, "Aï"),
+    ],
+)
+def test_the_tokenizer_s_config_overrides_the_tokenizer(tmp_path, architecture, settings, read_as):
+    plain, _ = encoders.load(tiny.write(tmp_path, architecture))
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(settings))
+    configured, _ = encoders.load(tmp_path)
+    found = encoders.tokenize(configured, [["Aï"]])
+    np.testing.assert_array_equal(found._ids, encoders.tokenize(plain, [[read_as]])._ids)
+    assert (configured.checksum == plain.checksum) == (read_as == "Aï")
+    assert load_with_reading(str(tmp_path), None, 1)[0].checksum == plain.checksum
+
+
+@pytest.mark.parametrize(
+    ("error", "reason", "is_wrapped"),
+    [
+        ("GatedRepoError", "Cannot access gated repo for url x.\nAccess to it is restricted.", False),
+        ("RepositoryNotFoundError", "Repository Not Found for url: x.\nPlease make sure of the `repo_id`.", False),
+        ("HfHubHTTPError", "Forbidden: enable access to gated repositories in your token.", True),
+    ],
+)
+def test_the_hub_s_reason_for_a_refusal_is_given(monkeypatch, error, reason, is_wrapped):
+    refusal = getattr(huggingface_hub.errors, error)(f"401 Client Error.\n\n{reason}", response=Mock(headers={}))
+
+    def download(*arguments, **options):
+        if is_wrapped:
+            raise huggingface_hub.errors.LocalEntryNotFoundError("It is not in the local cache.") from refusal
+        raise refusal
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    with pytest.raises(InputError) as caught:
+        encoders.load("someone/encoder")
+    assert str(caught.value).endswith(reason.replace("\n", " "))
 
 
 @pytest.mark.parametrize(("sentences", "shape"), [([], (0, 0)), ([[], []], (2, 0))])
 def test_nothing_to_read(bert, sentences, shape):
     assert encoders.apply(*bert, encoders.tokenize(bert[0], sentences)).shape == (*shape, tiny.WIDTH)
-    assert not list(encode(*bert, sentences))
+    assert vectors_of(*bert, sentences, **MEAN).shape == (0, tiny.WIDTH)
 
 
 def test_old_names_and_half_precision_are_read(bert, tmp_path):
@@ -143,6 +204,12 @@ def test_a_damaged_or_missing_file_is_named(tmp_path, file):
         encoders.tokenize(encoders.load(tmp_path)[0], SENTENCES)
     path.unlink()
     with pytest.raises(InputError, match=f"has no {file}"):
+        encoders.load(tmp_path)
+
+
+def test_a_damaged_config_of_the_tokenizer_is_named(tmp_path):
+    (tiny.write(tmp_path) / "tokenizer_config.json").write_text('{"do_lower')
+    with pytest.raises(InputError, match=r"its tokenizer_config\.json cannot be read"):
         encoders.load(tmp_path)
 
 

@@ -6,6 +6,8 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
+from unittest.mock import Mock
 
 import jax
 import numpy as np
@@ -34,8 +36,8 @@ def folder(tmp_path, monkeypatch):
 @pytest.fixture
 def encoded(monkeypatch):
     """The sentences that the encoder has been run on."""
-    seen, encode = [], _frozen.encode
-    monkeypatch.setattr(_frozen, "encode", lambda *given, **how: seen.extend(given[2]) or encode(*given, **how))
+    seen, encode = [], _frozen.vectors_of
+    monkeypatch.setattr(_frozen, "vectors_of", lambda *given, **how: seen.extend(given[2]) or encode(*given, **how))
     return seen
 
 
@@ -72,6 +74,55 @@ def test_a_damaged_cache_costs_only_time(folder, caplog):
     again = Tagger.fit(SENTENCES, LABELS, config(folder, max_steps=2))
     np.testing.assert_allclose(again.params.weights, first.params.weights, atol=1e-5)
     assert "vectors cannot be cached" in caplog.text
+    caplog.clear()
+    Tagger.fit(SENTENCES, LABELS, config(folder, max_steps=2))
+    assert "vectors cannot be cached" not in caplog.text
+
+
+def test_an_entry_with_changed_bytes_is_computed_again(folder, encoded):
+    loaded = encoders.load(folder)
+    first = _frozen.cached_vectors(*loaded, SENTENCES, int)
+    [path] = (folder.parent / "cache/vectors").iterdir()
+    path.write_bytes(path.read_bytes().replace(first[3].tobytes(), bytes(64)))  # that of "in", in the second sentence
+    for _ in range(2):
+        np.testing.assert_allclose(_frozen.cached_vectors(*loaded, SENTENCES, int), first, atol=1e-6)
+    assert encoded == [*SENTENCES, SENTENCES[1]]
+
+
+def test_vectors_of_another_precision_are_not_taken_from_the_cache(folder, encoded, monkeypatch):
+    loaded = encoders.load(folder)
+    _frozen.cached_vectors(*loaded, SENTENCES, int)
+    with jax.default_matmul_precision("highest"):
+        _frozen.cached_vectors(*loaded, SENTENCES, int)
+    accelerator = Mock(local_devices=lambda: [Mock(device_kind="NVIDIA H100")], config=jax.config)
+    monkeypatch.setattr(_frozen, "jax", accelerator)
+    _frozen.cached_vectors(*loaded, SENTENCES, int)
+    assert encoded == SENTENCES * 3
+
+
+def test_only_its_owner_can_read_the_cache(folder):
+    encoder, params = encoders.load(folder)
+    path = folder.parent / f"cache/vectors/{encoder.checksum}.sqlite"
+    for _ in ("a new one", "one that was open to all"):
+        _frozen.cached_vectors(encoder, params, SENTENCES, int)
+        assert [each.stat().st_mode & 0o777 for each in (path.parent, path)] == [0o700, 0o600]
+        path.parent.chmod(0o755)
+        path.chmod(0o644)
+
+
+@pytest.mark.parametrize("train", [{"l2": 1e-3}, TUNING | {"epochs": 40}], ids=["frozen", "fine-tuned"])
+def test_a_class_that_shows_only_at_the_end_of_a_long_text_is_learnt(folder, tmp_path, train):
+    texts = [["a " * 60 + ending * 20] for ending in ("b ", "c ")]
+    Tagger.fit(texts, [["B"], ["C"]], config(folder, **train)).save(tmp_path / "model")
+    assert Tagger.load(tmp_path / "model").tag(texts) == [["B"], ["C"]]
+
+
+@pytest.mark.parametrize("name", ["frozen", "fine_tuned"])
+def test_a_model_of_format_version_2_still_reads_the_start_of_a_long_word(name, monkeypatch):
+    monkeypatch.chdir(Path(__file__).parents[1] / "stored/2")
+    vocabulary = Tagger.load(f"{name}.jcrf").vocabulary
+    whole, start = features.encode(vocabulary, [["a b c d e f g " * 5], ["a b c d e f g"]]).values
+    np.testing.assert_allclose(whole, start, atol=1e-5)
 
 
 def test_a_stored_model_tags_text_and_knows_its_encoder(cli, folder, monkeypatch):
@@ -129,7 +180,7 @@ def tuning(tmp_path_factory):
 def test_the_objective_is_that_of_the_stored_model_which_needs_no_other_file(tuning, tmp_path, monkeypatch):
     (sentences, labels, weights), given = RICH, tuning(l2=0.5)
     metrics, before = jcrf.run(given, tmp_path / "run").metrics, encoders.load(given["features"]["encoder"])[1]
-    monkeypatch.delattr(encoders, "load")
+    monkeypatch.delattr(encoders._internal, "load_with_reading")
     model = Tagger.load(tmp_path / "run")._model
     after = model.vocabulary._featurisers[1].params
     assert all(jax.tree.leaves(jax.tree.map(lambda old, new: (old != new).any(), before, after)))
@@ -183,7 +234,10 @@ def watched(self, params, batch, key):
         seen.add((self.precision.dtype.name, len(batch.pieces._ids.sharding.device_set)))
     return call(self, params, batch, key)
 _fine_tuning._Loss.__call__ = watched
-assert jcrf.Tagger.fit({[*SENTENCES, []]}, {[*LABELS, []]}, {config(folder, **TUNING)}).tag({SENTENCES}) == {LABELS}
+tagger = jcrf.Tagger.fit({[*SENTENCES, []]}, {[*LABELS, []]}, {config(folder, **TUNING)})
+assert tagger.tag({SENTENCES}) == {LABELS}
+with jax.transfer_guard_device_to_device("disallow_explicit"):  # the weights are on both devices already
+    assert tagger.tag({SENTENCES}) == {LABELS}
 assert seen == {{("bfloat16", 2)}}, seen
 """
     subprocess.run([sys.executable, "-c", script], check=True)
