@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -16,8 +17,6 @@ from jcrf.features._internal import Encoded
 from jcrf.models import chain_crf, hmm, naive_bayes
 from jcrf.models._internal import Entries, Independent, Unpadded, end_to_end
 
-TOLERANCE = 1e-5
-"""Baum-Welch stops at this relative change of the log-likelihood."""
 MAX_OFFSET = 30
 """How many standard deviations a dimension's mean may lie from its origin. Far out, x and x squared cancel."""
 MIN_DEVIATION = 1e-100
@@ -43,14 +42,16 @@ def estimate(
     distribution: str = "auto",
     weights: np.ndarray | None = None,
     max_steps: int | None = None,
+    tolerance: float = 1e-5,
     learn: Callable[..., hmm.Params] | None = None,
 ) -> tuple[Vocabulary, chain_crf.Params]:
     """The `naive_bayes` or `hmm` model of the data, and the vocabulary with which to encode its inputs.
 
     There is a label a token, -1 where unknown, and a weight a sequence. Naive Bayes skips unknown labels; the HMM
     starts from the known ones and runs Baum-Welch. That takes one step unless `max_steps` says otherwise: later steps
-    bend the labels to explain the tokens, which raises the likelihood and spoils the tagging. To `learn`
-    the HMM in another way, give a function like `_hmm`.
+    bend the labels to explain the tokens, which raises the likelihood and spoils the tagging. It ends sooner if the
+    log-likelihood changes by less than the share `tolerance`. To `learn` the HMM in another way,
+    give a function like `_hmm`.
     """
     if not 0 < smoothing < np.inf:
         raise InputError(f"model.smoothing is {smoothing}, but must be above 0, or most new text would be impossible")
@@ -70,7 +71,10 @@ def estimate(
     with float64_on_cpu():
         if kind == "hmm":
             markov = hmm.Params(params.start, params.transitions, emissions)
-            markov = (learn or _hmm)(markov, inputs, label_ids, max_steps, weights=weights, smoothing=smoothing)
+            deviations = vectors[:, np.ptp(vectors, axis=0) > 0].std(0, float) if vocabulary._squares else ()
+            has_converged = partial(_has_converged, tolerance, token_weights.sum() * np.log(deviations).sum())
+            learn = learn or _hmm
+            markov = learn(markov, inputs, label_ids, max_steps, has_converged, weights=weights, smoothing=smoothing)
             params.start[:], params.transitions[:], emissions = markov
         else:
             bayes = naive_bayes.Params(params.bias, emissions)
@@ -84,11 +88,23 @@ def estimate(
     return vocabulary, jax.tree.map(lambda x: x.astype(dtype), params)
 
 
-def _hmm(params: hmm.Params, inputs: Any, labels: np.ndarray, max_steps: int | None, **options: Any) -> hmm.Params:
+def _has_converged(tolerance: float, log_jacobian: float, previous: float, total: float) -> bool:
+    """A density depends on the units, so the change is relative to the log-likelihood of the standardised numbers."""
+    return bool(abs(total - previous) <= tolerance * abs(total + log_jacobian))
+
+
+def _hmm(
+    params: hmm.Params,
+    inputs: Unpadded,
+    labels: np.ndarray,
+    max_steps: int | None,
+    has_converged: Callable[[float, float], bool],
+    **options: Any,
+) -> hmm.Params:
     params, previous = hmm.fit(params, inputs, labels, **options), -np.inf
     for _ in range((1 if max_steps is None else max_steps) if (labels < 0).any() else 0):
         following, (total,) = hmm.baum_welch(params, inputs, labels, **options)
-        if abs(total - previous) <= TOLERANCE * abs(total):
+        if has_converged(previous, float(total)):
             break
         params, previous = following, total
     return params

@@ -42,12 +42,13 @@ def _fit_without_labels(job: Job) -> Fitted:
     if len(job.states) > corpus.num_tokens:
         raise InputError(f"{corpus.source}: {corpus.num_tokens} tokens are too few for model.states")
 
-    def learn(params: Any, inputs: Any, _: Any, max_steps: int | None, **options: Any) -> Any:
-        labelings = _hidden.starts(_naive_bayes.precise_inputs(job), len(job.states), job.seed)
-        courses.append(_hidden.learn(params, inputs, labelings, max_steps, train.tolerance, **options))
+    def learn(params: Any, inputs: Any, _: np.ndarray, *limits: Any, **options: Any) -> Any:
+        _vocabulary, encoded = _naive_bayes.inputs_of(job)
+        labelings = _hidden.starts(encoded, len(job.states), job.seed)
+        courses.append(_hidden.learn(params, inputs, labelings, *limits, **options))
         return courses[0].params
 
-    model = _naive_bayes.counted(job, np.zeros(corpus.num_tokens, int), learn=learn)
+    model = _naive_bayes.counted(job, np.zeros(corpus.num_tokens, int), tolerance=train.tolerance, learn=learn)
     _, log_likelihood, steps, converged = courses[0]
     reason = "converged" if converged else "max_steps"
     return job._fitted(model, Result(model.params, -log_likelihood, steps, reason, [], _size(model)))

@@ -8,4 +8,5 @@ from jcrf.kinds._results import Candidate, Contribution, Entity, Explanation, te
 from jcrf.kinds._sketch import Sketch, sequence_hashes
 from jcrf.kinds._states import MAX_LABELS, alternatives, check_labels
 from jcrf.kinds._storage import from_file, to_bytes, to_pieces, unpickle
+from jcrf.kinds._units import in_given_units
 from jcrf.kinds._weights import Weights

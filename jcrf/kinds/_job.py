@@ -32,7 +32,7 @@ T = TypeVar("T")
 
 _FAILURES = {
     "line_search_failed": "the line search found no better point",
-    "stalled": "the objective stopped falling far from its optimum; try train.precision=float64, or values nearer 1",
+    "stalled": "the objective stopped falling far from its optimum; try train.precision=float64",
     "not_finite": "the objective stopped being finite; lower train.learning_rate, or scale the values down",
     "interrupted": "it was interrupted",
 }
@@ -89,6 +89,8 @@ class Job:
     _dev_score: Callable[[Answers], float] | None = None
     _conditions: bool = True
     """Whether awkward values may get better coordinates. Not so, to go on from a checkpoint that had none."""
+    _sorts_attributes: bool = True
+    """Whether a user's kind gets sorted attributes. Not so, to go on from a checkpoint that had them unsorted."""
 
     @property
     def corpus(self) -> Corpus:
@@ -209,7 +211,8 @@ class Job:
         asked, earlier = self._config.data.tokenizer, self._earlier
         if asked == "auto" and earlier is not None and earlier._tokenizer != BASIC:
             return earlier._tokenizer
-        return self._reuse("tokenizer", (self.corpus, asked), partial(tokenizer_for, self.corpus, asked))
+        given = self.corpus, asked, self._config.features.min_count
+        return self._reuse("tokenizer", given, partial(tokenizer_for, *given))
 
     @property
     def _constraints(self) -> str:
@@ -225,7 +228,7 @@ class Job:
     def _features_key(self) -> Any:
         config = self._config
         model, train = config.model, config.train
-        labels = self._constraints, model.states
+        labels = self._constraints, model.states, config.data.repair_labels
         return self.corpus, config.features, labels, train.init, train.precision, train.fine_tune
 
     @cached_property
@@ -244,10 +247,12 @@ def _to_numbers(job: Job) -> Numbers:
         targets = targets_in(job._sets, job._constraints, config.data.partial_labels, known)
     gazetteers = {**(old.vocabulary._gazetteers if old else {}), **_defaults.gazetteers(config)}
     gazetteers |= _defaults.lexicons(config)
-    templates, values = _defaults.templates(config, job._sets, gazetteers), Values(corpus, gazetteers)
+    templates = _defaults.templates(config, job._sets, gazetteers)
+    dense = _dimensions(corpus, job._sets.layout.numeric or (), config) if old is None else old.vocabulary._dense
+    values = Values(dense.gather(corpus), gazetteers)
     vocabulary = build(values, templates, config.features.min_count, old.vocabulary if old else None, job._sets.share)
     if old is None:
-        vocabulary = vocabulary._reading(_dimensions(corpus, job._sets.layout.numeric or (), config))
+        vocabulary = vocabulary._reading(dense)
     used = {name for each in (vocabulary, vocabulary.transitions) if each is not None for name in each._functions}
     for name in sorted(set(gazetteers) - used):
         what = "lexicon" if name in config.features.lexicons else "gazetteer"
@@ -276,11 +281,12 @@ def _to_numbers(job: Job) -> Numbers:
 
 def _dimensions(corpus: Corpus, names: tuple[str, ...], config: Config) -> Dimensions:
     window = config.features.window
-    if corpus.vectors is None and (window or config.features.standardize):
+    offsets = range(-window, window + 1) if isinstance(window, int) else sorted(set(window or [0]))
+    dimensions = Dimensions.of(corpus, names, config.features.standardize, list(offsets))
+    if corpus.vectors is None and not dimensions.attributes and (window or config.features.standardize):
         key = "window" if window else "standardize"
         raise InputError(f"features.{key} is for numeric columns or vectors, and {corpus.source} has none")
-    offsets = range(-window, window + 1) if isinstance(window, int) else sorted(set(window or [0]))
-    return Dimensions.of(corpus, names, config.features.standardize, list(offsets))
+    return dimensions
 
 
 def digest(job: Job, start: Any = ()) -> str:

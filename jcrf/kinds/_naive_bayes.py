@@ -1,25 +1,34 @@
 """The kind `naive_bayes`: counted, and then kept in the log-linear form."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from jcrf._errors import InputError
+from jcrf.features import Vocabulary
 from jcrf.features._internal import Encoded, all_vectors
 from jcrf.kinds import _chain_crf, _defaults
 from jcrf.kinds._job import Fitted, Job
 from jcrf.kinds._kind import Kind
+from jcrf.kinds._log_linear import pruned
 from jcrf.kinds._model import Model
 from jcrf.kinds._weights import Weights
 
 
-def precise_inputs(job: Job) -> Encoded:
-    """With the vectors as they were before `train.precision` rounded them."""
-    inputs, corpus = job._numbers.inputs, job.corpus
+def inputs_of(job: Job) -> tuple[Vocabulary, Encoded]:
+    """The vocabulary, and the inputs with their vectors as they were before `train.precision` rounded them.
+
+    They are standardised only on request: a Gaussian is the same in any unit, and the other distributions read counts.
+    """
+    vocabulary = job.vocabulary
+    if job._config.features.standardize is None:
+        vocabulary = replace(vocabulary, _dense=vocabulary._dense.unscaled())
+    corpus = vocabulary._dense.gather(job.corpus)
     if corpus.vectors is None:
-        return inputs
-    return inputs._replace(vectors=all_vectors(job.vocabulary, corpus))
+        return vocabulary, job._numbers.inputs
+    return vocabulary, job._numbers.inputs._replace(vectors=all_vectors(vocabulary, corpus))
 
 
 def counted(job: Job, states: np.ndarray, **options: Any) -> Model:
@@ -27,20 +36,19 @@ def counted(job: Job, states: np.ndarray, **options: Any) -> Model:
 
     if job._earlier is not None:
         raise InputError(_chain_crf.CANNOT_START)
-    model, (vocabulary, _, _, weights) = job._config.model, job._numbers
+    model = job._config.model
     vocabulary, params = estimate(
         model.kind,
-        vocabulary,
-        precise_inputs(job),
+        *inputs_of(job),
         states,
         len(job.states),
         smoothing=model.smoothing,
         distribution=model.distribution,
-        weights=weights,
+        weights=job._numbers.weights,
         max_steps=job._config.train.max_steps,
         **options,
     )
-    return job._model(params._asdict(), vocabulary=vocabulary)
+    return pruned(job._model(params._asdict(), vocabulary=vocabulary))
 
 
 def fit(job: Job) -> Fitted:

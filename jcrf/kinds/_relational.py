@@ -51,7 +51,9 @@ def fit(job: Job) -> Fitted:
         tables["attributes"] = np.concatenate([tables.pop("vector"), tables["attributes"][dense:]])
         own = emissions_of(_without_links(job._model({"weights": tables})), nodes, encoded)
         scores = np.where(labels[:, None] < 0, own, np.where(is_label, np.float32(0), np.float32(-np.inf)))
-        return job._model({"weights": tables, "network": network, "scores": scores})
+        vocabulary, ids = job.vocabulary._sorted()
+        tables["attributes"] = tables["attributes"][ids]
+        return job._model({"weights": tables, "network": network, "scores": scores}, vocabulary=vocabulary)
 
     def train(cliques: dict[str, Cliques], model_of: Any) -> Any:
         data = _graphs.Labelled(Inputs(np.full(len(nodes), k), cliques), labels, True)

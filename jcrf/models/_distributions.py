@@ -32,7 +32,12 @@ from jcrf.models._unpadded import Independent
 Mask = ArrayLike | None
 Linear = tuple[Table, Float[Array, " labels"]]
 
+_MAX_PRIOR_RATIO = 10
+"""How many times a label's own variance that of its imagined tokens may be."""
 _VARIANCE_FLOOR = 1e-9
+"""The share of the imagined tokens' variance that is added even with no smoothing."""
+_NEGLIGIBLE = 1e-14
+"""The share of the whole data's variance below which a label has just one value."""
 
 
 class Multinomial(NamedTuple):
@@ -161,8 +166,10 @@ class Categorical:
 class Gaussian(NamedTuple):
     """Real vectors with independent dimensions: x_i | y ~ N(means[i, y], exp(log_variances[i, y])).
 
-    In `fit`, smoothing is a number of imagined tokens with the whole data's variance. A billionth of that variance is
-    added too, so that a label with one value keeps a density. A dimension that never varies gets the variance 1.
+    In `fit`, smoothing is a number of imagined tokens for each label. They have the whole data's variance, or ten times
+    the label's own where that is less, so a narrow label stays narrow however far away the others lie. A billionth of
+    their variance is added too, so that a label with one value keeps a density. A dimension that never varies gets the
+    variance 1.
     """
 
     means: Table
@@ -222,13 +229,33 @@ class Gaussian(NamedTuple):
         self, totals: Array, means: Table, variances: Table, overall: Array, unit: Array, smoothing: ArrayLike
     ) -> "Gaussian":
         """The labels' variances and the overall ones are in squares of the unit."""
-        variances = (totals * variances + smoothing * overall) / (totals + smoothing) + _VARIANCE_FLOOR * overall
+        prior = _prior_variances(totals > 0, means / unit, variances, overall)
+        variances = (totals * variances + smoothing * prior) / (totals + smoothing) + _VARIANCE_FLOOR * prior
+        variances = jnp.maximum(variances, _NEGLIGIBLE * overall)
         new = Gaussian(means, jnp.where(overall == 0, 0, log(variances) + 2 * jnp.log(unit)))
         return jax.tree.map(partial(jnp.where, totals == 0), self, new)
 
     def sample(self, key: Array, labels: Array) -> Array:
         means = self.means.T[labels]
         return means + jnp.exp(self.log_variances / 2).T[labels] * jax.random.normal(key, means.shape, means.dtype)
+
+
+def _prior_variances(is_seen: Array, means: Table, variances: Table, overall: Array) -> Table:
+    """The variance of each label's imagined tokens, in each dimension.
+
+    A label with just one value has no variance of its own to go by. It takes the least that any label has, or less
+    where another such label lies near.
+    """
+    varies = is_seen & (variances > _NEGLIGIBLE * overall)
+    narrowest = jnp.min(variances, 1, where=varies, initial=jnp.inf, keepdims=True)
+
+    is_point = is_seen & ~varies
+    gaps = jnp.abs(means[:, :, None] - means[:, None, :])
+    are_apart = is_point[:, None, :] & (gaps**2 > _NEGLIGIBLE * overall[..., None])
+    to_midpoint = jnp.min((gaps / 2) ** 2, 2, where=are_apart, initial=jnp.inf)
+
+    of_points = jnp.minimum(_MAX_PRIOR_RATIO * narrowest, to_midpoint)
+    return jnp.minimum(overall, jnp.where(varies, _MAX_PRIOR_RATIO * variances, of_points))
 
 
 Distribution = Multinomial | Bernoulli | Categorical | Gaussian

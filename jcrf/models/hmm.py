@@ -93,7 +93,7 @@ def init_gaussian(
 ) -> Params:
     """A start for `baum_welch` that is taken from the data. It runs on the host, so not under `jit`.
 
-    The means are the centres of the tokens' clusters, the variances are the whole data's, and all steps are alike.
+    Each state has the mean and variance of a cluster of the tokens, and all steps are alike.
 
     >>> sorted(init_gaussian(jax.random.key(0), jnp.array([[999.0], [1001], [1010]]), 2).emissions.means[0].tolist())
     [1000.0, 1010.0]

@@ -16,6 +16,7 @@ RNG = np.random.default_rng(0)
 X, NOISE = RNG.normal(size=(2, 400))
 Y = (4 * X + RNG.logistic(size=400) > 1).astype(int)
 TIME, DATE = 1.7e9 + 60 * np.arange(400), 20240101.0 + np.arange(400) % 28
+RAW = {"features": {"standardize": False}}
 
 
 def optimum(columns, free_bias, l2=1.0):
@@ -52,7 +53,7 @@ def table(path, *columns):
 def test_awkward_columns_reach_the_optimum(tmp_path, kind, precision, columns):
     file = table(tmp_path / "a.csv", *columns)
     model = {"kind": kind, "boundaries": False}
-    tagger, metrics = jcrf.run({"data": {"train": file}, "model": model, "train": {"precision": precision}})
+    tagger, metrics = jcrf.run(RAW | {"data": {"train": file}, "model": model, "train": {"precision": precision}})
     assert metrics["stop_reason"] == "converged"
     assert metrics["objective"] == pytest.approx(optimum(columns, free_bias=kind == "maxent"), rel=1e-4)
     found = [each[0]["ab"[y]] for each, y in zip(tagger.marginals(jcrf.data.read(file)), Y, strict=True)]
@@ -64,7 +65,7 @@ def test_awkward_columns_reach_the_optimum(tmp_path, kind, precision, columns):
 def test_a_timestamp_in_an_npz_file_does_no_harm(tmp_path, train):
     def objective(column):
         np.savez(tmp_path / "a.npz", vectors=np.c_[X, column], labels=Y, lengths=np.ones(400, int))
-        return jcrf.run({"data": {"train": tmp_path / "a.npz"}, "train": train}).metrics["objective"]
+        return jcrf.run(RAW | {"data": {"train": tmp_path / "a.npz"}, "train": train}).metrics["objective"]
 
     assert objective(TIME) <= objective(0 * TIME) * (1.02 if "optimizer" in train else 1)
 
@@ -80,7 +81,7 @@ def test_arrays_and_feature_dicts_are_conditioned_too():
 
 def test_a_start_is_carried_into_the_new_coordinates(tmp_path):
     for kind in ("chain_crf", "maxent"):
-        config = {"data": {"train": table(tmp_path / "a.csv", 1e5 + 50 * X, TIME)}, "model": {"kind": kind}}
+        config = RAW | {"data": {"train": table(tmp_path / "a.csv", 1e5 + 50 * X, TIME)}, "model": {"kind": kind}}
         first = jcrf.run(config, tmp_path / kind).metrics
         start = {"train.init": tmp_path / kind, "train.toward_init": False, "train.max_steps": 0}
         again = jcrf.run(config, overrides=start).metrics
@@ -96,7 +97,7 @@ def test_where_the_gradient_is_still_steep_it_has_not_converged(monkeypatch):
 
 def probabilities(kind, column):
     sentences = np.c_[column, NOISE][:, None]
-    config = {"model": {"kind": kind, "boundaries": False}, "train": {"l2": 0, "tolerance": 1e-7}}
+    config = RAW | {"model": {"kind": kind, "boundaries": False}, "train": {"l2": 0, "tolerance": 1e-7}}
     tagger = Tagger.fit(sentences, [["ab"[y]] for y in Y], config)
     return np.array([each[0]["b"] for each in tagger.marginals(sentences)])
 
