@@ -244,7 +244,7 @@ def _to_numbers(job: Job) -> Numbers:
         targets = hidden_targets(corpus, config.model.states)
     else:
         known = old.states.names if old else ()
-        targets = targets_in(job._sets, job._constraints, config.data.partial_labels, known)
+        targets = targets_in(job._sets, job._constraints, config.data.partial_labels, known, config.data.repair_labels)
     gazetteers = {**(old.vocabulary._gazetteers if old else {}), **_defaults.gazetteers(config)}
     gazetteers |= _defaults.lexicons(config)
     templates = _defaults.templates(config, job._sets, gazetteers)
