@@ -76,3 +76,18 @@ def test_the_interval_of_two_equal_taggers_covers_0_as_often_as_it_says():
         return low <= 0 <= high
 
     assert 0.92 <= np.mean([covers(np.random.default_rng(seed)) for seed in range(300)]) <= 0.98
+
+
+@pytest.mark.parametrize("gold", [[], ["--gold", "gold.txt"]])
+def test_files_with_the_same_labels_and_other_tokens_are_refused(cli, tmp_path, gold):
+    (tmp_path / "gold.txt").write_text("Ada B-X\nsleeps O\n")
+    (tmp_path / "a.txt").write_text("Ada B-X B-X\nsleeps O B-X\n")
+    (tmp_path / "b.txt").write_text("Ada B-X O\nruns O O\n")
+    status, _, error = cli("compare", "a.txt", "b.txt", *gold)
+    assert status == 2 and "b.txt:2 has the token 'runs', but a.txt:2 has 'sleeps'" in error
+
+
+def test_a_file_with_no_tokens_or_with_gold_in_another_scheme_is_compared(cli, tmp_path):
+    (tmp_path / "a.txt").write_text("Ada B-X B-X\nsleeps O B-X\n")
+    (tmp_path / "b.txt").write_text("I-X I-X\nO O\n")
+    assert json.loads(cli("compare", "a.txt", "b.txt", "--json")[1])["difference"] == pytest.approx(1 / 3)

@@ -89,3 +89,39 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(tmp_path, monkeypatch):
     assert (tmp_path / "full/checkpoint.jcrf").stat().st_size > 1000
     jcrf.run(QUICKSTART, tmp_path / "full", overrides=LBFGS, resume=True)
     assert result(tmp_path / "full") == result(tmp_path / "whole")
+
+
+SEGMENTS = {"model.kind": "semi_markov_crf", "features.templates": ["word[0]"], "features.gazetteers": {"g": "g.txt"}}
+NUMBERS = {"data.train": "train.csv", "data.dev": "dev.csv", "train.patience": 3}
+VECTORS = {"data.dev": "dev.txt", "features.templates": ["word[0]"], "features.word_vectors": "vectors.txt"}
+
+
+@pytest.mark.parametrize(
+    ("overrides", "changed", "message"),
+    [
+        (SEGMENTS, "g.txt", r"the content of features\.gazetteers\.g differs"),
+        (NUMBERS, "dev.csv", "the dev set differs"),
+        (VECTORS, "vectors.txt", r"the content of features\.word_vectors differs"),
+    ],
+    ids=["gazetteer", "numbers", "word_vectors"],
+)
+def test_a_change_that_the_training_attributes_do_not_show_is_refused(
+    tmp_path, monkeypatch, overrides, changed, message
+):
+    monkeypatch.chdir(tmp_path)
+    for name, text in {
+        "train.txt": "in O\nNew B-LOC\nYork I-LOC\n\nNew O\nideas O\n",
+        "dev.txt": "in O\nLima B-LOC\n",
+        "g.txt": "New York\nSao Paulo 9\n",
+        "train.csv": "x,label\n0,a\n1.5,a\n3,b\n4,b\n",
+        "dev.csv": "x,label\n0.5,a\n9,b\n",
+        "vectors.txt": "new 1 0\nyork 0 1\nin 2 2\nlima 1 9\n",
+    }.items():
+        (tmp_path / name).write_text(text)
+    config = {"data": {"train": "train.txt"}, "train": {"max_steps": 3}, "report": False}
+    jcrf.run(config, "whole", overrides=overrides)
+    jcrf.run(config, "cut", overrides=overrides, on_step=interrupt_at(1))
+    (tmp_path / changed).write_text((tmp_path / changed).read_text().replace("9", "8"))
+    for folder in ("whole", "cut"):
+        with pytest.raises(jcrf.InputError, match=message):
+            jcrf.run(config, folder, overrides=overrides, resume=True)

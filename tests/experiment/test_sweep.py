@@ -68,3 +68,12 @@ def test_a_bad_sweep_is_refused_before_any_run(tmp_path, sweep, message):
     with pytest.raises(jcrf.InputError, match=message):
         jcrf.run(QUICKSTART, tmp_path / "s", overrides={"sweep": sweep})
     assert not (tmp_path / "s").exists()
+
+
+def test_the_table_says_why_runs_stopped_and_why_nothing_was_chosen(cli, tmp_path):
+    keys = "features.templates=['word[0]']", "sweep.train.max_steps=[3,1000]", "report=false"
+    status, table, _ = cli("run", QUICKSTART, *keys, "--out", "m")
+    _, _, short, long, _, advice = table.splitlines()
+    assert status == 0 and "max_steps" in short and "converged" in long
+    assert advice.startswith("Nothing was chosen") and "data.split.dev" in advice
+    assert table == (tmp_path / "m" / "summary.md").read_text()
