@@ -23,7 +23,7 @@ DATA = {
         "dev": "dataset:wnut17/emerging.dev.conll",
         "test": "dataset:wnut17/emerging.test.annotated",
     },
-    "wikigold": {"train": "dataset:wikigold/train", "test": "dataset:wikigold/test", "split": {"dev": 0.2}},
+    "wikigold": {"train": "dataset:wikigold/train", "test": "dataset:wikigold/test", "split": {"dev": 0.1}},
     "chunking": {
         "train": "dataset:conll2000/train.txt",
         "test": "dataset:conll2000/test.txt",
@@ -72,7 +72,7 @@ def disagreement(tagger, corpus, folder):
 def main():
     thresholds, exports, folder = [], [], Path(sys.argv[1] if sys.argv[1:] else "runs/thresholds")
     for name, files in DATA.items():
-        config = {"data": files, "model": {"min_probability": "auto"}}
+        config = {"data": files}
         tagger, found = jcrf.run(config, folder / name, resume=True)
         test, plain = (
             data.read(files["test"], columns=files.get("columns")),

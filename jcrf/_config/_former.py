@@ -10,6 +10,7 @@ FORMER_DEFAULTS: dict[str, object] = {
     "data.repair_labels": False,
     "features.encoder_reading": 1,
     "features.standardize": False,
+    "model.loss": None,
     "model.min_probability": None,
     "train.toward_init": False,
 }

@@ -19,30 +19,29 @@ FileId = tuple[int, int] | str
 def with_disjoint_files(config: Config) -> Config:
     """The config, with the files of one set left out of the patterns of the others.
 
-    A file belongs to each set that names it outright. One that only patterns match belongs to the first of the test,
-    dev and training sets to match it. Sets that are written alike are meant to be the same.
+    A set keeps the files that it names outright. Its patterns lose those that the training set names outright, and
+    those of the sets before it in the order test, dev, train. Sets that are written alike are meant to be the same.
     """
     data = config.data
     sources = {name: files for name in ("test", "dev", "train") if (files := getattr(data, name))}
     if not data.disjoint or len(sources) < 2:
         return config
-    owners: dict[FileId, Files] = {}
-    for files in sources.values():
-        owners |= dict.fromkeys(_named_outright(files), files)
+    owners: dict[FileId, Files] = dict.fromkeys(_named_outright(data.train), data.train) if data.train else {}
     changes = {}
     for name, files in sources.items():
-        matches = expanded(files)
         outright = _named_outright(files)
-        ids = [_file_id(path) for path in matches]
-        is_kept = [each in outright or owners.setdefault(each, files) == files for each in ids]
-        if all(is_kept):
-            continue
-        if not any(is_kept):
-            raise InputError(f"data.{name}: matches only files of another set, such as {matches[0]}")
-        left_out = [path for path, kept in zip(matches, is_kept, strict=True) if not kept]
-        more = f" and {len(left_out) - 1} more" if len(left_out) > 1 else ""
-        notices.info("data.%s: leaves out %s%s, of another set", name, left_out[0], more)
-        changes[f"data.{name}"] = [path for path, kept in zip(matches, is_kept, strict=True) if kept]
+        kept = []
+        left_out = []
+        for path in expanded(files):
+            file = _file_id(path)
+            owner = owners.setdefault(file, files)
+            (kept if owner == files or file in outright else left_out).append(path)
+        if not kept:
+            raise InputError(f"data.{name}: matches only files of another set, such as {left_out[0]}")
+        if left_out:
+            more = f" and {len(left_out) - 1} more" if len(left_out) > 1 else ""
+            notices.info("data.%s: leaves out %s%s, of another set", name, left_out[0], more)
+            changes[f"data.{name}"] = kept
     return _config.updated(config, changes)
 
 

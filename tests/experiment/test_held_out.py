@@ -92,7 +92,7 @@ def files(tmp_path, monkeypatch):
     [
         ({"train": "*.txt", "test": "test.txt"}, "dev train1 train2", 1),
         ({"train": "*.txt", "dev": "d*.txt", "test": "te*.txt"}, "train1 train2", 1),
-        ({"train": "train1.txt", "dev": "dev.txt", "test": "*.txt"}, "train1", 2),
+        ({"train": "train1.txt", "test": "t*.txt"}, "train1", 2),
         ({"train": "test.txt", "test": "test.txt"}, "test", 1),
         ({"train": ["test.txt", "tr*.txt"], "test": "test.txt"}, "test train1 train2", 1),
         ({"train": "tr*.txt", "test": "tr*.txt"}, "train1 train2", 2),
@@ -110,6 +110,12 @@ def test_a_link_is_its_file_and_a_pattern_that_keeps_nothing_is_refused(tmp_path
     (tmp_path / "link").symlink_to("test.txt")
     with pytest.raises(InputError, match=r"data\.train: matches only files of another set"):
         jcrf.run(HMM | {"data": {"train": "te*.txt", "test": "link"}})
+
+
+@pytest.mark.usefixtures("files")
+def test_nothing_is_chosen_on_a_test_file():
+    metrics = jcrf.run(HMM | {"data": {"train": "train1.txt", "dev": "*.txt", "test": "test.txt"}}).metrics
+    assert metrics["dev"]["by_type"]["PER"]["support"] == 2
 
 
 def test_a_start_that_has_seen_the_held_out_part_is_refused(tmp_path, monkeypatch):

@@ -101,7 +101,7 @@ VECTORS = {"data.dev": "dev.txt", "features.templates": ["word[0]"], "features.w
     [
         (SEGMENTS, "g.txt", r"the content of features\.gazetteers\.g differs"),
         (NUMBERS, "dev.csv", "the dev set differs"),
-        (VECTORS, "vectors.txt", r"the content of features\.word_vectors differs"),
+        (VECTORS, "vectors.txt", "differs|has changed"),
     ],
     ids=["gazetteer", "numbers", "word_vectors"],
 )

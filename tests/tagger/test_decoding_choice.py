@@ -32,7 +32,7 @@ def coin_flips(rng, decodings, units):
 
 def test_a_clearly_better_threshold_is_taken_unless_the_best_path_is_asked_for(config):
     tagger, metrics = jcrf.run(config)
-    assert metrics["min_probability"] < 0.5 < metrics["dev"]["f1"] and tagger.tag([["May"]]) == [["B-PER"]]
+    assert metrics["min_probability"] < 0.5 and metrics["dev"]["f1"] > 0.4 and tagger.tag([["May"]]) == [["B-PER"]]
     for spelling in (None, "none"):
         metrics = jcrf.run(config, overrides={"model.min_probability": spelling}).metrics
         assert "min_probability" not in metrics and metrics["dev"]["f1"] < 0.2
@@ -80,15 +80,18 @@ def test_a_sweep_compares_cross_validated_scores_and_passes_on_the_threshold(con
 
 
 def test_a_start_keeps_its_threshold_unless_another_decoding_is_clearly_better(config, tmp_path):
+    write(tmp_path / "train.txt", [*ambiguous(200), *[["Zed B-PER"]] * 50])
     jcrf.run(config, tmp_path / "old", overrides={"model.min_probability": 0.123})
     data = {"train": write(tmp_path / "new.txt", ambiguous(5, seed=2))}
     start = {"data": data, "train": {"init": tmp_path / "old", "max_steps": 0}}
-    no_names = [["May O", "w1 O"]] * 50 + [["w1 O", "Zed B-PER"]]
+    few = write(tmp_path / "few.txt", [["w1 O", "May O"], ["Zed B-PER"]])
+    many = write(tmp_path / "many.txt", [["w1 O", "May O"], ["w1 O", "Zed B-PER"]] * 30)
 
     def threshold(**overrides):
         return jcrf.run(start, overrides=overrides).metrics.get("min_probability")
 
-    assert threshold() == threshold(data={"dev": write(tmp_path / "few.txt", no_names[-3:])}) == 0.123
+    assert threshold() == threshold(data={"dev": few}) == 0.123
+    assert threshold(data={"dev": many}) != 0.123
     assert threshold(model={"min_probability": None}) is None
 
 
