@@ -1,11 +1,11 @@
-"""Notices of an estimate that cannot be trusted. They need the values, so there are none under a JAX transformation."""
+"""Checks for an estimate that cannot be trusted. They need the values, so none is made under a JAX transformation."""
 
 from typing import Any
 
 import jax
 import numpy as np
 
-from jcrf._errors import notices
+from jcrf._errors import InputError, notices
 from jcrf.graph._internal import is_concrete
 from jcrf.models._distributions import Gaussian
 
@@ -41,7 +41,7 @@ def _check_rounding(model: str, inputs: np.ndarray, mask: Any, dtype: np.dtype) 
         narrowed = vectors.astype(jax.dtypes.canonicalize_dtype(inputs.dtype)).astype(dtype)
         lost = np.abs(narrowed - vectors).max(0) > 0.1 * (vectors - vectors[0]).std(0)
     if (lost := lost & (vectors != vectors[0]).any(0)).any():
-        notices.warning(
+        raise InputError(
             f"{model}: 32 bits cannot hold the differences in inputs[..., {lost.argmax()}]; "
             "subtract its mean and rescale it first, or use jax.enable_x64"
         )

@@ -87,21 +87,28 @@ def test_labels_that_are_nearly_all_one_are_no_collapse(caplog):
     assert not caplog.text
 
 
+ESTIMATORS = [
+    lambda inputs: hmm.fit(hmm.init(3, K, distribution="gaussian"), inputs, STATES, mask=MASK),
+    lambda inputs: naive_bayes.fit(naive_bayes.init(3, K, distribution="gaussian"), inputs, STATES, mask=MASK),
+    lambda inputs: hmm.baum_welch(start(raw()), inputs, mask=MASK, num_steps=10),
+]
+
+
+def test_an_estimate_that_holds_nan_is_reported(caplog):
+    for estimate in ESTIMATORS:
+        estimate(raw(np.nan))
+    assert caplog.text.count("the estimate holds NaN") == 3
+
+
 @pytest.mark.parametrize(
-    ("inputs", "message"),
-    [
-        (raw(np.nan), "the estimate holds NaN"),
-        (raw(10, 1.7e9), "cannot hold the differences in inputs[..., 1]"),
-        (raw(1e-60), "cannot hold the differences in inputs[..., 1]"),
-        (np.nan_to_num(raw(1e9, 1.7e12)).astype(np.int64), "cannot hold the differences in inputs[..., 1]"),
-    ],
-    ids=["NaN", "seconds of a Unix time", "below float32", "beyond int32"],
+    "inputs",
+    [raw(10, 1.7e9), raw(1e-60), np.nan_to_num(raw(1e9, 1.7e12)).astype(np.int64)],
+    ids=["seconds of a Unix time", "below float32", "beyond int32"],
 )
-def test_inputs_that_spoil_the_estimate_are_reported(inputs, message, caplog):
-    hmm.fit(hmm.init(3, K, distribution="gaussian"), inputs, STATES, mask=MASK)
-    naive_bayes.fit(naive_bayes.init(3, K, distribution="gaussian"), inputs, STATES, mask=MASK)
-    hmm.baum_welch(start(raw()), inputs, mask=MASK, num_steps=10)
-    assert caplog.text.count(message) == 3
+def test_inputs_that_32_bits_cannot_hold_are_refused(inputs):
+    for estimate in ESTIMATORS:
+        with pytest.raises(InputError, match=r"cannot hold the differences in inputs\[\.\.\., 1\]"):
+            estimate(inputs)
 
 
 def test_baum_welch_still_runs_under_jit_and_vmap():
