@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 class _WholeWrites(io.RawIOBase):
     """A stream on which each write is whole or an error. The system may take only a part, as when a disk fills."""
 
+    name = "<stdout>"
+
     def __init__(self, stream: TextIO | None) -> None:
         self._stream = stream
 

@@ -254,7 +254,7 @@ def is_number(cell: str) -> bool:
 def _header(line: str, layout: Layout) -> tuple[str, list[str]]:
     """The delimiter that cuts the line into the most names, and those names."""
     usual = "\t" if layout.format == "tsv" else ","
-    choices = {
+    choices: dict[str, list[str]] = {
         delimiter: next(csv.reader([line.replace("\r", " ")], delimiter=delimiter, skipinitialspace=True), [])
         for delimiter in (usual if usual == "\t" and usual in line else f"{usual};\t,")
     }

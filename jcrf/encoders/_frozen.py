@@ -57,7 +57,7 @@ def _through(
     cache: sqlite3.Connection, encoder: Encoder, params: Any, sentences: Sentences, advance: Advance
 ) -> np.ndarray:
     # An accelerator multiplies float32 matrices with fewer digits, and how few depends on its kind.
-    how = [encoder._reading, jax.local_devices()[0].device_kind, jax.config.jax_default_matmul_precision]
+    how = [encoder._reading, jax.local_devices()[0].device_kind, jax.default_matmul_precision.value]
     keys = [hashlib.sha256(json.dumps([how, list(words)]).encode()).digest() for words in sentences]
     numbers = {key: _stored(cache, key) for key in keys}
     new = {key: words for key, words in zip(keys, sentences, strict=True) if numbers[key] is None}

@@ -280,12 +280,12 @@ def _found_schemes(
     corpus: Corpus, names: list[str], steps: Counter[tuple[str, str]], is_partial: bool, repair: bool
 ) -> tuple[str | None, str | None]:
     """That of the labels; and where they must be converted or repaired, the one in which they are learnt."""
-    if corpus.lengths.max() == 1 or not has_entities(names):
+    if corpus.lengths.max() == 1:
         return None, None
     obeyed = scheme_obeyed(steps, names)
     if obeyed == "iob1":
         return ("iob1", "bio") if repair or not is_partial else (None, None)
-    if obeyed:
+    if obeyed or not has_entities(names):
         return obeyed, None
     nearest = nearest_scheme_of(steps, names)
     is_repaired = repair and all(parse_label(name)[0] for name in names)

@@ -94,7 +94,9 @@ def test_vectors_of_another_precision_are_not_taken_from_the_cache(folder, encod
     _frozen.cached_vectors(*loaded, SENTENCES, int)
     with jax.default_matmul_precision("highest"):
         _frozen.cached_vectors(*loaded, SENTENCES, int)
-    accelerator = Mock(local_devices=lambda: [Mock(device_kind="NVIDIA H100")], config=jax.config)
+    accelerator = Mock(
+        local_devices=lambda: [Mock(device_kind="NVIDIA H100")], default_matmul_precision=jax.default_matmul_precision
+    )
     monkeypatch.setattr(_frozen, "jax", accelerator)
     _frozen.cached_vectors(*loaded, SENTENCES, int)
     assert encoded == SENTENCES * 3

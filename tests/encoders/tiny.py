@@ -3,6 +3,7 @@
 import json
 import string
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from safetensors.numpy import save_file
@@ -16,21 +17,38 @@ WIDTH, INNER, WINDOW = 16, 24, 32
 _LETTERS = string.ascii_letters + ".-"
 
 
-def write(folder, architecture="bert", seed=0, **changes):
+class Size(NamedTuple):
+    width: int
+    inner: int
+    window: int
+    layers: int
+    heads: int
+
+
+TINY = Size(WIDTH, INNER, WINDOW, layers=2, heads=2)
+
+
+def write(folder, architecture="bert", seed=0, size=TINY, **changes):
+    width, inner, window, layers, heads = size
     folder.mkdir(parents=True, exist_ok=True)
-    tokenizer, size = _tokenizer(architecture)
-    positions = WINDOW + 2 * ("roberta" in architecture)
-    config = {"model_type": architecture, "vocab_size": size, "max_position_embeddings": positions}
+    tokenizer, num_pieces = _tokenizer(architecture)
+    positions = window + 2 * ("roberta" in architecture)
+    config = {"model_type": architecture, "vocab_size": num_pieces, "max_position_embeddings": positions}
     if architecture == "distilbert":
-        config |= {"dim": WIDTH, "hidden_dim": INNER, "n_layers": 2, "n_heads": 2, "activation": "relu"}
+        config |= {"dim": width, "hidden_dim": inner, "n_layers": layers, "n_heads": heads, "activation": "relu"}
     else:
-        config |= {"hidden_size": WIDTH, "intermediate_size": INNER, "num_hidden_layers": 2, "num_attention_heads": 2}
+        config |= {
+            "hidden_size": width,
+            "intermediate_size": inner,
+            "num_hidden_layers": layers,
+            "num_attention_heads": heads,
+        }
         config |= {"type_vocab_size": 2, "layer_norm_eps": 0.01}
         config |= {"hidden_act": "gelu_new" if architecture == "xlm-roberta" else "gelu"}
     random = np.random.RandomState(seed)  # its stream never changes
     weights = {
         f"{architecture.removeprefix('xlm-')}.{name}": random.normal(len(shape) == 1 and "weight" in name, 0.4, shape)
-        for name, shape in _shapes(architecture, size, positions).items()
+        for name, shape in _shapes(architecture, num_pieces, positions, size).items()
     }
     save_file({name: array.astype(np.float32) for name, array in weights.items()}, folder / "model.safetensors")
     (folder / "config.json").write_text(json.dumps(config | changes))
@@ -38,20 +56,23 @@ def write(folder, architecture="bert", seed=0, **changes):
     return folder
 
 
-def _shapes(architecture, size, positions):
-    shapes = {"embeddings.word_embeddings.weight": (size, WIDTH)}
-    shapes["embeddings.position_embeddings.weight"] = positions, WIDTH
+def _shapes(architecture, num_pieces, positions, size):
+    width, inner, _, layers, _ = size
+    shapes = {"embeddings.word_embeddings.weight": (num_pieces, width)}
+    shapes["embeddings.position_embeddings.weight"] = positions, width
     if architecture == "distilbert":
         stack, parts = "transformer", [f"attention.{name}_lin" for name in ("q", "k", "v", "out")]
         parts += ["ffn.lin1", "ffn.lin2", "sa_layer_norm", "output_layer_norm"]
     else:
-        shapes["embeddings.token_type_embeddings.weight"] = 2, WIDTH
+        shapes["embeddings.token_type_embeddings.weight"] = 2, width
         stack, parts = "encoder", [f"attention.{name}" for name in ("self.query", "self.key", "self.value")]
         parts += ["attention.output.dense", "intermediate.dense", "output.dense"]
         parts += ["attention.output.LayerNorm", "output.LayerNorm"]
-    sizes = [(WIDTH, WIDTH)] * 4 + [(INNER, WIDTH), (WIDTH, INNER), (WIDTH,), (WIDTH,)]
-    pairs = {f"{stack}.layer.{i}.{part}": shape for i in range(2) for part, shape in zip(parts, sizes, strict=True)}
-    for name, shape in (pairs | {"embeddings.LayerNorm": (WIDTH,)}).items():
+    sizes = [(width, width)] * 4 + [(inner, width), (width, inner), (width,), (width,)]
+    pairs = {
+        f"{stack}.layer.{i}.{part}": shape for i in range(layers) for part, shape in zip(parts, sizes, strict=True)
+    }
+    for name, shape in (pairs | {"embeddings.LayerNorm": (width,)}).items():
         shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
     return shapes
 
