@@ -95,7 +95,7 @@ def _has_converged(tolerance: float, log_jacobian: float, previous: float, total
 
 def _hmm(
     params: hmm.Params,
-    inputs: Unpadded,
+    inputs: Any,
     labels: np.ndarray,
     max_steps: int | None,
     has_converged: Callable[[float, float], bool],
