@@ -54,7 +54,8 @@ class Window {
         templates_(*text.templates),
         span_(kMostTokens + 2 * size_t(templates_.reach)),
         symbols_(text.views.size() * span_),
-        keys_(templates_.list.size() * kMostTokens) {}
+        keys_(templates_.list.size() * kMostTokens),
+        homes_(keys_.size()) {}
 
   // Moves over the tokens [begin, end), and calls visit() at each stop. Leaves out each sequence's first `skipped`.
   template <class Visit>
@@ -78,21 +79,24 @@ class Window {
 
   // Of the attribute that template i gives the window's token t.
   uint64_t key(size_t i, size_t t) const { return keys_[i * kMostTokens + t]; }
+  uint32_t home(size_t i, size_t t) const { return homes_[i * kMostTokens + t]; }
 
   // What a term reads at each of the window's tokens.
   const int32_t* symbols(Term term) const { return &symbols_[term.view * span_] + templates_.reach + term.offset; }
 
-  void prefetch(const KeyTable& table) const {
-    for (size_t t = 0; t < size_; ++t) {
-      for (size_t i = 0; i < templates_.list.size(); ++i) table.prefetch(key(i, t));
+  // Finds each key's home in a table. They are all on their way from memory before any is read.
+  void locate(const KeyTable& table) {
+    for (size_t row = 0; row < keys_.size(); row += kMostTokens) {
+      for (size_t cell = row; cell < row + size_; ++cell) homes_[cell] = table.home_of(keys_[cell]);
     }
   }
 
   // Writes the ids of the attributes of token t that the table has, and returns the end of them.
-  int32_t* find(const KeyTable& table, size_t t, int32_t* ids) const {
-    for (size_t i = 0; i < templates_.list.size(); ++i) {
-      *ids = table.find(key(i, t));
-      ids += *ids != KeyTable::kMissing;
+  JCRF_INLINE int32_t* find(const KeyTable& table, size_t t, int32_t* ids) const {
+    for (size_t cell = t; cell < keys_.size(); cell += kMostTokens) {
+      const int32_t id = table.find(keys_[cell], homes_[cell]);
+      *ids = id;
+      ids += id != KeyTable::kMissing;
     }
     return ids;
   }
@@ -131,6 +135,7 @@ class Window {
   size_t span_;
   std::vector<int32_t> symbols_;  // [view][token], with `reach` more tokens on each side
   std::vector<uint64_t> keys_;    // [template][token]
+  std::vector<uint32_t> homes_;
   size_t first_ = 0;
   size_t size_ = 0;
 };
@@ -144,13 +149,14 @@ struct AttributeCounts {
 inline AttributeCounts count_attributes(const Text& text, size_t skipped) {
   const Templates& templates = *text.templates;
   AttributeCounts found;
-  KeyTable table(Window::kMostTokens);
+  KeyTable table(0);
   Window window(text);
   window.slide(0, text.bounds.back(), skipped, [&] {
-    window.prefetch(table);
+    table.reserve(templates.list.size() * window.size());
+    window.locate(table);
     for (size_t i = 0; i < templates.list.size(); ++i) {
       for (size_t t = 0; t < window.size(); ++t) {
-        const size_t index = size_t(table.insert(window.key(i, t)));
+        const size_t index = size_t(table.insert(window.key(i, t), window.home(i, t)));
         if (index == found.counts.size()) {
           found.counts.push_back(0);
           found.rows.push_back(templates.list[i].group);
@@ -170,7 +176,7 @@ inline size_t find_attributes(const Text& text, const KeyTable& table, size_t be
   int32_t* next = ids;
   Window window(text);
   window.slide(begin, end, 0, [&] {
-    window.prefetch(table);
+    window.locate(table);
     for (size_t t = 0; t < window.size(); ++t) {
       const int32_t* own = std::exchange(next, window.find(table, t, next));
       *sizes++ = int32_t(next - own);
@@ -205,7 +211,7 @@ void score_attributes(const Text& text, const KeyTable& table, Rows<const Real> 
   int32_t* bounds[Window::kMostTokens + 1] = {ids.data()};
   Window window(text);
   window.slide(0, text.bounds.back(), 0, [&] {
-    window.prefetch(table);
+    window.locate(table);
     for (size_t t = 0; t < window.size(); ++t) {
       bounds[t + 1] = window.find(table, t, bounds[t]);
       for (const int32_t* id = bounds[t]; id != bounds[t + 1]; ++id) {

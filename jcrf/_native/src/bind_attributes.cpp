@@ -16,8 +16,8 @@ void make_table(KeyTable* self, const Input<uint64_t>& keys) {
   require(keys.size() <= INT32_MAX / 2, "there are too many keys");
   KeyTable table(keys.size());
   for (size_t i = 0; i < keys.size(); ++i) {
-    if (i + kAhead < keys.size()) table.prefetch(keys(i + kAhead));
-    table.insert(keys(i));
+    if (i + kAhead < keys.size()) table.home_of(keys(i + kAhead));
+    table.insert(keys(i), table.home_of(keys(i)));
   }
   require(table.size() == keys.size(), "a key occurs twice");
   new (self) KeyTable(std::move(table));
@@ -27,7 +27,7 @@ nb::object find_keys(const KeyTable& table, const Input<uint64_t>& keys) {
   const NewArray<int32_t> indices(keys.size());
   {
     const nb::gil_scoped_release unlocked;
-    for (size_t i = 0; i < keys.size(); ++i) indices.data[i] = table.find(keys(i));
+    for (size_t i = 0; i < keys.size(); ++i) indices.data[i] = table.find(keys(i), table.home_of(keys(i)));
   }
   return indices.object;
 }
