@@ -70,6 +70,7 @@ def prepare(config: Config, folder: Folder | None, reuse: Reuse, on_step: OnStep
         return Watchers(log, None, checkpoints)
 
     job = replace(job, _watch=watch, _conditions=checkpoints.is_conditioned)
+    job = replace(job, _sorts_attributes=checkpoints.has_sorted_attributes)
     return partial(_carry_out, kind, job, folder, {"fingerprint": hashed(identity), "inputs": inputs}, began)
 
 

@@ -146,6 +146,7 @@ def encode_flat(
     """Where `build` has read the corpus, its `values` save evaluating the templates again."""
     if not corpus.num_tokens:  # it may have no columns either
         corpus = replace(corpus, columns=dict.fromkeys(vocabulary.columns, ()))
+    corpus = vocabulary._dense.gather(corpus)
     _check_inputs(vocabulary, corpus)
     values, vectors = values or Values(corpus, vocabulary._gazetteers), None
     if vocabulary._dimensions:

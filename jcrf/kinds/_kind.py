@@ -15,6 +15,7 @@ from jcrf.data import Corpus
 from jcrf.data._internal import SEQUENCES, Form, Sets
 from jcrf.kinds import _defaults
 from jcrf.kinds._answers import Answers
+from jcrf.kinds._attribute_order import with_sorted_attributes
 from jcrf.kinds._job import Fitted, Job, digest
 from jcrf.kinds._model import Model
 from jcrf.kinds._weights import Listing, Weights, summary
@@ -63,6 +64,8 @@ class Kind:
         return answers
 
     def _train(self, job: Job) -> Fitted:
+        if job._config.model.kind not in _registry.BUILT_IN and job._sorts_attributes:
+            job = with_sorted_attributes(job)  # the built-in kinds sort theirs after training
         if not isinstance(fitted := self.fit(job), Fitted):
             raise InputError(f"the fit of {job._config.model.kind} must return what job.minimize or job.fitted does")
         if len(labels := fitted._model.states.labels) == 1:

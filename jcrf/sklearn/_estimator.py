@@ -15,7 +15,7 @@ from jcrf import _files
 from jcrf._errors import InputError
 from jcrf.features._internal import GIVEN
 from jcrf.kinds import Answers
-from jcrf.kinds._internal import LinearAnswers, from_file, to_bytes
+from jcrf.kinds._internal import LinearAnswers, from_file, in_given_units, to_bytes
 from jcrf.sklearn import _items, _options, _training, metrics
 from jcrf.sklearn._tagger import CRFsuiteTagger, ModelFile
 from jcrf.tagger import Tagger
@@ -116,7 +116,7 @@ class CRF(BaseEstimator):
         if path is not None:
             _files.check_writable(Path(path))
         dev = None if X_dev is None else (X_dev, y_dev)
-        model, self.training_log_, *_ = _training.train((X, y), dev, options, self.verbose)
+        model, self.training_log_ = _training.train((X, y), dev, options, self.verbose)
         self._fitted = _Fitted(Tagger(model))
         if path is not None:
             began = time.perf_counter()
@@ -232,15 +232,18 @@ class _Fitted:
 
     def __init__(self, tagger: Tagger, path: str | Path | None = None) -> None:
         vocabulary = tagger.vocabulary
-        others = vocabulary._dimensions or vocabulary._binary or vocabulary.transitions or not tagger._kind._weights
-        if vocabulary._templates != (GIVEN,) or others:
+        has_vectors = vocabulary._dimensions != len(vocabulary._dense.attributes)
+        others = has_vectors or vocabulary._squares or vocabulary._binary or vocabulary.transitions
+        if vocabulary._templates != (GIVEN,) or others or not tagger._kind._weights:
             raise InputError(f"{path}: is not a model of feature dicts; open it with jcrf.Tagger.load")
-        self.tagger, self.path = tagger, path
+        self.tagger = Tagger(in_given_units(tagger._model)) if vocabulary._dimensions else tagger
+        self.path = path
 
     @cached_property
     def attributes(self) -> dict[str, int]:
-        symbols, rows = self.tagger.vocabulary._symbols, self.tagger.vocabulary._rows
-        return {symbols[symbol - 1]: i for i, symbol in enumerate(rows[:, 1].tolist())}
+        vocabulary = self.tagger.vocabulary
+        names = [vocabulary._symbols[symbol - 1] for symbol in vocabulary._rows[:, 1].tolist()]
+        return {name: i for i, name in enumerate([*vocabulary._dense.attributes, *names])}
 
     @cached_property
     def state_features(self) -> Weights:

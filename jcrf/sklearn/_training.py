@@ -75,8 +75,7 @@ def _with_scores(lines: list[dict[str, Any]], convert: Callable[[Any], Any]) -> 
 
 def train(
     data: tuple[Any, Any], dev: tuple[Any, Any] | None, options: Options, verbose: bool
-) -> tuple[Model, TrainingLog, dict[str, int]]:
-    """And the ids that the attributes had before those with no weight were dropped."""
+) -> tuple[Model, TrainingLog]:
     attributes, called = dict[str, int](), time.perf_counter()
     corpus, encoded = _labelled(*data, "", attributes, options.dtype, grows=True)
     labels, label_ids = number(corpus.token_labels or ())
@@ -105,7 +104,7 @@ def train(
         raise KeyboardInterrupt
     check_ending(result, "X")
     log.training_seconds, log.stop_reason = time.perf_counter() - began, result.stop_reason
-    return pruned(as_model(result.params)), log, attributes
+    return pruned(as_model(result.params)), log
 
 
 def _labelled(

@@ -25,6 +25,8 @@ class Checkpoints:
     """Applies where no number of steps is given."""
     is_conditioned: bool = True
     """Whether the weights are in the coordinates of `_conditioning`. A run keeps those in which it began."""
+    has_sorted_attributes: bool = True
+    """Whether a user's kind got its attributes sorted. A run keeps the order in which it began."""
     inputs: dict[str, str] = field(default_factory=dict)
     """Further digests of what the run reads, which a checkpoint of the first release lacks."""
     _last: float = field(default_factory=time.monotonic)
@@ -41,6 +43,7 @@ class Checkpoints:
         arrays = {str(i): _on_the_host(leaf) for i, leaf in enumerate(jax.tree.leaves(state))}
         description = {"identity": self.identity, "history": history, "is_conditioned": self.is_conditioned}
         description["inputs"] = self.inputs
+        description["has_sorted_attributes"] = self.has_sorted_attributes
         _files.write_whole(self.path, *_files.to_pieces("checkpoint", FORMAT_VERSION, description, arrays))
         self._last = time.monotonic()
         self.every_seconds = max(self.every_seconds, 20 * (self._last - began))  # an encoder's can be gigabytes
@@ -59,6 +62,7 @@ class Checkpoints:
         if name := changed_input(description.get("inputs", {}), self.inputs):
             raise InputError(f"{self.path}: was made by another run: {name} differs; use --force to start again")
         self.is_conditioned = description["is_conditioned"]
+        self.has_sorted_attributes = description.get("has_sorted_attributes", False)
         return list(description["history"])
 
     def restore(self, like: Any) -> tuple[Any, list[dict[str, Any]]] | None:

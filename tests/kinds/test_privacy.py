@@ -3,11 +3,13 @@
 import pickle
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from jcrf import Tagger, _files
+from jcrf import Tagger, _files, _registry, features, kinds, run
 from jcrf.kinds._storage import FORMAT_VERSION
 from jcrf.sklearn import CRF
+from jcrf.training import _checkpoint
 
 SENTENCES = [
     ["Zelda", "Quist", "555-0199", "has", "measles"],
@@ -19,7 +21,28 @@ TEMPLATES = ["word[0]", "word[-1] word[0]", "char_ngrams4(word[0])"]
 CONFIGS = {
     "chain_crf": {"features": {"templates": [*TEMPLATES, "transition: word[0]"]}},
     "semi_markov_crf": {"model": {"kind": "semi_markov_crf"}},
+    "maxent": {"model": {"kind": "maxent"}},
+    "naive_bayes": {"model": {"kind": "naive_bayes"}},
+    "hmm": {"model": {"kind": "hmm"}},
+    "own": {"model": {"kind": "own"}},
 }
+
+
+def count(job):
+    counts = np.zeros((len(job.vocabulary), len(job.states)))
+    np.add.at(counts, (job.inputs.ids, job.labels[..., None]), job.inputs.values)
+    return job.fitted({"counts": counts})
+
+
+def vote(model, corpus):
+    ids, values, mask = features.encode(model.vocabulary, corpus)
+    votes = (model.params["counts"][ids] * values[..., None]).sum(-2)[mask] + 1e-3
+    return kinds.Answers(model, corpus, votes / votes.sum(1, keepdims=True))
+
+
+@pytest.fixture(autouse=True)
+def registered(monkeypatch):
+    monkeypatch.setattr(_registry, "registered", {"own": kinds.Kind(count, vote)})
 
 
 def stored(tagger):
@@ -38,6 +61,7 @@ def test_the_stored_attributes_do_not_depend_on_the_order_of_the_text(name):
     assert "Zelda" in symbols and symbols == sorted(symbols)
     assert stored(forward) == stored(backward)
     assert forward.tag(SENTENCES) == backward.tag(SENTENCES)
+    assert name != "own" or forward.tag(SENTENCES) == LABELS
 
 
 @pytest.mark.parametrize("name", CONFIGS)
@@ -50,10 +74,33 @@ def test_words_below_min_count_are_not_in_the_file_or_the_pickle(name, tmp_path)
 
 
 def test_an_estimator_and_its_export_have_sorted_attributes():
-    features = [[{"word": word} for word in sentence] for sentence in SENTENCES]
-    crf = CRF().fit(features, LABELS)
+    dicts = [[{"word": word} for word in sentence] for sentence in SENTENCES]
+    crf = CRF().fit(dicts, LABELS)
     names = sorted({f"word:{word}" for sentence in SENTENCES for word in sentence})
     for content in Path(crf.modelfile.name).read_bytes(), pickle.dumps(crf):
         places = [content.index(name.encode()) for name in names]
         assert places == sorted(places)
-    assert crf.attributes_ == names and crf.predict(features).tolist() == LABELS
+    assert crf.attributes_ == names and crf.predict(dicts).tolist() == LABELS
+
+
+def test_a_users_kind_resumes_a_checkpoint_of_unsorted_attributes_in_that_order(tmp_path):
+    seen = []
+
+    def fit(job):
+        seen.append(job.vocabulary.names())
+        return job.minimize(
+            lambda params, y: (params["w"][0] - y[:, 0]) ** 4, {"w": np.ones(1, np.float32)}, job.labels
+        )
+
+    _registry.registered["own"] = kinds.Kind(fit, vote)
+    (tmp_path / "a.txt").write_text("b X\na Y\n")
+    config = {"data": {"train": tmp_path / "a.txt"}, "features": {"templates": ["word[0]"]}, "model": {"kind": "own"}}
+    config |= {"train": {"checkpoint_every": 1}, "report": False}
+    with pytest.raises(ZeroDivisionError):
+        run(config, tmp_path / "run", on_step=lambda record: 1 / (2 - record["step"]))
+    checkpoint = tmp_path / "run/checkpoint.jcrf"
+    description, arrays = _files.read(checkpoint, "checkpoint", _checkpoint.FORMAT_VERSION)
+    assert description.pop("has_sorted_attributes")
+    checkpoint.write_bytes(_files.to_bytes("checkpoint", _checkpoint.FORMAT_VERSION, description, arrays))
+    run(config, tmp_path / "run", resume=True)
+    assert seen == [["word[0]=a", "word[0]=b"], ["word[0]=b", "word[0]=a"]]
