@@ -34,7 +34,7 @@ class Padded(NamedTuple):
 
 
 class Batches:
-    """Each device gets a whole number of rows. Unless shapes are planned, each batch is padded only a little."""
+    """Each device gets a whole number of rows. Until `plan` is called, each batch is padded only a little."""
 
     def __init__(self, encoder: Encoder, sentences: Sequence[Sequence[str]], num_devices: int) -> None:
         self._windows = windows_of(encoder, sentences)

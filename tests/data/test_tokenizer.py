@@ -1,3 +1,4 @@
+import pickle
 from dataclasses import asdict
 
 import pytest
@@ -64,7 +65,10 @@ def test_a_mark_that_mostly_ends_words_stays_on_unseen_ones(tokens, expected):
 def test_the_stored_words_are_sorted_and_obey_min_count():
     tokens = ["R&D", "at", "AT&T", ",", "R&D", "for", "Smith&Wesson", ",", "AT&T"]
     assert learn_tokenizer(tokens).words == ("at&t", "r&d", "smith&wesson")
-    assert learn_tokenizer(tokens, min_count=2).words == ("at&t", "r&d")
+    config = {"model": {"kind": "hmm"}, "features": {"min_count": 2}}
+    tagger = Tagger.fit([tokens], [["X", "Y", "Y"] * 3], config)
+    assert tagger._model._tokenizer.words == ("at&t", "r&d")
+    assert b"wesson" not in pickle.dumps(tagger).lower()
 
 
 def test_whitespace_alone():
