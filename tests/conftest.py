@@ -33,7 +33,6 @@ def data_dir():
 def cli(monkeypatch, capsys, tmp_path):
     """Run `jcrf ...` in this process, in a temporary folder. Gives (exit status, standard output, standard error)."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("JAX_NUM_CPU_DEVICES", "1")  # or the command would set it for later tests' processes
 
     def run(*arguments, stdin=""):
         monkeypatch.setattr(sys, "argv", ["jcrf", *map(str, arguments)])

@@ -19,7 +19,6 @@ from jcrf._errors import InputError
 from jcrf._progress import console
 from jcrf.cli._terminal import say, show
 
-_MOST_CPU_DEVICES = 8
 _HEARTBEAT_SECONDS = 30
 _SLOW_STAGE_SECONDS = 0.05
 
@@ -35,8 +34,6 @@ class Cluster(NamedTuple):
 def train(
     source: Any, arguments: list[str], out: Path, resume: bool, force: bool, cluster: Cluster | None = None
 ) -> None:
-    if cluster is None:
-        _use_the_cores()  # before the config, whose kind may import JAX
     config: Any = _config.load(source, _config.parse_overrides(arguments))
     if config.data.train is None and "data.train" not in config.sweep:
         raise InputError(f"{source}: needs data.train: the file to train on")
@@ -52,13 +49,6 @@ def train(
         sys.exit(130)
     if metrics.get("failed"):
         sys.exit(1)
-
-
-def _use_the_cores() -> None:
-    """A scan runs on one core, so make each core a device with its share of the data, unless the user chose."""
-    if "xla_force_host_platform_device_count" not in os.environ.get("XLA_FLAGS", ""):
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        os.environ.setdefault("JAX_NUM_CPU_DEVICES", str(min(cores, _MOST_CPU_DEVICES)))
 
 
 def _import_the_trainer() -> Any:

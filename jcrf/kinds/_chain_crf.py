@@ -1,4 +1,4 @@
-"""The kind `chain_crf`: templates' attributes, `models.chain_crf` on the packed layout, and the NumPy decoders."""
+"""The kind `chain_crf`: templates' attributes, `models.chain_crf` trained on the whole data set at once."""
 
 from __future__ import annotations
 
@@ -21,15 +21,15 @@ from jcrf.kinds._weights import Weights, count_active
 from jcrf.schemes import Allowed
 
 if TYPE_CHECKING:
+    from jcrf._chain_loss import Criterion, Examples
     from jcrf._config import Config
-    from jcrf._kernels.packed import Criterion, Examples
 
 CANNOT_START = "train.init: only a CRF or maxent can start from a model, and not from a Gaussian or Bernoulli one"
 
 
 def fit(job: Job, **changes: Any) -> Fitted:
     """`changes` say which weights are trained, in place of the config."""
-    from jcrf._kernels.packed import Examples, likelihood, perceptron
+    from jcrf._chain_loss import LIKELIHOOD, PERCEPTRON, Examples
 
     _start(job)  # a model that cannot be started from is refused before its features are read
     config, (vocabulary, inputs, targets, weights) = job._config, job._numbers
@@ -47,19 +47,18 @@ def fit(job: Job, **changes: Any) -> Fitted:
                 "model.order 2 takes no transition templates: its weights belong to pairs of labels already"
             )
         states, ids, sets = second_order(targets, inputs.lengths)
-        examples, fold = Examples(inputs, ids, sets, weights, parents=states.parents), states.folded
+        examples, fold = Examples(inputs, ids, sets, weights, parents=states.pairs[:, 1]), states.folded
         allowed = allowed_with(states.pairs, len(job.states), allowed)
     if train.patience and job._dev_score:
         dev = encode_flat(vocabulary, job._sets.held_out["dev"], float if vocabulary._dimensions else train.precision)
         job = replace(job, _answer=partial(LinearAnswers, encoded=dev))
-    examples = examples._replace(costs=_losses.costs(config, states))
-    # With costs in the scores, the perceptron's loss is the hinge, and the likelihood is the softmax margin.
-    criterion = perceptron if model.loss in _losses.NOT_SMOOTH else likelihood
-    return minimize(job, examples, allowed, criterion, lambda params: job._model(fold(params), states), **changes)
+    examples = examples._replace(costs=_losses.costs(config, states), allowed=allowed)
+    criterion = PERCEPTRON if model.loss in _losses.NOT_SMOOTH else LIKELIHOOD
+    return minimize(job, examples, criterion, lambda params: job._model(fold(params), states), **changes)
 
 
 def _constraints(job: Job, examples: Examples) -> Allowed:
-    from jcrf._kernels.packed import forbidden_token
+    from jcrf._chain_loss import forbidden_token
 
     if (allowed := job.states.allowed) is None:
         raise InputError("model.constrain_training needs a tag scheme, and the labels obey none; see model.constraints")
@@ -72,19 +71,14 @@ def _constraints(job: Job, examples: Examples) -> Allowed:
 
 
 def minimize(
-    job: Job,
-    examples: Examples,
-    allowed: Allowed | None,
-    criterion: Criterion,
-    model_of: Callable[..., Model],
-    **changes: Any,
+    job: Job, examples: Examples, criterion: Criterion, model_of: Callable[..., Model], **changes: Any
 ) -> Fitted:
-    """On the packed layout, with the weights and the optimiser that the config asks for."""
+    """With the weights and the optimiser that the config asks for."""
     import jax
 
-    from jcrf._kernels.packed import Trained
+    from jcrf._chain_loss import Trained
     from jcrf.models.chain_crf import Params
-    from jcrf.training._internal import conditioned, from_start, packed_problem
+    from jcrf.training._internal import chain_problem, conditioned, from_start
 
     config, start, inputs = job._config, _start(job, examples.num_labels), examples.inputs
     model, train, coordinates = config.model, config.train, None
@@ -94,10 +88,18 @@ def minimize(
         inputs, coordinates = conditioned(inputs, trained.bias, train.l1 or 0, train.l2 or 0)
     if inputs.vectors is not None:
         inputs = inputs._replace(vectors=inputs.vectors.astype(train.precision, copy=False))
-    options: Any = {"devices": train.devices, "batch_size": train.minibatch, "coordinates": coordinates}
-    arrays: Any = {"start": Params(**start) if start else None, "allowed": allowed}
-    make = partial(packed_problem, examples._replace(inputs=inputs), trained, criterion=criterion, **arrays, **options)
-    key = job.vocabulary, trained, model, train.devices, train.minibatch, coordinates and job
+    make = partial(
+        chain_problem,
+        examples._replace(inputs=inputs),
+        trained,
+        criterion=criterion,
+        start=Params(**start) if start else None,
+        coordinates=coordinates,
+        kernel=train.kernel,
+        devices=train.devices,
+        batch_size=train.minibatch,
+    )
+    key = job.vocabulary, trained, model, train.kernel, train.devices, train.minibatch, coordinates and job
     with jax.enable_x64(train.precision == "float64"):
         problem = job._reuse("problem", key, make)
         problem = from_start(problem) if train.toward_init else problem

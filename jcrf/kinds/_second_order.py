@@ -43,17 +43,6 @@ class PairStates(States):
         usual, special, pairs = base._spelling or (np.arange(k), np.arange(k), np.zeros((k, k), bool))
         return Spelling(usual[own], special[own], pairs[own][:, own])
 
-    @property
-    def parents(self) -> np.ndarray:
-        """[first-order states, states]."""
-        own, k = self._origin[1], len(self.first_order)
-        return (own == np.arange(k)[:, None]) & (np.arange(len(own)) >= k)
-
-    def path_of(self, first_order: np.ndarray) -> np.ndarray:
-        """The one path that stands for this path of first-order states."""
-        successors = _successors(len(self.first_order), self.pairs)
-        return np.r_[first_order[:1], successors[first_order[:-1], first_order[1:]]]
-
     def folded(self, params: dict[str, Any]) -> dict[str, Any]:
         """With each parent's weights added to its pairs', so that they are an ordinary chain's."""
 

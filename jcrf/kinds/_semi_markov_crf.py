@@ -32,12 +32,12 @@ class Keys(NamedTuple):
 
 
 def fit(job: Job) -> Fitted:
-    from jcrf._kernels.packed import Examples, Segments, forbidden_token, segment_likelihood
+    from jcrf._chain_loss import SEGMENT_LIKELIHOOD, Examples, Segments, forbidden_token
 
     corpus, numbers, blank = job.corpus, job._numbers, job._model({})
     roles, longest = _roles(job, blank)
     k, allowed = len(roles.written) // NUM_ROLES, allowed_roles(blank, roles.written)
-    examples = Examples(numbers.inputs, roles.ids, np.eye(NUM_ROLES * k, dtype=bool), numbers.weights)
+    examples = Examples(numbers.inputs, roles.ids, np.eye(NUM_ROLES * k, dtype=bool), numbers.weights, allowed=allowed)
     if (token := forbidden_token(examples, allowed)) is not None:
         raise InputError(
             f"{corpus.where(token)}: semi_markov_crf cannot spell segments as these labels do; write them as BIO"
@@ -58,7 +58,7 @@ def fit(job: Job) -> Fitted:
         folded = weights[: len(known)] + weights[class_of] * (class_of >= 0)[:, None]
         return replace(blank, params=params | fixed | {"step_weights": folded}, keys={"max_length": longest})
 
-    return _chain_crf.minimize(job, examples, allowed, segment_likelihood, model_of)
+    return _chain_crf.minimize(job, examples, SEGMENT_LIKELIHOOD, model_of)
 
 
 def _roles(job: Job, blank: Model) -> tuple[Roles, int]:
@@ -104,6 +104,7 @@ KIND = Kind(
         "features.pairs",
         "train.precision",
         "train.devices",
+        "train.kernel",
     ),
     _defaults=_defaults_for,
 )

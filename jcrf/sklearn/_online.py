@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jcrf._kernels.packed import Criterion, likelihood, mistakes
+from jcrf._chain_loss import LIKELIHOOD, Criterion
 from jcrf.training._internal import Loss, Problem, Record
 
 STEPS_AN_EPOCH = 64
@@ -31,20 +31,15 @@ class State(NamedTuple):
 
 @dataclass(frozen=True)
 class Mistakes:
-    """The perceptron's gradient. Its value is summed over the sequences whose best labels are wrong."""
+    """The cost of a step on the perceptron's gradient, which is summed over the sequences with wrong labels."""
 
-    power: Any
+    power: float | None
     """Each adds the number of its wrong labels to this power, and the best score less the gold one. With None, it
     adds only the share of its labels that are wrong.
     """
 
-    def __call__(self, scores: Any, lanes: Any, labelling: Any, guarded: bool) -> Any:
-        excess, is_wrong, gradient = mistakes(scores, lanes, labelling)
-        terms = jnp.stack([excess, is_wrong, jnp.ones_like(excess)]).T.reshape(-1, 3)
-        excess, wrong, length = jax.ops.segment_sum(terms, lanes.first.T.cumsum() - 1, len(terms)).T
-        return jnp.where(
-            wrong > 0, wrong / length if self.power is None else excess + wrong**self.power, 0
-        ).sum(), gradient
+    def __call__(self, excess: Array, wrong: Array, length: Array) -> Array:
+        return jnp.where(wrong > 0, wrong / length if self.power is None else excess + wrong**self.power, 0)
 
 
 class Perceptron(NamedTuple):
@@ -106,7 +101,7 @@ class Calibration(NamedTuple):
 class Algorithm(NamedTuple):
     rule: Any
     """For SGD, the `Calibration` that finds it."""
-    criterion: Criterion = likelihood
+    criterion: Criterion = LIKELIHOOD
     is_averaged: bool = False
 
 
@@ -120,13 +115,12 @@ def _step(loss: Loss, rule: Any, state: State, batch: Any, size: float) -> tuple
 
 
 class Online:
-    """An optimiser whose step is an epoch. The batches are drawn and packed once, and each epoch shuffles them."""
+    """An optimiser whose step is an epoch. The batches are drawn once, and each epoch shuffles them."""
 
     def __init__(self, problem: Problem, algorithm: Algorithm, l2: float) -> None:
         self._problem, self._algorithm, count = problem, algorithm, problem.num_examples
         self._l2 = l2 * problem.penalised**2
         batches = np.array_split(np.random.default_rng(0).permutation(count), min(count, STEPS_AN_EPOCH))
-        problem.plan(0, batches)
         self._batches, self._rule, self.place = list(map(problem.batch, batches)), algorithm.rule, problem.place
 
     def start(self) -> State:

@@ -5,8 +5,8 @@ from math import inf
 from numbers import Real
 from typing import Any, NamedTuple
 
+from jcrf._chain_loss import Criterion, Trained
 from jcrf._errors import InputError, notices, suggestion
-from jcrf._kernels.packed import Trained
 from jcrf.sklearn._online import AROW, Algorithm, Calibration, Mistakes, PassiveAggressive, Perceptron
 from jcrf.training._internal import Settings
 
@@ -84,9 +84,9 @@ def read(given: Mapping[str, Any]) -> Options:
 
 def _online(algorithm: str, values: _Values) -> Algorithm:
     if algorithm == "ap":
-        return Algorithm(Perceptron(), Mistakes(None), is_averaged=True)
+        return Algorithm(Perceptron(), _mistakes(None), is_averaged=True)
     if algorithm == "arow":
-        return Algorithm(AROW(values.positive("variance"), values.positive("gamma")), Mistakes(1))
+        return Algorithm(AROW(values.positive("variance"), values.positive("gamma")), _mistakes(1))
     if algorithm == "l2sgd":
         counts = (values.number(f"calibration_{name}", 1, whole=True) for name in Calibration._fields[2:])
         return Algorithm(Calibration(values.positive("calibration_eta"), values.positive("calibration_rate"), *counts))
@@ -95,7 +95,11 @@ def _online(algorithm: str, values: _Values) -> Algorithm:
     rule = PassiveAggressive(
         values.positive("c") if kind == 1 else inf, 0.5 / values.positive("c") if kind == 2 else 0.0
     )
-    return Algorithm(rule, Mistakes(0.5 if values.flag("error_sensitive") else 0), values.flag("averaging"))
+    return Algorithm(rule, _mistakes(0.5 if values.flag("error_sensitive") else 0), values.flag("averaging"))
+
+
+def _mistakes(power: float | None) -> Criterion:
+    return Criterion("perceptron", Mistakes(power))
 
 
 def _refuse_what_we_lack(given: Mapping[str, Any], algorithm: str) -> None:

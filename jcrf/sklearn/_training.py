@@ -12,8 +12,8 @@ import jax
 import numpy as np
 
 from jcrf import metrics
+from jcrf._chain_loss import LIKELIHOOD, Examples
 from jcrf._errors import InputError
-from jcrf._kernels.packed import Examples, likelihood
 from jcrf.data import Corpus
 from jcrf.data._internal import as_lists, number
 from jcrf.features import Vocabulary
@@ -25,7 +25,7 @@ from jcrf.sklearn import _items
 from jcrf.sklearn._online import STEPS_AN_EPOCH, Online
 from jcrf.sklearn._options import Options
 from jcrf.tagger._internal import model_of, vocabulary_of
-from jcrf.training._internal import LBFGS, Problem, Record, Watchers, conditioned, minimize, packed_problem
+from jcrf.training._internal import LBFGS, Problem, Record, Watchers, chain_problem, conditioned, minimize
 
 
 class LabelScore(NamedTuple):
@@ -134,11 +134,11 @@ def _problem(vocabulary: Vocabulary, encoded: Encoded, label_ids: np.ndarray, k:
         start = Params(**marks)
     matrix.eliminate_zeros()
     inputs, coordinates, online = Encoded(lengths, matrix), None, options.online
-    criterion, batch_size = (online.criterion, -(-len(lengths) // STEPS_AN_EPOCH)) if online else (likelihood, None)
-    if criterion is likelihood:  # the others have no optimum, and would end elsewhere in other coordinates
+    criterion, batch_size = (online.criterion, -(-len(lengths) // STEPS_AN_EPOCH)) if online else (LIKELIHOOD, None)
+    if criterion is LIKELIHOOD:  # the others have no optimum, and would end elsewhere in other coordinates
         inputs, coordinates = conditioned(inputs, False, options.settings.l1, options.settings.l2)
     examples = Examples(inputs, label_ids, np.eye(k, dtype=bool), np.ones(len(lengths)))
-    problem = packed_problem(
+    problem = chain_problem(
         examples, trained, start=start, batch_size=batch_size, coordinates=coordinates, criterion=criterion
     )
     return replace(problem, start=np.zeros_like(problem.start))

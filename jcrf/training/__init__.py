@@ -1,4 +1,4 @@
-"""Training of linear-chain CRFs and their special cases, on a packed layout and on all devices.
+"""Training of linear-chain CRFs and their special cases, on all cores or devices.
 
 Under that, the optimisers, stopping and checkpoints serve any loss.
 """

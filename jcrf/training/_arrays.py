@@ -1,4 +1,4 @@
-"""The packed layout and the training loop, for inputs given as arrays."""
+"""The loss of a whole data set and the training loop, for inputs given as arrays."""
 
 from collections.abc import Callable
 from typing import Any, Literal
@@ -9,16 +9,17 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 from scipy import sparse
 
+from jcrf import _chain_loss
+from jcrf._chain_loss import LIKELIHOOD, Data, Examples, KernelName, Trained, forbidden_token
 from jcrf._errors import InputError, notices, suggestion
-from jcrf._kernels.packed import Examples, Packed, Packer, Trained, forbidden_token, replicate, sure_loss
 from jcrf.features import Attributes
 from jcrf.features._internal import Encoded
 from jcrf.models import chain_crf, maxent
 from jcrf.models.chain_crf import Params
 from jcrf.schemes import Allowed
+from jcrf.training._chain_problem import chain_problem
 from jcrf.training._conditioning import conditioned
 from jcrf.training._loop import Record, Result, Watchers
-from jcrf.training._packed import choose_devices, packed_problem
 from jcrf.training._settings import Settings
 from jcrf.training._solve import solve
 
@@ -38,6 +39,7 @@ def fit(
     transitions: Literal["seen", "all", "none"] = "all",
     boundaries: bool = True,
     bias: bool = False,
+    kernel: KernelName = "auto",
     devices: int | None = None,
     on_step: Callable[[Record], None] | None = None,
     evaluate: Callable[[Any], float] | None = None,
@@ -53,6 +55,8 @@ def fit(
         constraints: the only steps, first labels and last labels, as from `schemes.allowed`.
         pairs, transitions, boundaries, bias: which weights are trained, as in a config. The others must be 0, or they
             are trained too.
+        kernel: `native`, the compiled kernel for CPUs, or `jax`. By default, the one that suits JAX's default device.
+        devices: how many to use, or for `native` how many threads. By default, all that have enough to do.
         on_step: called with each line of the history.
         evaluate: a dev score, higher being better. The best parameters by it are returned.
         settings: `seed`, and a config's `train` keys for the optimiser: `optimizer` (a name, or a first-order optax
@@ -85,9 +89,14 @@ def fit(
     params = _checked(params, constraints)
     examples = _examples(params, inputs, labels, mask, step_inputs, weights, constraints)
     better, coordinates = conditioned(examples.inputs, trained.bias, l1, l2)
-    options: Any = {"allowed": constraints, "devices": devices, "batch_size": chosen.minibatch}
-    problem = packed_problem(
-        examples._replace(inputs=better), trained, start=params, coordinates=coordinates, **options
+    problem = chain_problem(
+        examples._replace(inputs=better),
+        trained,
+        start=params,
+        coordinates=coordinates,
+        kernel=kernel,
+        devices=devices,
+        batch_size=chosen.minibatch,
     )
     result = solve(problem, chosen, Watchers(on_step, evaluate and (lambda found: evaluate(like_given(found)))))
     return result._replace(params=like_given(jax.tree.map(lambda x: x.astype(problem.start.dtype), result.params)))
@@ -102,6 +111,7 @@ def packed_loss(
     step_inputs: Any = None,
     weights: Any = None,
     constraints: Allowed | None = None,
+    kernel: KernelName = "auto",
     devices: int | None = None,
 ) -> Callable[[Params], jax.Array]:
     """`chain_crf.loss` on this data set, as a much faster function of any parameters shaped like `params`.
@@ -114,20 +124,21 @@ def packed_loss(
     1.3863
     """
     examples = _examples(_checked(params, constraints), inputs, labels, mask, step_inputs, weights, constraints)
-    packer = Packer(examples, Trained(bias=True), choose_devices(devices, len(examples.labels)), allowed=constraints)
+    support = _chain_loss.find_support(examples, Trained(bias=True))
+    chosen = _chain_loss.choose_kernel(examples, support, LIKELIHOOD, kernel, devices)
     flat, unravel = ravel_pytree(jax.tree.map(lambda leaf: np.zeros(np.shape(leaf), np.int32), params))
-    order = replicate(packer.mesh, packer.support.flatten(unravel(jnp.arange(len(flat), dtype=np.int32))))
-    like = jax.tree.map(lambda leaf: np.zeros((0, *np.shape(leaf))), params)
-    return jax.tree_util.Partial(_loss_of_params, packer.pack(), order, like)
+    order = _chain_loss.replicate(chosen.mesh, support.flatten(unravel(jnp.arange(len(flat), dtype=np.int32))))
+    like = jax.tree.map(lambda leaf: np.zeros((0, *np.shape(leaf)), examples.dtype), params)
+    return jax.tree_util.Partial(_loss_of_params, chosen.whole(), order, like)
 
 
 @jax.jit
-def _loss_of_params(packed: Packed, order: jax.Array, like: Params, params: Params) -> jax.Array:
+def _loss_of_params(data: Data, order: jax.Array, like: Params, params: Params) -> jax.Array:
     for name, given, expected in zip(Params._fields, params, like, strict=True):
         if given.shape != expected.shape[1:]:
             raise InputError(f"params.{name} has shape {given.shape}, but the data was packed for {expected.shape[1:]}")
-    flat = ravel_pytree(params)[0].astype(packed.gold_moves.dtype)
-    return sure_loss(flat.at[order].get(unique_indices=True), packed)
+    flat = ravel_pytree(params)[0].astype(like.weights.dtype)
+    return _chain_loss.loss(flat.at[order].get(unique_indices=True), data)
 
 
 def _checked(params: Any, constraints: Any) -> Params:
@@ -186,13 +197,21 @@ def _examples(
     if not (np.isfinite(weights) & (weights >= 0)).all():
         raise InputError("weights must be finite, and none negative")
     label_sets = np.vstack([np.eye(k, dtype=bool), np.ones(k, bool)])
-    examples = Examples(encoded, np.where(labels[kept] < 0, k, labels[kept].astype(int)), label_sets, weights.ravel())
-    if (
-        constraints is not None
-        and (token := forbidden_token(examples, Allowed(*map(np.asarray, constraints)))) is not None
-    ):
+    allowed = None if constraints is None else _checked_constraints(constraints, k)
+    label_ids = np.where(labels[kept] < 0, k, labels[kept].astype(int))
+    examples = Examples(encoded, label_ids, label_sets, weights.ravel(), allowed=allowed)
+    if allowed is not None and (token := forbidden_token(examples, allowed)) is not None:
         raise InputError(f"labels{np.argwhere(kept)[token].tolist()} is forbidden there by `constraints`")
     return examples
+
+
+def _checked_constraints(constraints: Allowed, k: int) -> Allowed:
+    transitions, start, end = (np.asarray(each, bool) for each in constraints)
+    return Allowed(
+        _shaped("the allowed transitions", transitions, (k, k)),
+        _shaped("the allowed start", start, (k,)),
+        _shaped("the allowed end", end, (k,)),
+    )
 
 
 def _shaped(name: str, array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

@@ -101,13 +101,12 @@ class Minibatch:
         return self.place((self._start, inner, self._start, self._start if self._settings.average else None))
 
     def _batches_of(self, epoch: int) -> list[np.ndarray]:
-        """Shapes fit the whole epoch before its first step, and do not depend on where a resumed run began."""
-        while self._epoch < epoch:
-            self._epoch += 1
+        if self._epoch != epoch:
+            self._epoch = epoch
             self._batches = _shuffled(self._settings.seed, self._epoch, self._count, self._settings.batch_size)
             steps = self._epoch * self._per_epoch + np.arange(self._per_epoch)
             self._rates = jax.device_get(self._schedule(steps)).tolist()
-            self._problem.plan(self._epoch, self._batches)
+            self._problem.on_epoch(self._epoch)
         return self._batches
 
     def _evaluate(self, weights: Any, examples: np.ndarray) -> tuple[jax.Array, Any]:

@@ -70,7 +70,7 @@ def network_problem(
         num_examples=num_examples,
         whole=lambda: batch(np.arange(num_examples)),
         batch=batch,
-        plan=lambda epoch, _: epochs.append(epoch),
+        on_epoch=epochs.append,
         mesh=mesh,
         in_parts=in_parts,
         is_compiled_whole=jax.default_backend() != "cpu",  # there, layers that share one compilation run no slower

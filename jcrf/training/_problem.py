@@ -11,8 +11,8 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 from jax.sharding import Mesh
 
+from jcrf._chain_loss import replicate
 from jcrf._errors import InputError
-from jcrf._kernels.packed import replicate
 
 Loss = Callable[[Any, Any], Any]
 """Of flat weights, on some data. It is static under `jit`, so equal losses share a compilation."""
@@ -33,8 +33,8 @@ class Problem:
     """All the data."""
     batch: Callable[[np.ndarray], Any]
     """The data of these examples."""
-    plan: Callable[[int, list[np.ndarray]], None] = lambda epoch, batches: None
-    """Hears of each epoch's batches before any is asked for, so that it can give them one shape."""
+    on_epoch: Callable[[int], None] = lambda epoch: None
+    """Hears of each epoch before any of its batches is asked for."""
     learning_rates: Mapping[str, float] = field(default_factory=lambda: {"adagrad": 1.0, "adam": 0.05, "sgd": 0.1})
     mesh: Mesh | None = None
     in_parts: Callable[[np.ndarray], Any] = lambda flat: flat

@@ -35,14 +35,13 @@ def at_fixed_weights(devices):
         lambda x: rng.normal(0, 0.3, x.shape).astype("f"), chain_crf.init(len(vocabulary), len(names))
     )
     inputs, labels = features.encode(vocabulary, corpus), features.encode_labels(names, corpus.labels)
-    loss = training.packed_loss(params, inputs, labels, devices=devices)
-    value, gradient = jax.jit(lambda loss, params: jax.value_and_grad(loss)(params))(loss, params)
-    slots = loss.args[0].tiers[0].inputs.slots
-    return {
-        "value": value,
-        **gradient._asdict(),
-        "share": sum(x.data.size for x in slots.addressable_shards) / slots.size,
-    }
+    found = {}
+    for kernel in ("native", "jax"):
+        loss = training.packed_loss(params, inputs, labels, kernel=kernel, devices=devices)
+        value, gradient = jax.jit(lambda loss, params: jax.value_and_grad(loss)(params))(loss, params)
+        found |= {f"{kernel} {name}": array for name, array in {"value": value, **gradient._asdict()}.items()}
+    ids = loss.args[0].sharded[0].inputs.ids
+    return found | {"share": sum(x.data.size for x in ids.addressable_shards) / ids.size}
 
 
 def start(*arguments, devices=1, cwd=ROOT):
@@ -111,9 +110,8 @@ def test_the_pure_functions_take_a_batch_that_is_sharded_explicitly():
 
 
 def test_training_gives_the_one_device_model_and_one_process_writes_it(tmp_path, address):
-    succeed(
-        start("-m", "jcrf", "run", QUICKSTART, "train.devices=4", "report=false", "--out", tmp_path / "four", devices=4)
-    )
+    four = "train.kernel=jax", "train.devices=4", "report=false", "--out", tmp_path / "four"
+    succeed(start("-m", "jcrf", "run", QUICKSTART, *four, devices=4))
     succeed(*pair(address, [tmp_path / "two", tmp_path / "unused"]))
     model, alone = jcrf.run(QUICKSTART)
     corpus = jcrf.data.read(TRAIN)
@@ -124,7 +122,8 @@ def test_training_gives_the_one_device_model_and_one_process_writes_it(tmp_path,
     assert metrics["processes"] == 2 and not (tmp_path / "unused").exists()
 
 
-def test_processes_that_each_see_half_of_the_files_reach_the_objective_of_all(tmp_path, address):
+@pytest.mark.parametrize("kernel", ["native", "jax"])
+def test_processes_that_each_see_half_of_the_files_reach_the_objective_of_all(tmp_path, address, kernel):
     sentences = TRAIN.read_text().strip().split("\n\n")
     parts = ["\n\n".join(sentences[i::4]) for i in range(4)]
     parts[1] += "\n\n" + "\n".join(sentences * 3)  # so one share alone has a long sequence
@@ -140,7 +139,12 @@ def test_processes_that_each_see_half_of_the_files_reach_the_objective_of_all(tm
     for folder in ("all", "0", "1"):
         (tmp_path / folder / "config.yaml").write_text(json.dumps(config))
     command = "-m", "jcrf", "run", "config.yaml", "--out", "run", "--coordinator", address, "--processes", 2
-    succeed(*(start(*command, "--process-id", i, devices=2, cwd=tmp_path / str(i)) for i in range(2)))
+    succeed(
+        *(
+            start(*command, "--process-id", i, f"train.kernel={kernel}", devices=2, cwd=tmp_path / str(i))
+            for i in range(2)
+        )
+    )
     model, alone = jcrf.run(tmp_path / "all/config.yaml")
     found = json.loads((tmp_path / "0/run/metrics.json").read_text())
     assert found["objective"] == pytest.approx(alone["objective"], rel=1e-4) and found["test"] == alone["test"]

@@ -10,9 +10,10 @@ from jax.flatten_util import ravel_pytree
 from scipy import optimize, sparse
 
 from jcrf import InputError, training
-from jcrf._kernels.packed import Packer, Trained, sure_loss
+from jcrf._chain_loss import Trained
 from jcrf.models import chain_crf, maxent
 from jcrf.training._arrays import _examples
+from jcrf.training._chain_problem import chain_problem
 from jcrf.training._lbfgs import LBFGS, lbfgs_step
 from jcrf.training._loop import Watchers
 from jcrf.training._minibatch import batch_objective
@@ -71,14 +72,21 @@ def test_minibatches_head_for_the_same_objective(options):
     assert result.objective == pytest.approx(fit().objective, rel=0.02)
 
 
+@pytest.mark.parametrize("options", [{}, {"optimizer": "adagrad", "batch_size": 16, "epochs": 2}])
+def test_both_kernels_reach_the_same_objective(options):
+    native, plain = (fit(kernel=kernel, **options) for kernel in ("native", "jax"))
+    assert native.objective == pytest.approx(plain.objective, rel=1e-5)
+
+
 def test_the_seed_decides_the_shuffle():
     first, again, other = (fit(optimizer="adagrad", batch_size=20, epochs=2, seed=seed).params for seed in (0, 0, 1))
     assert np.array_equal(first.weights, again.weights) and not np.array_equal(first.weights, other.weights)
 
 
-def test_ragged_minibatches_compile_only_a_few_times():
+@pytest.mark.parametrize("kernel", ["native", "jax"])
+def test_ragged_minibatches_compile_only_a_few_times(kernel):
     mask, before = np.arange(6) < RNG.integers(1, 7, (48, 1)), batch_objective._cache_size()
-    fit(optimizer="adagrad", batch_size=7, epochs=6, mask=mask)
+    fit(optimizer="adagrad", batch_size=7, epochs=6, mask=mask, kernel=kernel)
     assert batch_objective._cache_size() - before <= 2
 
 
@@ -159,6 +167,8 @@ def test_a_failed_line_search_says_so_and_keeps_the_best_weights(loss, reason):
         ({"optimizer": "adam", "l1": 1}, "l1 needs"),
         ({"l2": -1}, "l2 must"),
         ({"optimizer": "lbgfs"}, "'lbfgs'"),
+        ({"kernel": "cuda"}, "kernel must be auto, native or jax"),
+        ({"devices": 0}, "devices must be 1 or more"),
         ({"epochs": 2}, "epochs has no effect"),
         ({"constraints": X}, "schemes.allowed"),
     ],
@@ -171,15 +181,15 @@ def test_bad_settings_are_refused(options, message):
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
 def test_the_training_step_exports_with_no_call_to_the_host(platform):
     examples = _examples(chain_crf.init(5, 3), sparse.csr_array(X.reshape(-1, 5)), Y, None, None, None, None)
-    packer = Packer(examples, Trained(), jax.devices()[:1], accelerator=True)
-    ones = np.ones(len(packer.support), np.float32)
-    state = LBFGS(problem_of(sure_loss, len(ones)), Settings()).start()
-    leaves, tree = jax.tree.flatten((state, packer.pack()))
+    problem = chain_problem(examples, Trained(), kernel="jax")
+    ones = np.ones(len(problem.start), np.float32)
+    state = LBFGS(problem, Settings()).start()
+    leaves, tree = jax.tree.flatten((state, problem.whole()))
 
     def steps(*leaves):
         state, packed = tree.unflatten(leaves)
-        full = lbfgs_step(sure_loss, state, packed, *[state[0]] * 3, len(ones), 10, None)
-        return jax.tree.leaves((full, batch_objective(sure_loss, ones, packed, ones, 0.5)))
+        full = lbfgs_step(problem.loss, state, packed, *[state[0]] * 3, len(ones), 10, None)
+        return jax.tree.leaves((full, batch_objective(problem.loss, ones, packed, ones, 0.5)))
 
     exported = jax.export.export(jax.jit(steps), platforms=[platform])(*leaves)
     assert exported.platforms == (platform,) and "callback" not in exported.mlir_module()

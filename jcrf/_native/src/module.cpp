@@ -10,6 +10,7 @@ namespace jcrf {
 void bind_attributes(nb::module_& module);
 void bind_decoding(nb::module_& module);
 void bind_feature_dicts(nb::module_& module);
+void bind_training(nb::module_& module);
 
 namespace {
 
@@ -36,4 +37,5 @@ JCRF_DEFINE_MODULE(JCRF_MODULE) {
   jcrf::bind_attributes(module);
   jcrf::bind_decoding(module);
   jcrf::bind_feature_dicts(module);
+  jcrf::bind_training(module);
 }

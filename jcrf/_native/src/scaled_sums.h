@@ -48,7 +48,9 @@ class ScaledSums {
         combine_rows<SumProduct<Real>>(
             std::min(kPositionsAtOnce, chain_.length - first), after.width, [&](size_t t) { return before[t][i]; },
             [&](size_t t) { return after[t]; },
-            [&](size_t j, Vector<Real> sum) { add_doubles(counts[i] + j, sum * load(factors[i] + j) * weight); });
+            [&](size_t j, Vector<Real> sum) {
+              add_to_doubles<Real>(counts[i] + j, sum * load(factors[i] + j) * weight);
+            });
       }
     }
   }
@@ -57,10 +59,6 @@ class ScaledSums {
   // The square root of the least normal number, about: the product of two numbers above it cannot underflow.
   static constexpr Real kSmall = std::is_same_v<Real, float> ? 0x1p-62 : 0x1p-510;
   static constexpr size_t kRenormalizeEvery = 64;
-
-  static JCRF_INLINE void add_doubles(double* target, Vector<Real> vector) {
-    for (size_t lane = 0; lane < kLanes<Real>; ++lane) target[lane] += vector[lane];
-  }
 
   Rows<const Real> factors_into(size_t t) const {
     if (!chain_.steps) return chain_.transitions->factors;

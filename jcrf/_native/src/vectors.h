@@ -61,6 +61,14 @@ JCRF_INLINE Vector<Real> broadcast(Real value) {
   return value - Vector<Real>{};
 }
 
+// Adds each lane to a double, for a sum too long for float's precision.
+template <class Real>
+JCRF_INLINE void add_to_doubles(double* target, Vector<Real> vector) {
+  Real lanes[kLanes<Real>];
+  store(lanes, vector);
+  for (size_t lane = 0; lane < kLanes<Real>; ++lane) target[lane] += lanes[lane];
+}
+
 // Lane by lane. Where `candidate` is NaN, `best` stays.
 template <class V>
 JCRF_INLINE V maximum(V best, V candidate) {

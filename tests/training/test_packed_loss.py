@@ -1,17 +1,11 @@
 """The packed loss equals the plain one, `chain_crf.loss`."""
 
-from functools import partial
-
 import jax
 import numpy as np
 import pytest
-from jax.flatten_util import ravel_pytree
 
 from jcrf import InputError, chain, schemes, training
-from jcrf._kernels.packed import Packer, Trained, _packer
-from jcrf._kernels.packed._folding import count_pieces
-from jcrf._kernels.packed._lanes import assign
-from jcrf._kernels.packed._loss import value_and_grad
+from jcrf._chain_loss import Trained, find_support
 from jcrf.features import Attributes
 from jcrf.models import chain_crf
 from jcrf.training._arrays import _examples
@@ -68,52 +62,10 @@ def test_packed_loss_equals_plain_at_ordinary_and_extreme_scores(x64, variant):
         assert_same(fast(loss, scaled), slow(scaled), 1e-9 * scale)
 
 
-@pytest.mark.parametrize("accelerator", [False, True])
-def test_seen_pairs_in_several_blocks_and_tiers_equal_plain_in_float32(monkeypatch, accelerator):
-    monkeypatch.setattr(_packer, "_TIERS", (6,))
-    monkeypatch.setattr(_packer, "_ACCELERATOR_SCORES", 400)
-    monkeypatch.setattr(_packer, "_CPU_SCORES", 400)
-    params, inputs, labels, _ = case(2, shape=(90, 9), num_attributes=300)
-    examples = _examples(params, inputs, labels, None, None, None, None)
-    packer = Packer(examples, Trained("seen", "seen", bias=True), jax.devices()[:1], accelerator=accelerator)
-    packed, support = packer.pack(), packer.support
-    assert len(packed.tiers) == 2 and len(packed.tiers[0].lanes.first) > 1
-    assert (packed.tiers[0].inputs.rare is None) == accelerator and packed.tiers[0].inputs.spilled is not None
-
-    unguarded, guarded = (jax.jit(lambda flat, g=g: value_and_grad(flat, packed, g)) for g in (False, True))
-    slow = jax.jit(jax.value_and_grad(lambda params: plain(params, inputs, labels)))
-    for scale in (1, 10, 300):
-        flat = (support.flatten(params) * scale).astype(np.float32)
-        value, gradient = slow(support.unflatten(flat))
-        assert_same(guarded(flat), (value, support.flatten(gradient)), 1e-4 * scale)
-        assert np.isnan(unguarded(flat)[0]) or np.isclose(unguarded(flat)[0], value, rtol=1e-5)
-    assert np.isnan(unguarded(flat)[0])
-
-
-def test_the_order_of_the_weights_is_the_same_on_every_kind_of_device_so_a_checkpoint_moves_between_them():
-    params, inputs, labels, options = case(2, steps=40, shape=(90, 9), num_attributes=300)
-    examples = _examples(params, inputs, labels, None, options["step_inputs"], None, None)
-    cpu, accelerator = (
-        Packer(examples, Trained("seen"), jax.devices()[:1], accelerator=each).support for each in (False, True)
-    )
-    assert len(cpu.labels.frequent) < len(accelerator.labels.frequent)
-    np.testing.assert_array_equal(cpu.flatten(params), accelerator.flatten(params))
-
-
-@pytest.mark.parametrize(("count", "most_empty"), [(50, 0.2), (3000, 0.02)])
-def test_lanes_hold_every_sequence_once_with_little_padding(count, most_empty):
-    lengths = np.random.default_rng(0).gamma(4, 6, count).astype(int) + 1
-    lane, begin = assign(lengths, num_lanes := lengths.sum() // lengths.max())
-    cells = np.zeros((num_lanes, (begin + lengths).max()), int)
-    for row, first, length in zip(lane, begin, lengths, strict=True):
-        cells[row, first : first + length] += 1
-    assert cells.max() == 1 and 1 - cells.mean() < most_empty
-
-
 def test_seen_pairs_are_those_that_occur():
     params, inputs, labels, _ = case(3)
     examples = _examples(params, inputs, labels, None, None, None, None)
-    support = Packer(examples, Trained("seen", "seen", boundaries=False), jax.devices()[:1]).support
+    support = find_support(examples, Trained("seen", "seen", boundaries=False))
     free, used = support.unflatten(np.ones(len(support))), (inputs.values != 0) & inputs.mask[..., None]
     expected = np.zeros((60, 3))
     expected[inputs.ids[used], np.broadcast_to(labels[..., None], used.shape)[used]] = 1
@@ -155,7 +107,7 @@ def test_bad_arrays_are_refused_by_name(change, message):
 
 
 @pytest.mark.parametrize("variant", ["whole", "partial and constrained"])
-def test_long_sequences_folded_into_pieces_equal_plain_however_slowly_the_chain_forgets(x64, variant):
+def test_long_sequences_equal_plain_however_slowly_the_chain_forgets(x64, variant):
     rng = np.random.default_rng(0)
     mask = np.arange(1400) < np.array([1400, 700, 650, 1111])[:, None]
     inputs = Attributes(rng.integers(5, size=(4, 1400, 1)), np.ones((4, 1400, 1)), mask)
@@ -164,11 +116,8 @@ def test_long_sequences_folded_into_pieces_equal_plain_however_slowly_the_chain_
         labels, options["constraints"] = np.where(np.arange(1400) % 300, -1, labels), BIO
     params = jax.tree.map(lambda leaf: rng.normal(size=leaf.shape), chain_crf.init(5, 3))
     loss = training.packed_loss(params, inputs, labels, **options)
-    packed, order, _ = loss.args
-    assert count_pieces(*packed.tiers[0].lanes.first.shape[1:]) == 16
-    unguarded = jax.jit(partial(value_and_grad, guarded=False))
+    fast = jax.jit(lambda loss, params: jax.value_and_grad(loss)(params))
     slow = jax.jit(jax.value_and_grad(lambda params: plain(params, inputs, labels, **options)))
     sticky = params._replace(weights=params.weights / 100, transitions=30 * np.eye(3))
     for each in (params, sticky):
-        value, gradient = slow(each)
-        assert_same(unguarded(ravel_pytree(each)[0][order], packed), (value, ravel_pytree(gradient)[0][order]), 1e-8)
+        assert_same(fast(loss, each), slow(each), 1e-8)

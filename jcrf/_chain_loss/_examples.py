@@ -31,7 +31,9 @@ class Examples(NamedTuple):
     costs: np.ndarray | None = None
     """[gold, other], with 0 on the diagonal: added to each token's scores."""
     parents: np.ndarray | None = None
-    """[first labels, labels], booleans: a later label has the weights of its parent, one of the first, too."""
+    """For each of the last labels, an earlier one whose weights it has as well as its own."""
+    allowed: Allowed | None = None
+    """The only steps, first labels and last labels that a path may have."""
     segments: Segments | None = None
     """In place of `inputs.steps`."""
     share: Share = WHOLE
@@ -40,6 +42,10 @@ class Examples(NamedTuple):
     @property
     def num_labels(self) -> int:
         return self.label_sets.shape[1]
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.inputs.matrix.dtype
 
     @property
     def is_partial(self) -> bool:
@@ -60,12 +66,6 @@ class Examples(NamedTuple):
         """The rows of `steps` for each token."""
         return 1 if self.segments is None else self.segments.matrix.shape[0] // len(self.labels)
 
-    def with_parents(self, rows: np.ndarray) -> np.ndarray:
-        """[..., labels]: what a label has, counted for its parent too."""
-        if self.parents is None:
-            return rows
-        return rows + rows @ np.pad(self.parents, ((0, self.num_labels - len(self.parents)), (0, 0))).T
-
     def edges(self) -> tuple[np.ndarray, np.ndarray]:
         """Whether each token is the first of its sequence, and whether it is the last."""
         first = positions(self.inputs.lengths) == 0
@@ -74,12 +74,12 @@ class Examples(NamedTuple):
 
 def forbidden_token(examples: Examples, allowed: Allowed) -> int | None:
     """The first token at which a sequence's labels leave no path that is allowed, if there is one."""
-    lengths, (first, last) = examples.inputs.lengths, examples.edges()
+    first, last = examples.edges()
     reachable = examples.label_sets[examples.labels]
     reachable[first] &= allowed.start
     reachable[last] &= allowed.end
     tokens = np.flatnonzero(first)
-    for _ in range(1, lengths.max(initial=0)):
+    for _ in range(1, examples.inputs.lengths.max(initial=0)):
         tokens = tokens[~last[tokens]] + 1
         reachable[tokens] &= reachable[tokens - 1] @ allowed.transitions
     stuck = np.flatnonzero(~reachable.any(1))
