@@ -24,11 +24,11 @@ def temporary_bytes(function):
 
 
 def steps_in_sequence(jaxpr):
-    """Of a conditional, the longest branch counts."""
+    """With whole labels and scores that do not underflow, each conditional takes its shortest branch."""
     total = 0
     for equation in jaxpr.eqns:
         assert equation.primitive.name != "while"
-        inner = max(map(steps_in_sequence, core.jaxprs_in_params(equation.params)), default=0)
+        inner = min(map(steps_in_sequence, core.jaxprs_in_params(equation.params)), default=0)
         total += equation.params["length"] * max(inner, 1) if equation.primitive.name == "scan" else inner
     return total
 
