@@ -39,7 +39,7 @@ class Dimensions(NamedTuple):
                 and None for `origin_and_scale`, which also takes in the ready-made attributes that are measurements.
             window: The offsets of the tokens whose vectors a token reads.
         """
-        attributes: Sequence[str] = ()
+        attributes = measurements(corpus.attributes or ()) if standardize is None else ()
         dimensions = Dimensions(names, window=window, attributes=attributes)
         vectors = dimensions.gather(corpus).vectors
         if vectors is None:
