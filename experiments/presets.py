@@ -35,6 +35,8 @@ HELD_OUT = {"wikigold": {"folds": 4}, "CoNLL-2000 POS": {"data.split.dev": [0.75
 def held_out() -> Iterator[list[str]]:
     for name, data in TASKS.items():
         config = {"data": data | {"test": None}, "sweep": HELD_OUT.get(name, {"seed": [0]})}
+        config["model"] = {"min_probability": "none"}
+        config["data"]["split"] = {"shuffle": name in HELD_OUT}
         runs = (jcrf.run(config, overrides={"train.l1": l1, "train.l2": l2}) for l1, l2 in PENALTIES)
         yield [name, *(f"{100 * run.metrics['settings'][0]['dev']['mean']:.2f}" for run in runs)]
 

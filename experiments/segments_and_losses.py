@@ -34,14 +34,15 @@ MODELS: dict[str, tuple[dict[str, Any], list[dict[str, float]] | None]] = {
 
 def run(task: str, model: str, setting: dict[str, float], more: dict[str, Any]) -> tuple[dict[str, Any], float]:
     """The metrics, and the CPU seconds."""
-    keys = {"model": {"constraints": "auto"} | MODELS[model][0], "train": setting}
+    keys = {"model": {"constraints": "auto", "min_probability": "none"} | MODELS[model][0], "train": setting}
     began = time.process_time()
     return jcrf.run(TASKS[task][0], overrides=keys | more).metrics, time.process_time() - began
 
 
 def row(task: str, model: str) -> list[str]:
     _, share, penalties = TASKS[task]
-    settings, held_out = MODELS[model][1] or penalties, {"data.split.dev": share, "data.test": None} if share else {}
+    settings = MODELS[model][1] or penalties
+    held_out = {"data.split.dev": share, "data.split.shuffle": True, "data.test": None} if share else {}
     tried = []
     for setting in settings:
         if not share:  # one of these is the final run, which is timed with its compilation
