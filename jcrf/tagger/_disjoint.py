@@ -30,8 +30,8 @@ def with_disjoint_files(config: Config) -> Config:
     changes = {}
     for name, files in sources.items():
         outright = _named_outright(files)
-        kept = []
-        left_out = []
+        kept: list[str] = []
+        left_out: list[str] = []
         for path in expanded(files):
             file = _file_id(path)
             owner = owners.setdefault(file, files)

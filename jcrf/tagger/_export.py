@@ -17,7 +17,7 @@ from jcrf.data import Corpus
 from jcrf.data._internal import UNKNOWN, flatten, positions
 from jcrf.features._internal import GIVEN, encode_flat
 from jcrf.kinds import Model
-from jcrf.kinds._internal import kind_of
+from jcrf.kinds._internal import in_given_units, kind_of
 from jcrf.tagger import _crfsuite
 
 FORBIDDEN = -1e6
@@ -39,7 +39,8 @@ class Export:
             reason = "its transitions do not depend on the tokens, and the model has transition templates"
         if reason or weights is None:
             raise InputError(f"CRFsuite cannot express the model: {reason}")
-        self._model, self._weights = model, weights(model)
+        self._model = in_given_units(model)
+        self._weights = weights(self._model)
 
     def to_bytes(self) -> bytes:
         model, (transitions, start, end) = self._model, (np.maximum(each, FORBIDDEN) for each in self._weights.moves)

@@ -69,9 +69,9 @@ def decoding_for(kind: Kind, job: Job, model: Model) -> Choice:
     decodings = list(dict.fromkeys([standing, None, *reversed(THRESHOLDS)]))  # of equals, the first is chosen
     documents = None if answers._corpus.documents is None else answers._corpus.documents[sequences]
     _, units = _bootstrap.units_of(documents, len(sequences))
-    counts = np.zeros((len(decodings), units.max() + 1, 3), int)
-    np.add.at(counts, (slice(None), units), _counts(answers, sequences, decodings))
-    return choose(decodings, counts, must_be_clear=is_default)
+    by_unit = np.zeros((units.max() + 1, len(decodings), 3), int)
+    np.add.at(by_unit, units, _counts(answers, sequences, decodings).swapaxes(0, 1))
+    return choose(decodings, by_unit.swapaxes(0, 1), must_be_clear=is_default)
 
 
 def choose(decodings: list[Decoding], counts: np.ndarray, must_be_clear: bool) -> Choice:
