@@ -58,6 +58,8 @@ MODELS = {
     "fine_tuned": (words(encoder="encoder") | {"train": {"fine_tune": True}}, WORDS),
     "window": ({"data": {"train": "steps.csv"}, "features": {"standardize": True, "window": [-1, 0]}}, STEPS),
     "unlabelled": ({"data": {"train": "unlabelled.csv"}, "model": {"kind": "hmm", "states": 2}}, STEPS),
+    "attributes": ({"data": {"train": "volts.crfsuite"}}, [[{"attributes": {"volts": v}} for v in (1e-6, 5e-5)]]),
+    "segmenter": (words() | {"data": {"train": "cut.txt"}, "model": {"min_probability": 0.95}}, [list("abcxa")]),
 }
 
 
@@ -134,7 +136,8 @@ def test_a_checkpoint_of_version_1_goes_on_in_its_own_coordinates(tmp_path):
     config, records = {"data": {"train": tmp_path / "a.csv"}, "report": False}, []
     resumed = jcrf.run(config, tmp_path, resume=True, on_step=records.append).metrics
     assert all(a["objective"] >= b["objective"] - 1e-5 for a, b in pairwise(records))
-    assert resumed["objective"] == pytest.approx(jcrf.run(config).metrics["objective"], rel=1e-4)
+    unbroken = jcrf.run(config, overrides={"features.standardize": False}).metrics
+    assert resumed["objective"] == pytest.approx(unbroken["objective"], rel=1e-4)
     assert not any("failure" in record for record in records[:6])
 
 
@@ -158,6 +161,8 @@ def store():
     Path("vectors.txt").write_text("anna 1 0\nnew 0 1\nyork 0.5 2\n")
     Path("steps.csv").write_text("sequence,x,label\na,0,p\na,1.5,p\na,9,q\nb,7,q\nb,8.5,q\nb,1,p\n")
     Path("unlabelled.csv").write_text("sequence,x\na,0\na,1.5\na,9\nb,7\nb,8.5\nb,1\n")
+    Path("volts.crfsuite").write_text("off\tvolts:2e-6\non\tvolts:5e-5\n\non\tvolts:6e-5\noff\tvolts:-3e-6\n")
+    Path("cut.txt").write_text("a B\nb E\nc S\n\nc S\na B\nb E\n\n" * 20)
     tiny.write(Path("encoder"))
     labels = np.array([[[0] * 3, [1] * 3], [[1] * 3, [0] * 3]])
     np.savez("grids.npz", images=np.where(np.arange(3) < 1, labels, 2), labels=labels)
@@ -176,7 +181,8 @@ def store():
         )
         shutil.move("run/checkpoint.jcrf", f"{name}.checkpoint")
         shutil.rmtree("run")
-    for name in ("two.txt", "lexicon.txt", "vectors.txt", "grids.npz", *Path().glob("*.csv")):
+    data = "two.txt", "lexicon.txt", "vectors.txt", "volts.crfsuite", "cut.txt", "grids.npz"
+    for name in (*data, *Path().glob("*.csv")):
         Path(name).unlink()
 
 
