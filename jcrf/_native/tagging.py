@@ -1,13 +1,17 @@
-"""The parts of the extension that look attributes up and decode. `tagging.pyi` describes them."""
+"""The parts of the extension that read strings, look attributes up and decode. `tagging.pyi` describes them."""
 
 from jcrf._native import extension
 
 KeyTable = extension.KeyTable
 Templates = extension.Templates
 Text = extension.Text
+add_bias = extension.add_bias
+number_strings = extension.number_strings
+split_fields = extension.split_fields
 read_feature_dicts = extension.read_feature_dicts
 Spelling = extension.Spelling
 Steps = extension.Steps
+Moves = extension.Moves
 Chains = extension.Chains
 Paths = extension.Paths
 SemiChains = extension.SemiChains

@@ -1,7 +1,7 @@
-"""The parts of the extension that look attributes up and decode.
+"""The parts of the extension that read strings, look attributes up and decode.
 
-Sequences lie end to end, so an axis of tokens covers them all. Arrays of the wrong shape raise `ValueError`. Loops over
-tokens release the GIL, and start no thread.
+Sequences lie end to end, so an axis of tokens covers them all. Arrays of the wrong shape raise `ValueError`. The
+methods that loop over numbers release the GIL.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -56,6 +56,18 @@ class Text:
     def scores(self, table: KeyTable, weights: np.ndarray, /) -> np.ndarray:
         """[tokens, labels]: the sum of the weights of each token's known attributes."""
 
+def add_bias(scores: np.ndarray, bias: np.ndarray, /) -> int | None:
+    """Add it to each row, in place. Gives the first row that is then not finite, and stops there."""
+
+def number_strings(strings: list[str], /) -> tuple[list[str], np.ndarray]:
+    """The distinct strings, in the order in which they appear, and the index of each string among them."""
+
+def split_fields(text: bytes, /) -> tuple[list[str], np.ndarray]:
+    """What lies between the spaces, tabs and line feeds of UTF-8, and how many such fields each line has.
+
+    Equal fields are one string, which saves most of the memory.
+    """
+
 def read_feature_dicts(
     tokens: list[object], id_of: dict[str, int], grows: bool, flatten: Callable[[int], Iterable[tuple[str, float]]], /
 ) -> tuple[bytes, bytes, bytes]:
@@ -84,19 +96,15 @@ class Steps:
 
     def __init__(self, indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, tables: np.ndarray, /) -> None: ...
 
+class Moves:
+    """The transition scores [previous, next], and the start and end scores, ready for many chains to share."""
+
+    def __init__(self, transitions: np.ndarray, start: np.ndarray, end: np.ndarray, /) -> None: ...
+
 class Chains:
     """Linear chains, decoded in float64. The probabilities of one that has no valid path mean nothing."""
 
-    def __init__(
-        self,
-        lengths: np.ndarray,
-        emissions: np.ndarray,
-        transitions: np.ndarray,
-        start: np.ndarray,
-        end: np.ndarray,
-        steps: Steps | None,
-        /,
-    ) -> None: ...
+    def __init__(self, lengths: np.ndarray, emissions: np.ndarray, moves: Moves, steps: Steps | None, /) -> None: ...
     def best_path(self) -> np.ndarray:
         """The label of each token, or -1 all through a sequence with no valid path. Ties go to the lowest label."""
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from jcrf._errors import InputError, suggestion
+from jcrf._native.tagging import split_fields
 from jcrf.data._corpus import Corpus, default_columns
-from jcrf.data._fields import Fields
 from jcrf.data._layout import (
     CLASSES,
     TAGS,
@@ -29,8 +29,6 @@ from jcrf.data._text import Block
 TO_SENTENCE_END = re.compile(r".*^[ \t]*(?:(?i:-DOCSTART-)(?:[ \t][^\n]*)?)?\n", re.DOTALL | re.MULTILINE)
 
 _DOCUMENT = re.compile(r"^[ \t]*-DOCSTART-(?![^ \t\n]).*", re.MULTILINE | re.IGNORECASE)
-_PIECE = re.compile(r"(?s:.{1,600000})[^ ]*")
-_MANY_ROWS = 500
 _HASHED = re.compile("#.*")
 _REMARK = re.compile(r"\s*#[ \t]+(?:id[ \t]+\S+[ \t]+\S+=|[\w.-]+[ \t]*=[ \t]*\S)|\s*#[ \t]*\w*id[ \t]*[=:][ \t]*\S")
 _RANKED = re.compile(r"(^|/)(\d\.\d+|\d(\.\d+)?e-\d+)$|/[01]$")
@@ -85,19 +83,14 @@ def is_ranked(column: Sequence[str]) -> bool:
 
 def sheet(block: Block, layout: Layout) -> Sheet:
     text, markers = _without_markers(block.text)
-    widths = (found := Fields(text)).per_line
+    fields, widths = _fields(text)
     blanks = np.flatnonzero(widths == 0)
     comments = _comments(text, widths) | _title(text if block.first_line == 1 else "") if layout.comments else set()
     if comments:
         text = "\n".join("" if i in comments else line for i, line in enumerate(text.split("\n")))
-        widths[list(comments)] = 0
+        fields, widths = _fields(text)
     rows = np.flatnonzero(widths)
-    widths, width = widths[rows], int(widths.max())
-    is_even = widths.min(initial=width) == width <= len(layout.columns or ())
-    if is_even and block.first_line > 1 and len(rows) >= _MANY_ROWS and not comments:
-        return Sheet(sentences_of(block, rows, blanks, markers), found.columns(width), [], None, False)
-    del found
-    fields = _fields(text)
+    widths = widths[rows]
     if (widths != widths[:1]).any() or widths.max(initial=0) > len(layout.columns or fields):
         fields, widths = _at_tabs(text, rows, layout) or (fields, widths)
     width = int(np.bincount(widths, minlength=1).argmax())
@@ -122,13 +115,9 @@ def _without_markers(text: str) -> tuple[str, np.ndarray]:
     return "".join(parts), np.cumsum([part.count("\n") for part in parts[:-1]], dtype=int)
 
 
-def _fields(text: str) -> list[str]:
-    """A long text is split a piece at a time, and equal fields then share a string, which saves most of the memory."""
-    text, fields, same = text.replace("\t", " ").replace("\n", " "), list[str](), dict[str, str]()
-    for piece in _PIECE.finditer(text):
-        found = list(filter(None, piece[0].split(" ")))
-        fields += map(same.setdefault, found, found) if len(piece[0]) < len(text) else found
-    return fields
+def _fields(text: str) -> tuple[list[str], np.ndarray]:
+    """All of them, and how many each line has."""
+    return split_fields(text.encode(errors="surrogatepass"))
 
 
 def _comments(text: str, widths: np.ndarray) -> set[int]:

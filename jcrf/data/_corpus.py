@@ -1,15 +1,15 @@
 """Sequences of tokens, stored column by column."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from functools import cached_property
-from itertools import accumulate, chain, count, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
+from jcrf._caching import cached_property
 from jcrf._errors import InputError
+from jcrf._native.tagging import number_strings
 
 MAX_LENGTH = 1_000_000
 """The most tokens in one sequence."""
@@ -66,7 +66,7 @@ class Corpus:
 
     @cached_property
     def num_tokens(self) -> int:
-        return int(self.lengths.sum())
+        return sum(self.lengths.tolist())
 
     @cached_property
     def starts(self) -> np.ndarray:
@@ -92,7 +92,8 @@ class Corpus:
 
     def split(self, values: Sequence[T]) -> list[list[T]]:
         """Cut one value a token into one list a sequence."""
-        return [list(values[begin:end]) for begin, end in pairwise(accumulate(self.lengths.tolist(), initial=0))]
+        flat = values if type(values) is list else list(values)
+        return [flat[begin:end] for begin, end in pairwise(accumulate(self.lengths.tolist(), initial=0))]
 
     def where(self, token: int) -> str:
         """The place of a token, for a message."""
@@ -136,21 +137,9 @@ def flatten(sequences: Iterable[Iterable[T]]) -> list[T]:
     return list(chain.from_iterable(sequences))
 
 
-class Numbered(list[str]):
-    """Strings that come with what `number` gives for them, and so are not to be changed."""
-
-    def __init__(self, distinct: list[str], codes: np.ndarray) -> None:
-        super().__init__(np.array(distinct, object).take(codes).tolist())
-        self.distinct, self.codes = distinct, codes
-
-
 def number(strings: Sequence[str]) -> tuple[list[str], np.ndarray]:
     """The distinct strings, in the order in which they appear, and the index of each string among them."""
-    if isinstance(strings, Numbered):
-        return strings.distinct, strings.codes
-    index: dict[str, int] = defaultdict(count().__next__)
-    codes = np.fromiter(map(index.__getitem__, strings), np.int32, len(strings))
-    return list(index), codes
+    return number_strings(strings if type(strings) is list else list(strings))
 
 
 def default_columns(width: int) -> list[str]:

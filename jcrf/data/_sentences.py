@@ -54,7 +54,7 @@ def as_lists(sequences: Any, name: str) -> list[list[Any]]:
 
 
 def _strings(values: list[Any], corpus: Corpus, name: str) -> list[str]:
-    if set(map(type, values)) <= {str}:
+    if {str}.issuperset(map(type, values)):
         return values
     for i, value in enumerate(values):
         if not isinstance(value, str):
@@ -77,7 +77,8 @@ def _gather(rows: list[list[Any]], names: Sequence[str] | None) -> Corpus:
     else:
         fields = _by_place(tokens, names, corpus)
     vectors, attributes = fields.pop("vector", None), fields.pop("attributes", None)
-    columns |= {name: _strings(values, corpus, f"column {name!r}") for name, values in fields.items()}
+    for name, values in fields.items():
+        columns[name] = _strings(values, corpus, f"column {name!r}")
     if vectors is None and attributes is None:
         return corpus
     return replace(
@@ -103,12 +104,14 @@ def _by_key(tokens: list[Any], names: Sequence[str], corpus: Corpus) -> dict[str
 def _by_place(tokens: list[Any], names: Sequence[str] | None, corpus: Corpus) -> dict[str, list[Any]]:
     if names is None:
         names = default_columns(len(tokens[0]) if isinstance(tokens[0], _ROWS) else 1)
-    for i, token in enumerate(tokens):
-        if not isinstance(token, _ROWS) or len(token) != len(names):
-            raise InputError(
-                f"{corpus.where(i)}: expected a token with the columns ({', '.join(names)}); got {token!r}"
-            )
-    return dict(zip(names, map(list, zip(*tokens, strict=True)), strict=True))
+    if not ({tuple, list}.issuperset(map(type, tokens)) and set(map(len, tokens)) == {len(names)}):
+        for i, token in enumerate(tokens):
+            if not isinstance(token, _ROWS) or len(token) != len(names):
+                raise InputError(
+                    f"{corpus.where(i)}: expected a token with the columns ({', '.join(names)}); got {token!r}"
+                )
+    values = flatten(tokens)
+    return {name: values[i :: len(names)] for i, name in enumerate(names)}
 
 
 def _vectors(vectors: list[Any], corpus: Corpus) -> np.ndarray:

@@ -59,8 +59,9 @@ class Encoded(NamedTuple):
     def tokens_of(self, sequences: np.ndarray) -> np.ndarray:
         return tokens_of(self.lengths.cumsum() - self.lengths, self.lengths, sequences)
 
+    @np.errstate(over="ignore", invalid="ignore")
     def times(self, weights: np.ndarray) -> np.ndarray:
-        """[tokens, attributes] @ [attributes, labels], on the host."""
+        """[tokens, attributes] @ [attributes, labels], on the host. The caller checks for overflow."""
         scores = self.matrix @ weights
         return scores if self.vectors is None else scores + self.vectors @ weights[: self.vectors.shape[1]]
 
@@ -148,7 +149,9 @@ def encode_flat(
         corpus = replace(corpus, columns=dict.fromkeys(vocabulary.columns, ()))
     corpus = vocabulary._dense.gather(corpus)
     _check_inputs(vocabulary, corpus)
-    values, vectors = values or Values(corpus, vocabulary._gazetteers), None
+    if values is None:
+        values = Values(corpus, vocabulary._gazetteers)
+    vectors = None
     if vocabulary._dimensions:
         vectors = all_vectors(vocabulary, corpus) if corpus.num_tokens else np.zeros((0, vocabulary._dimensions))
         if vocabulary._squares:
@@ -171,9 +174,14 @@ def all_vectors(vocabulary: Vocabulary, corpus: Corpus) -> Any:
     return np.hstack(parts) if parts[1:] else parts[0]
 
 
+def _check_columns(vocabulary: Vocabulary, corpus: Corpus) -> None:
+    for name in vocabulary.columns:
+        if name not in corpus.columns:
+            raise InputError(f"{corpus.source}: lacks the column {name!r}, which the model reads")
+
+
 def _check_inputs(vocabulary: Vocabulary, corpus: Corpus) -> None:
-    if missing := [name for name in vocabulary.columns if name not in corpus.columns]:
-        raise InputError(f"{corpus.source}: lacks the column {missing[0]!r}, which the model reads")
+    _check_columns(vocabulary, corpus)
     dimensions = 0 if corpus.vectors is None else corpus.vectors.shape[1]
     if corpus.num_tokens and vocabulary._width not in (0, dimensions):
         raise InputError(f"{corpus.source}: has {dimensions} numbers a token; the model reads {vocabulary._width}")
@@ -216,5 +224,5 @@ def scores_of(vocabulary: Vocabulary, corpus: Corpus, weights: np.ndarray) -> np
     others = vocabulary._bags or vocabulary._dimensions or vocabulary._binary or vocabulary.transitions is not None
     if others or not len(weights) or not corpus.num_tokens:
         return encode_flat(vocabulary, corpus, weights.dtype).times(weights)
-    _check_inputs(vocabulary, corpus)
+    _check_columns(vocabulary, corpus)
     return vocabulary._reader.read(Values(corpus, vocabulary._gazetteers)).scores(vocabulary._table, weights)

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import groupby
+from operator import itemgetter
 
 from jcrf.features import _expressions
 
@@ -26,6 +27,7 @@ class _Shapes(dict[int, str]):
 _SHAPES = _Shapes()
 
 
+@lru_cache(maxsize=1 << 14)
 def shape(text: str) -> str:
     """
     >>> shape("McDonald's-24")
@@ -70,13 +72,21 @@ def is_bag(name: str) -> bool:
     return numbered(name)[0] in ("ngrams", "char_ngrams")
 
 
-def map_tokens(name: str, texts: Sequence[str]) -> list[str]:
+@lru_cache(maxsize=1 << 10)
+def of_a_token(name: str) -> Callable[[str], str] | None:
+    """The function, unless its value depends on the token's neighbours too."""
     family, n = numbered(name)
     if family == "prefix":
-        return [text[:n] for text in texts]
+        return itemgetter(slice(n))
     if family == "suffix":
-        return [text[-n:] for text in texts]
-    return list(map(OF_A_TOKEN.get(name) or _expressions.function(name), texts))
+        return itemgetter(slice(-n, None))
+    return _expressions.function(name) if _expressions.has_expression(name) else OF_A_TOKEN.get(name)
+
+
+def map_tokens(name: str, texts: Sequence[str]) -> list[str]:
+    function = of_a_token(name)
+    assert function is not None
+    return list(map(function, texts))
 
 
 def bag(name: str, text: str) -> list[str]:

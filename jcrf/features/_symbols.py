@@ -6,6 +6,7 @@ built for each token and template.
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -27,21 +28,20 @@ Terms = Table
 """Stored pickles name it."""
 
 
-class Values:
+class Values(dict[View, tuple[list[str], np.ndarray]]):
     """The views of a corpus, each worked out once, as (strings, an index into them for each token)."""
 
     def __init__(self, corpus: Corpus, gazetteers: Mapping[str, Gazetteer | Lexicon]) -> None:
-        self.corpus, self.gazetteers = corpus, gazetteers
-        self._known: dict[View, tuple[list[str], np.ndarray]] = {}
+        self.corpus = corpus
+        self.gazetteers = gazetteers
 
-    def __getitem__(self, view: View) -> tuple[list[str], np.ndarray]:
-        if view not in self._known:
-            column, functions = view
-            if functions:
-                self._known[view] = self._apply(functions[-1], *self[column, functions[:-1]])
-            else:
-                self._known[view] = self._number(column)
-        return self._known[view]
+    def __missing__(self, view: View) -> tuple[list[str], np.ndarray]:
+        column, functions = view
+        if functions:
+            self[view] = found = self._apply(functions[-1], *self[column, functions[:-1]])
+        else:
+            self[view] = found = self._number(column)
+        return found
 
     def _number(self, column: str) -> tuple[list[str], np.ndarray]:
         corpus = self.corpus
@@ -51,18 +51,19 @@ class Values:
         return strings, codes
 
     def _apply(self, name: str, strings: list[str], codes: np.ndarray) -> tuple[list[str], np.ndarray]:
-        if isinstance(listed := self.gazetteers.get(name), Lexicon):
-            return listed.values(strings), codes
-        if listed is not None:
+        if name in self.gazetteers:
+            listed = self.gazetteers[name]
+            if isinstance(listed, Lexicon):
+                return listed.values(strings), codes
             return MARKS, listed.marks([strings[code] for code in codes.tolist()], self.corpus.lengths)
+        if function := _functions.of_a_token(name):
+            return list(map(function, strings)), codes
         if name[0] == "@":
             return _at_place(int(name[1:]), strings, codes, self.corpus)
-        family, distance = _functions.numbered(name)
-        if family == "repeats":
-            codes = number(strings)[1][codes]
-            repeats = (codes == np.roll(codes, distance)) & (positions(self.corpus.lengths) >= distance)
-            return ["False", "True"], repeats.astype(np.int32)
-        return _functions.map_tokens(name, strings), codes
+        _, distance = _functions.numbered(name)  # of `repeats`, which is all that is left
+        codes = number(strings)[1][codes]
+        repeats = (codes == np.roll(codes, distance)) & (positions(self.corpus.lengths) >= distance)
+        return ["False", "True"], repeats.astype(np.int32)
 
 
 def _at_place(place: int, strings: list[str], codes: np.ndarray, corpus: Corpus) -> tuple[list[str], np.ndarray]:
@@ -105,7 +106,7 @@ class Reader:
         self._compiled = Templates(numbered, place_values.tolist(), edges)
 
     def read(self, values: Values) -> Text:
-        views = [values[view] for view in self._views]
+        views = list(map(values.__getitem__, self._views))
         return Text(self._compiled, values.corpus.lengths, views, self._symbol_of)
 
 
@@ -135,10 +136,8 @@ def strings_read(templates: Sequence[Template], values: Values) -> Iterator[str]
     """All that a `Reader` of these templates meets, in the order in which training numbers it."""
     views = views_of(templates)
     reach = reach_of(templates)
-    for view in [("", ()), *views]:
-        yield from edges_of(view, reach)
-    for view in views:
-        yield from values[view][0]
+    edges = [edges_of(view, reach) for view in [("", ()), *views]]
+    return chain(*edges, *(values[view][0] for view in views))
 
 
 def bags(

@@ -1,13 +1,13 @@
 """What a model says of a corpus. Every kind gives labels and their probabilities, and some offer more."""
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from jcrf._caching import cached_property
 from jcrf._errors import InputError
-from jcrf._native.tagging import Chains
+from jcrf._native.tagging import Chains, Moves
 from jcrf.data import Corpus
 from jcrf.data._internal import SEQUENCES, positions, tokens_of
 from jcrf.kinds._entities import Found, entities_in, reading_of
@@ -79,7 +79,7 @@ class Answers:
 
     def _checked(self, path: np.ndarray) -> np.ndarray:
         """A decoder gives -1 all through a sequence that has no valid path."""
-        if np.count_nonzero(path < 0):
+        if len(path) and path[path.argmin()] < 0:
             where = self._corpus.where(int(path.argmin()))
             scheme = self._model.states.scheme or "label"
             raise InputError(f"{where}: the model's labels spell no valid {scheme} sequence of this length")
@@ -91,8 +91,8 @@ class Answers:
         allowed = self._model.states.allowed
         if allowed is None:
             return self._of_states.argmax(1)
-        transitions, start, end = (np.where(each, 0, -np.inf) for each in allowed)
-        chains = Chains(self._corpus.lengths, self._of_states.astype(float), transitions, start, end, None)
+        moves = Moves(*(np.where(each, 0, -np.inf) for each in allowed))
+        chains = Chains(self._corpus.lengths, self._of_states.astype(float), moves, None)
         return self._checked(chains.best_path())
 
     @cached_property
@@ -107,7 +107,8 @@ class Answers:
 
     @cached_property
     def _token_labels(self) -> list[str]:
-        return self._model.states._spell(self._states, self._firsts)
+        states = self._model.states
+        return states._spell(self._states, self._firsts if states._spelling else 0)
 
     @cached_property
     def _token_confidence(self) -> np.ndarray:

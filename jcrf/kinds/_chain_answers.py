@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 from math import exp, fsum
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from jcrf._caching import cached_property
 from jcrf._errors import InputError
+from jcrf._native import tagging
 from jcrf._native.tagging import Chains, Paths, Steps
 from jcrf.data import Corpus
 from jcrf.data._internal import positions, tokens_of
@@ -121,12 +122,15 @@ class ChainAnswers(Answers):
         self._model = model
         self._corpus = corpus
         self._emissions = emissions
-        self._moves = constrained(model, moves)
+        self._moves = moves
         self._steps = steps
         compiled_steps = None
         if steps is not None:
             compiled_steps = Steps(steps.matrix.indptr, steps.matrix.indices, steps.matrix.data, steps.tables)
-        self._chains = Chains(corpus.lengths, emissions, *self._moves, compiled_steps)
+        self._chains = Chains(corpus.lengths, emissions, self._compile_moves(), compiled_steps)
+
+    def _compile_moves(self) -> tagging.Moves:
+        return tagging.Moves(*constrained(self._model, self._moves))
 
     def top_k(self, k: int = 3) -> list[list[Candidate]]:
         self._require("top_k")
@@ -212,7 +216,7 @@ class ChainAnswers(Answers):
             array[mask] = rows
             return array
 
-        transitions, start, end = self._moves
+        transitions, start, end = constrained(self._model, self._moves)
         steps = None
         if self._steps is not None:
             matrix, tables = self._steps

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import accumulate
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from jcrf._caching import cached_while_alive
 from jcrf._errors import InputError
 from jcrf._native.tagging import Spelling
 from jcrf.data import Corpus
@@ -35,18 +35,8 @@ class Reading:
         return Spelling(self.type_of.tolist(), self.joins, self.merges)
 
 
-_readings: WeakKeyDictionary[Model, dict[str | None, Reading]] = WeakKeyDictionary()
-"""By scheme. To work one out takes longer than to tag a sentence."""
-
-
+@cached_while_alive
 def reading_of(model: Model, scheme: str | None) -> Reading:
-    known = _readings.setdefault(model, {})
-    if scheme not in known:
-        known[scheme] = _read(model, scheme)
-    return known[scheme]
-
-
-def _read(model: Model, scheme: str | None) -> Reading:
     tags = model._tags(scheme)
     if tags is None:
         raise InputError(

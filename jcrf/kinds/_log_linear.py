@@ -2,16 +2,17 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from jcrf._caching import cached_property, cached_while_alive
 from jcrf._errors import InputError
+from jcrf._native import tagging
 from jcrf.data import Corpus
 from jcrf.features import Vocabulary
 from jcrf.features._internal import Encoded, encode_flat, scores_of
-from jcrf.kinds._chain_answers import ChainAnswers, Moves, StepScores
+from jcrf.kinds._chain_answers import ChainAnswers, Moves, StepScores, constrained
 from jcrf.kinds._model import Model
 from jcrf.kinds._results import Contribution
 
@@ -30,14 +31,18 @@ def moves_of(model: Model) -> Moves:
     return model.params["transitions"], model.params["start"], model.params["end"]
 
 
-@np.errstate(over="ignore", invalid="ignore")
+@cached_while_alive
+def _compiled_moves(model: Model) -> tagging.Moves:
+    return tagging.Moves(*constrained(model, moves_of(model)))
+
+
 def emissions_of(model: Model, corpus: Corpus, encoded: Encoded | None = None) -> np.ndarray:
     """[tokens, states]. A caller may have the corpus `encoded` already."""
     weights = model.params["weights"]
     emissions = encoded.times(weights) if encoded else scores_of(model.vocabulary, corpus, weights)
-    emissions += model.params["bias"]
-    if np.count_nonzero(np.isfinite(emissions)) < emissions.size:
-        token = int(np.isfinite(emissions).all(1).argmin())
+    emissions = np.ascontiguousarray(emissions)
+    token = tagging.add_bias(emissions, model.params["bias"])
+    if token is not None:
         raise InputError(f"{corpus.where(token)}: its values are so large that the scores overflow")
     return emissions
 
@@ -56,6 +61,9 @@ class LinearAnswers(ChainAnswers):
             encoded = self._encoded
             steps = StepScores(encoded.steps, model.params["step_weights"])
         super().__init__(model, corpus, emissions_of(model, corpus, encoded), moves_of(model), steps)
+
+    def _compile_moves(self) -> tagging.Moves:
+        return _compiled_moves(self._model)
 
     @cached_property
     def _encoded(self) -> Encoded:

@@ -3,10 +3,9 @@
 The decoder has two labels for each type, for its segments of one token and of several, as their transitions differ.
 """
 
-from functools import cached_property
-
 import numpy as np
 
+from jcrf._caching import cached_property
 from jcrf._errors import InputError
 from jcrf._native.tagging import SemiChains, Spelling
 from jcrf.data import Corpus

@@ -11,7 +11,6 @@ import pytest
 
 from jcrf import InputError
 from jcrf.data import _conll, _text, read
-from jcrf.data._corpus import Numbered, number
 from jcrf.data._layout import Layout
 from jcrf.data._read import read_labelled, stream
 from jcrf.data._write import annotate, appended
@@ -63,7 +62,7 @@ def test_where_blocks_end_does_not_change_the_result(tmp_path, monkeypatch, name
     assert len(outputs) == 1
 
 
-def test_fields_found_among_the_bytes_equal_those_split_from_the_text(monkeypatch):
+def test_fields_found_among_the_bytes_equal_those_split_from_the_text():
     rng, layout = random.Random(0), Layout("conll", ("word", "pos", "label"))
     pieces = ["a", "b", "é", "東", "\xa0", "\x0c", "\ud800", "%s", "x#", "1234567"]
 
@@ -73,13 +72,11 @@ def test_fields_found_among_the_bytes_equal_those_split_from_the_text(monkeypatc
 
     lines = [rng.choice(["", " ", "-DOCSTART- x O"]) if rng.random() < 0.1 else line() for _ in range(2000)]
     block = _text.Block("\n".join([*lines, "a b c"]), "a.conll", first_line=9)
-    fast = _conll.parse(block, layout, True)[0]
-    monkeypatch.setattr(_conll, "_MANY_ROWS", np.inf)
-    plain = _conll.parse(block, layout, True)[0]
-    assert content(fast) == content(plain) and fast.lines.tolist() == plain.lines.tolist()
-    for name, column in plain.columns.items():
-        assert isinstance(fast.columns[name], Numbered) and not isinstance(column, Numbered)
-        np.testing.assert_equal(number(fast.columns[name]), number(column))
+    corpus = _conll.parse(block, layout, True)[0]
+    rows = {9 + i: re.findall("[^ \t]+", line) for i, line in enumerate([*lines, "a b c"])}
+    rows = {number: row for number, row in rows.items() if row and row[0] != "-DOCSTART-"}
+    assert list(map(list, zip(*corpus.columns.values(), corpus.token_labels, strict=True))) == list(rows.values())
+    assert corpus.lines.tolist() == list(rows)
 
 
 def test_fields_are_appended_as_by_joining_each_line():

@@ -39,7 +39,7 @@ class Enumerated:
         emissions, transitions, start, end, tables = (random_scores(rng, shape, scale) for shape in shapes)
         every = np.arange(len(tables))
         steps = native.Steps(np.append(every, len(every)), every, np.ones(len(every)), tables) if with_steps else None
-        self.chains = native.Chains(lengths, emissions, transitions, start, end, steps)
+        self.chains = native.Chains(lengths, emissions, native.Moves(transitions, start, end), steps)
 
         moves = transitions + (tables if with_steps else np.zeros_like(tables))
         paths = np.array(list(product(range(5), repeat=len(tokens))))
@@ -113,12 +113,16 @@ def test_entities_and_their_probabilities(native, cases):
             assert of_the_last(found) == pytest.approx(likeliest_apart(truth, least))
 
 
+def moves(native, transitions):
+    return native.Moves(transitions, np.zeros(len(transitions)), np.zeros(len(transitions)))
+
+
 @pytest.mark.parametrize("num_labels", [1, 4, 30])
 def test_a_longer_chain_equals_the_textbook(native, num_labels):
     rng = np.random.default_rng(0)
     emissions = 3 * rng.normal(size=(70, num_labels)).astype(np.float32)
     transitions = 3 * rng.normal(size=(num_labels, num_labels)).astype(np.float32)
-    chains = native.Chains(np.array([70]), emissions, transitions, np.zeros(num_labels), np.zeros(num_labels), None)
+    chains = native.Chains(np.array([70]), emissions, moves(native, transitions), None)
     assert_allclose(chains.marginals(), textbook.marginals(emissions, transitions)[0], atol=2e-4)
     assert_array_equal(chains.best_path(), textbook.viterbi(emissions, transitions)[0])
 
@@ -126,19 +130,19 @@ def test_a_longer_chain_equals_the_textbook(native, num_labels):
 def test_ties_go_to_the_lowest_label_and_no_valid_path_is_said_so(native):
     emissions = np.zeros((5, 3))
     emissions[3] = -np.inf
-    chains = native.Chains(np.array([2, 2, 1]), emissions, np.zeros((3, 3)), np.zeros(3), np.zeros(3), None)
+    chains = native.Chains(np.array([2, 2, 1]), emissions, moves(native, np.zeros((3, 3))), None)
     assert chains.best_path().tolist() == [0, 0, -1, -1, 0]
     assert chains.log_partitions() == pytest.approx([np.log(9), -np.inf, np.log(3)])
     assert len({*map(tuple, native.Paths(chains, 0).k_best(20)[0])}) == 9
 
 
 @pytest.mark.parametrize(
-    "changes", [{0: np.array([3])}, {0: np.array([3, -1])}, {1: np.zeros((2, 2), int)}, {2: np.zeros((2, 3))}]
+    ("lengths", "dtype", "transitions"),
+    [([3], float, (2, 2)), ([3, -1], float, (2, 2)), ([2], int, (2, 2)), ([2], float, (2, 3)), ([2], float, (3, 3))],
 )
-def test_arrays_that_do_not_fit_are_refused(native, changes):
-    arguments = dict(enumerate([np.array([2]), np.zeros((2, 2)), np.zeros((2, 2)), np.zeros(2), np.zeros(2), None]))
+def test_arrays_that_do_not_fit_are_refused(native, lengths, dtype, transitions):
     with pytest.raises(ValueError, match=r"do not fit|out of range|must be floats"):
-        native.Chains(*(arguments | changes).values())
+        native.Chains(np.array(lengths), np.zeros((2, 2), dtype), moves(native, np.zeros(transitions)), None)
 
 
 def segmentations(begin, end, longest):

@@ -1,4 +1,5 @@
 // `attributes.h` for Python. `tagging.pyi` describes the classes.
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/vector.h>
 
@@ -122,6 +123,25 @@ class PythonText {
   std::vector<Input<int32_t>> codes_;  // which the views point into
 };
 
+std::optional<size_t> add_bias(const nb::ndarray<nb::ndim<2>, nb::c_contig, nb::device::cpu>& scores,
+                               const Reals& bias) {
+  const size_t labels = scores.shape(1);
+  require(has_shape(bias, {labels}), "the bias does not fit the labels");
+  return with_numbers(checked(Reals(scores)), [&](const auto* numbers) -> std::optional<size_t> {
+    using Real = std::decay_t<decltype(*numbers)>;
+    const auto offsets =
+        with_numbers(checked(bias), [&](const auto* own) { return std::vector<Real>(own, own + labels); });
+    const Rows<Real> rows{static_cast<Real*>(scores.data()), labels};
+    for (size_t token = 0; token < scores.shape(0); ++token) {
+      Real* row = rows[token];
+      int finite = 1;
+      for (size_t j = 0; j < labels; ++j) finite &= std::abs(row[j] += offsets[j]) < kInfinity<Real>;
+      if (!finite) return token;
+    }
+    return std::nullopt;
+  });
+}
+
 }  // namespace
 
 void bind_attributes(nb::module_& module) {
@@ -133,6 +153,7 @@ void bind_attributes(nb::module_& module) {
       .def("count", &PythonText::count)
       .def("ids", &PythonText::ids)
       .def("scores", &PythonText::scores);
+  module.def("add_bias", &add_bias, nb::arg().noconvert(), nb::arg());
 }
 
 }  // namespace jcrf

@@ -73,23 +73,34 @@ void make_steps(Steps* self, Input<int64_t> bounds, Input<int32_t> ids, Input<do
   new (self) Steps{std::move(bounds), std::move(ids), std::move(values), checked(tables)};
 }
 
+// The scores that all the chains of a model share.
+struct Moves {
+  Transitions<double> transitions;
+  std::vector<double> start;
+  std::vector<double> end;
+};
+
+void make_moves(Moves* self, const Input<double, 2>& transitions, const Input<double>& start,
+                const Input<double>& end) {
+  const size_t labels = start.size();
+  require(labels > 0 && has_shape(transitions, {labels, labels}) && has_shape(end, {labels}),
+          "the moves do not fit the labels");
+  new (self)
+      Moves{{transitions.data(), labels}, {start.data(), start.data() + labels}, {end.data(), end.data() + labels}};
+}
+
 class Chains {
  public:
-  Chains(const Input<int64_t>& lengths, const Reals& emissions, const Input<double, 2>& transitions,
-         Input<double> start, Input<double> end, std::optional<Steps> steps)
+  Chains(const Input<int64_t>& lengths, const Reals& emissions, const Moves& moves, std::optional<Steps> steps)
       : bounds_(bounds_of(lengths)),
-        labels_(start.size()),
+        labels_(moves.start.size()),
         emissions_(checked(emissions)),
-        start_(std::move(start)),
-        end_(std::move(end)),
+        moves_(moves),
         steps_(std::move(steps)) {
-    require(labels_ > 0 && has_shape(emissions, {tokens(), labels_}) && has_shape(transitions, {labels_, labels_}) &&
-                has_shape(end_, {labels_}),
-            "the scores do not fit the tokens and the labels");
+    require(has_shape(emissions, {tokens(), labels_}), "the emissions do not fit the tokens and the labels");
     require(!steps_ || (has_shape(steps_->bounds, {tokens() + 1}) &&
                         has_shape(steps_->tables, {steps_->tables.shape(0), labels_, labels_})),
             "the steps do not fit the tokens and the labels");
-    transitions_ = Transitions<double>(transitions.data(), labels_);
   }
 
   nb::object best_path() const {
@@ -173,11 +184,11 @@ class Chains {
       buffers.emissions.assign(numbers + first * labels_, length, labels_, -kInfinity<double>);
     });
     for (size_t j = 0; j < labels_; ++j) {
-      buffers.emissions[0][j] += start_(j);
-      buffers.emissions[length - 1][j] += end_(j);
+      buffers.emissions[0][j] += moves_.start[j];
+      buffers.emissions[length - 1][j] += moves_.end[j];
     }
     if (steps_) load_steps(first, length, buffers.steps);
-    return {length, labels_, buffers.emissions, &transitions_, buffers.steps};
+    return {length, labels_, buffers.emissions, &moves_.transitions, buffers.steps};
   }
 
   void check_path(const Input<int64_t>& path, size_t length) const {
@@ -218,10 +229,8 @@ class Chains {
   std::vector<size_t> bounds_;
   size_t labels_;
   Reals emissions_;
-  Input<double> start_;
-  Input<double> end_;
+  const Moves& moves_;
   std::optional<Steps> steps_;
-  Transitions<double> transitions_;
 };
 
 // The paths of one sequence.
@@ -404,12 +413,12 @@ class SemiChains {
 }  // namespace
 
 void bind_decoding(nb::module_& module) {
-  using Row = Input<double>;
   using Table = Input<double, 2>;
   nb::class_<Spelling>(module, "Spelling").def("__init__", &make_spelling);
   nb::class_<Steps>(module, "Steps").def("__init__", &make_steps);
+  nb::class_<Moves>(module, "Moves").def("__init__", &make_moves);
   nb::class_<Chains>(module, "Chains")
-      .def(nb::init<const Input<int64_t>&, const Reals&, const Table&, Row, Row, std::optional<Steps>>())
+      .def(nb::init<const Input<int64_t>&, const Reals&, const Moves&, std::optional<Steps>>(), nb::keep_alive<1, 4>())
       .def("best_path", &Chains::best_path)
       .def("log_partitions", &Chains::log_partitions)
       .def("marginals", &Chains::marginals)

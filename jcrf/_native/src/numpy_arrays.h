@@ -33,18 +33,25 @@ bool has_shape(const Array& array, std::initializer_list<size_t> shape) {
 template <class Element>
 struct NewArray {
   template <class... Sizes>
-  explicit NewArray(Sizes... shape)
-      : object(nb::module_::import_("numpy").attr("empty")(nb::make_tuple(shape...), type_name())),
-        data(nb::cast<nb::ndarray<Element, nb::c_contig>>(object).data()) {}
+  explicit NewArray(Sizes... shape) {
+    // These last as long as the process. A static initialiser would hold a lock, under which Python must not run.
+    static nb::handle empty;
+    static nb::handle type;
+    if (!type) {
+      const nb::module_ numpy = nb::module_::import_("numpy");
+      empty = nb::getattr(numpy, "empty").release();
+      type = numpy.attr("dtype")(nb::str("{}{}").format(std::is_integral_v<Element> ? "i" : "f", sizeof(Element)))
+                 .release();
+    }
+    object = empty(nb::make_tuple(shape...), type);
+    Py_buffer buffer;
+    if (PyObject_GetBuffer(object.ptr(), &buffer, PyBUF_WRITABLE) < 0) throw nb::python_error();
+    data = static_cast<Element*>(buffer.buf);
+    PyBuffer_Release(&buffer);
+  }
 
   nb::object object;
   Element* data;
-
- private:
-  static const char* type_name() {
-    if constexpr (std::is_floating_point_v<Element>) return sizeof(Element) == 4 ? "f4" : "f8";
-    return sizeof(Element) == 4 ? "i4" : "i8";
-  }
 };
 
 // A copy of `values`, with this shape.

@@ -1,12 +1,88 @@
-// python-crfsuite's feature dicts, as a sparse matrix. `tagging.pyi` describes the function.
+// Loops over Python's strings, which therefore hold the GIL. `tagging.pyi` describes the functions.
 #include <cfloat>
 #include <cmath>
+#include <string_view>
 
+#include "key_table.h"
 #include "numpy_arrays.h"
 
 namespace jcrf {
 
 namespace {
+
+// Numbers values in the order in which they first appear. The caller keeps them.
+class Numbering {
+ public:
+  // `is_same(number)` says whether the value is the one with that number. A new one gets the next.
+  template <class IsSame>
+  size_t number(uint64_t hash, IsSame is_same) {
+    table_.reserve(1);
+    for (const size_t known = table_.size();; ++hash) {  // two values may have one hash
+      const auto number = size_t(table_.insert(hash, table_.home_of(hash)));
+      if (number == known || is_same(number)) return number;
+    }
+  }
+
+ private:
+  KeyTable table_{64};
+};
+
+nb::tuple number_strings(const nb::list& strings) {
+  const size_t size = strings.size();
+  const NewArray<int32_t> codes(size);
+  nb::list distinct;
+  Numbering numbering;
+  size_t token = 0;
+  for (const nb::handle string : strings) {
+    require(token < size, "the list grew");
+    const size_t code = numbering.number(nb::hash(string), [&](size_t number) {
+      const nb::handle other = PyList_GET_ITEM(distinct.ptr(), number);
+      return string.is(other) || string.equal(other);
+    });
+    if (code == distinct.size()) distinct.append(string);
+    codes.data[token++] = int32_t(code);
+  }
+  require(token == size, "the list shrank");
+  return nb::make_tuple(distinct, codes.object);
+}
+
+// Makes strings of UTF-8, and one string of equal bytes. The bytes must outlive it.
+class Decoder {
+ public:
+  nb::handle operator()(std::string_view bytes) {
+    const auto is_same = [&](size_t number) { return bytes_[number] == bytes; };
+    const size_t number = numbering_.number(std::hash<std::string_view>{}(bytes), is_same);
+    if (number == strings_.size()) {
+      bytes_.push_back(bytes);
+      strings_.push_back(nb::steal(PyUnicode_DecodeUTF8(bytes.data(), Py_ssize_t(bytes.size()), "surrogatepass")));
+      if (!strings_.back()) throw nb::python_error();
+    }
+    return strings_[number];
+  }
+
+ private:
+  Numbering numbering_;
+  std::vector<std::string_view> bytes_;
+  std::vector<nb::object> strings_;
+};
+
+nb::tuple split_fields(const nb::bytes& text) {
+  const auto is_blank = [](char byte) { return byte == ' ' || byte == '\t' || byte == '\n'; };
+  const char* end = text.c_str() + text.size();
+  nb::list fields;
+  std::vector<int64_t> per_line{0};
+  Decoder decode;
+  for (const char* next = text.c_str(); next != end;) {
+    if (is_blank(*next)) {
+      if (*next++ == '\n') per_line.push_back(0);
+      continue;
+    }
+    const char* begin = std::exchange(next, std::find_if(next, end, is_blank));
+    fields.append(decode({begin, size_t(next - begin)}));
+    ++per_line.back();
+  }
+  return nb::make_tuple(fields, to_numpy(per_line, per_line.size()));
+}
 
 struct Feature {
   nb::object name;
@@ -80,6 +156,10 @@ nb::tuple read_feature_dicts(const nb::list& tokens, const nb::dict& id_of, bool
 
 }  // namespace
 
-void bind_feature_dicts(nb::module_& module) { module.def("read_feature_dicts", &read_feature_dicts); }
+void bind_strings(nb::module_& module) {
+  module.def("number_strings", &number_strings);
+  module.def("split_fields", &split_fields);
+  module.def("read_feature_dicts", &read_feature_dicts);
+}
 
 }  // namespace jcrf
