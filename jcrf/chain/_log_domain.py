@@ -10,7 +10,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from jcrf._log_space import finite, log_softmax, logsumexp, normalize
 from jcrf.chain._lattice import Lattice, Position, center
@@ -84,3 +84,24 @@ def backward(lattice: Lattice, passed: Forward, keep_pairs: bool) -> ExpectedCou
 def expectations(lattice: Lattice) -> tuple[LogZ, ExpectedCounts]:
     passed = forward(lattice)
     return passed.log_z, backward(lattice, passed, keep_pairs=lattice.step_transitions is not None)
+
+
+def log_prob(lattice: Lattice, labels: Int[Array, " time"]) -> Float[Array, ""]:
+    """log p(labels) = sum_t log p(y_t | the known labels after t), for labels that are possible.
+
+    An unknown label adds exactly 0, so nothing cancels, however long the chain is.
+    """
+    passed = forward(lattice)
+    unknown = (labels < 0) | ~lattice.kept
+    agreeing = unknown[:, None] | (labels[:, None] == jnp.arange(len(lattice.start)))
+
+    @jax.checkpoint
+    def step(log_marginal: Array, inputs: tuple[Array, Position, Array]) -> tuple[Array, Array]:
+        alpha, at, agrees = inputs
+        kept = jnp.where(agrees, log_marginal, -jnp.inf)
+        odds_against = logsumexp(jnp.where(agrees, -jnp.inf, log_marginal)) - finite(logsumexp(kept))
+        previous = logsumexp(log_previous(lattice, alpha, at) + log_softmax(kept), 1)
+        return previous, -jax.nn.softplus(odds_against)  # precise for a label that is all but certain
+
+    _, terms = lax.scan(step, passed.last, (passed.alphas, lattice.positions, agreeing), reverse=True)
+    return terms.sum()

@@ -1,5 +1,6 @@
 """log Z, and the probabilities of paths, of spans and of single labels."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Literal, get_args
 
@@ -9,13 +10,19 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jcrf._errors import InputError
+from jcrf._log_space import finite
 from jcrf.chain import _log_domain, _sum_product
 from jcrf.chain._chain import Chain, sizes
-from jcrf.chain._lattice import Lattice, each_sequence
+from jcrf.chain._lattice import Lattice, anywhere, each_sequence
 from jcrf.chain._paths import fill, path_score
 
 Method = Literal["sequential", "parallel"]
 """Programs may name either. Both run the sequential scan, which is the faster."""
+
+_SHORT = 512
+"""Up to this many positions, the rounding of log Z is too small to matter, and nothing is compiled to avoid it."""
+_RELATIVE_ERROR = 3e-4
+"""The most, of a log-probability, that a bound on that rounding may be."""
 
 
 def _check_method(method: str) -> None:
@@ -85,8 +92,21 @@ def _log_prob(lattice: Lattice, labels: Array) -> Array:
     incomplete = _sum_product.is_incomplete(lattice, labels)
     gold = jnp.where(incomplete, -shifts.sum(), path_score(lattice, fill(lattice, labels), shifts))
     value = jnp.where((gold == -jnp.inf) | (rest == jnp.inf), -jnp.inf, gold - rest)
+    value = unless_cancelled(value, lambda: _log_domain.log_prob(lattice, labels), lattice.kept, lattice.transitions)
     value -= lax.stop_gradient(jnp.maximum(value, 0))  # rounding must not give a probability above 1
     return spoil(value, (lattice.kept & (labels >= len(lattice.start))).any())
+
+
+def unless_cancelled(difference: Array, recompute: Callable[[], Array], kept: Array, transitions: Array) -> Array:
+    """A log-probability found as the difference of two sums over positions; or, where they cancel, `recompute()`."""
+    if len(kept) <= _SHORT:
+        return difference
+    each_step = 1 + jnp.abs(finite(transitions.max()))
+    length = kept.sum()
+    rounding = jnp.finfo(difference.dtype).eps * length * each_step
+    cancelled = (length > _SHORT) & (rounding > _RELATIVE_ERROR * jnp.abs(difference))
+    precise = jax.checkpoint(recompute)  # so that a gradient reserves no memory for it
+    return lax.cond(anywhere(cancelled), lambda: jnp.where(cancelled, precise(), difference), lambda: difference)
 
 
 @jax.jit

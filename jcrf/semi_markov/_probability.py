@@ -9,7 +9,8 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jcrf._log_space import finite, log_softmax, logsumexp, normalize
-from jcrf.chain._internal import integers, sizes, spoil
+from jcrf.chain._internal import integers, sizes, spoil, unless_cancelled
+from jcrf.semi_markov._ratio import log_ratio
 from jcrf.semi_markov._semi_chain import Lattice, SemiChain, each_sequence, parts
 from jcrf.semi_markov._sweep import Total, prune, sweep
 
@@ -71,6 +72,9 @@ def log_prob(s: SemiChain, labels: Labels, first: First) -> Float[Array, " *batc
         lattice, both = prune(lattice), (jnp.stack([x, jnp.full_like(x, -1)]) for x in (labels, first))
         totals = jax.vmap(lambda *given: _log_partition(_given(lattice, *given)))(*both)
         value = jnp.where(totals.rest[0] == -jnp.inf, -jnp.inf, Total(*(x[0] - x[1] for x in totals)).sum())
+        value = unless_cancelled(
+            value, lambda: log_ratio(_given(lattice, labels, first), lattice), lattice.kept, lattice.transitions
+        )
         return value - lax.stop_gradient(jnp.maximum(value, 0))  # rounding must not give a probability above 1
 
     return _each_labelled(one, s, labels, first)

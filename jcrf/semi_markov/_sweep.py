@@ -49,14 +49,14 @@ def sweep(lattice: Lattice, combine: Combine) -> Total:
         return jax.tree.map(lambda new, old: jnp.where(is_kept, new, old), (opened, closed), carry), top
 
     time, rank = jnp.arange(len(kept)), kept.cumsum() - 1
-    positions = time, kept, rank > 0, lattice.emissions - shifts, lattice.cuts, _by_end(lattice, rank)
+    positions = time, kept, rank > 0, lattice.emissions - shifts, lattice.cuts, segments_by_end(lattice, rank)
     nothing = jnp.full_like(lattice.emissions, -jnp.inf, shape=lattice.durations.shape)
-    (_, closed), tops = _scan_in_pieces(step, (nothing, nothing[0]), positions)
+    (_, closed), tops = scan_in_pieces(step, (nothing, nothing[0]), positions)
     rest = combine(closed + lattice.end, jnp.array(2 * len(kept)))
     return Total(shifts[:, 0], jnp.where(kept, tops, 0), jnp.where(kept.any(), rest, 0))
 
 
-def _by_end(lattice: Lattice, rank: Array) -> Float[Array, "time length label"] | None:
+def segments_by_end(lattice: Lattice, rank: Array) -> Float[Array, "time length label"] | None:
     """`segments`, with each at the position where it ends. `rank` counts the kept positions."""
     if lattice.segments is None or not len(rank):
         return lattice.segments
@@ -66,7 +66,7 @@ def _by_end(lattice: Lattice, rank: Array) -> Float[Array, "time length label"] 
     return jnp.where(exists[..., None], lattice.segments[begins, extra], 0)
 
 
-def _scan_in_pieces(step: Callable, carry: Any, positions: tuple) -> tuple[Any, Array]:
+def scan_in_pieces(step: Callable, carry: Any, positions: tuple) -> tuple[Any, Array]:
     """A scan whose derivative keeps 2 sqrt(T) carries, not T. It pads with zeros, which are deleted positions."""
     length = len(positions[0])
     size = isqrt(length) + 1
