@@ -138,10 +138,10 @@ def batches(corpus: Corpus, parts: np.ndarray) -> list[np.ndarray]:
     return [run for run in np.split(np.arange(len(corpus)), cuts) if len(run)]
 
 
-def propagate(
+def beliefs(
     tables: Tables, inputs: Inputs, iterations: int | None, source: str, template: str | None = None
-) -> np.ndarray:
-    """The marginals of the variables, or else of one template's cliques.
+) -> tuple[np.ndarray, bool]:
+    """The marginals of the variables, or else of one template's cliques; and whether they converged.
 
     With `iterations` it repeats what `marginal_loss` does; otherwise it runs until it converges.
     """
@@ -149,6 +149,14 @@ def propagate(
     marginals = marginals[: len(inputs.num_states if template is None else inputs.cliques[template].variables)]
     if not np.isfinite(marginals).all():
         raise InputError(f"{source}: its values are so large that the scores overflow")
+    return marginals, bool(converged)
+
+
+def propagate(
+    tables: Tables, inputs: Inputs, iterations: int | None, source: str, template: str | None = None
+) -> np.ndarray:
+    """The marginals of `beliefs`, with a warning if they should have converged and did not."""
+    marginals, converged = beliefs(tables, inputs, iterations, source, template)
     if not iterations and not converged:
         notices.warning("%s: belief propagation did not converge everywhere, so some labels may be poor", source)
     return marginals

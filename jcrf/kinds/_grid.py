@@ -3,7 +3,7 @@
 Its `colours` [colours, channels] are the palette, or else each channel's least and greatest value in training.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -23,11 +23,14 @@ from jcrf.kinds._states import States, targets_of
 from jcrf.kinds._weights import Listing
 from jcrf.models import graph_crf
 from jcrf.models.graph_crf import Cliques, Inputs, Linear
+from jcrf.training import Result
 
 FEW_COLOURS, MAX_COLOURS = 16, 64
 """Up to which `palette` is the default, and up to which it is allowed."""
 ITERATIONS = 10
 """Of belief propagation, under the marginal loss."""
+_SMALL_ERROR = 0.02
+"""The most that the pseudolikelihood may get wrong in training, and still be the default loss."""
 
 _EDGES = ("horizontal", "vertical")
 _LOSSES: dict[str, Any] = {
@@ -38,25 +41,52 @@ _LOSSES: dict[str, Any] = {
 
 def fit(job: Job) -> Fitted:
     grids: Any = job.corpus
-    preset, loss, cells = job._config.features.preset, str(job._config.model.loss), grids.vectors
+    preset = job._config.features.preset
+    cells = grids.vectors
     colours = np.stack([cells.min(0), cells.max(0)]) if preset == "photo" else _palette(cells, MAX_COLOURS)
     if colours is None:
         raise InputError(f"{grids.source}: has over {MAX_COLOURS} colours, too many for features.preset palette")
-    (states, labels), fixed = job._once(_labels), {"preset": preset, "loss": loss, "colours": colours}
+    states, labels = job._once(_labels)
+    fixed = {"preset": preset, "colours": colours}
     inputs = _inputs(fixed, _images(fixed, grids), len(states), grids.source, edges=True)
     for held_out in job._sets.held_out.values():
         _images(fixed, held_out)  # type: ignore[arg-type]  # refuse them before training
+    data = _graphs.Labelled(inputs, labels, True)
+    grid_of_cell = np.repeat(np.arange(len(grids)), grids.lengths)
+
+    def train(loss: str, data: _graphs.Labelled, model_of: Callable[[_graphs.Tables], Model] | None = None) -> Result:
+        return _graphs.train(job, _LOSSES[loss], 1, data, grid_of_cell, _graphs.ones(data.inputs), model_of)
+
+    cells_only = data._replace(inputs=inputs._replace(cliques={"cell": inputs.cliques["cell"]}))
+    loss: str | None = job._config.model.loss
+    baseline = train(loss or "pseudolikelihood", cells_only).params
+    if loss is None:
+        trial = train("pseudolikelihood", data).params
+        loss = _chosen_loss(_error(trial, data, grids.source), _error(baseline, cells_only, grids.source))
 
     def model_of(tables: _graphs.Tables) -> Model:
-        return job._model({"weights": tables, **fixed}, states, Vocabulary((), ()))
+        return job._model({"weights": tables, "loss": loss, **fixed}, states, Vocabulary((), ()))
 
-    def train(inputs: Inputs, model_of: Any) -> Any:
-        data, grid = _graphs.Labelled(inputs, labels, True), np.repeat(np.arange(len(grids)), grids.lengths)
-        return _graphs.train(job, _LOSSES[loss], 1, data, grid, _graphs.ones(inputs), model_of)
+    return _graphs.fitted(train(loss, data, model_of), baseline, model_of)
 
-    alone = train(inputs._replace(cliques={"cell": inputs.cliques["cell"]}), None).params
-    result = train(inputs, model_of)
-    return _graphs.fitted(result, alone, model_of)
+
+def _error(tables: _graphs.Tables, data: _graphs.Labelled, source: str) -> float:
+    """The share of the labelled cells that belief propagation gets wrong."""
+    marginals, _ = _graphs.beliefs(tables, data.inputs, None, source)
+    return float((marginals.argmax(1) != data.labels)[data.labels >= 0].mean())
+
+
+def _chosen_loss(error: float, baseline_error: float) -> str:
+    """The marginal loss, unless the pseudolikelihood, which is many times faster, leaves it little to gain.
+
+    Args:
+        error: On the training grids, of the model that the pseudolikelihood gives. It is high where that loss overrates
+            the edges, as it does wherever a cell's label nearly follows from its neighbours' but theirs are uncertain.
+        baseline_error: That of the model without edges.
+    """
+    loss = "pseudolikelihood" if error <= min(_SMALL_ERROR, baseline_error / 4) else "marginal"
+    notices.info("the pseudolikelihood gets %.1f%% of the training cells wrong, so model.loss is %s", 100 * error, loss)
+    return loss
 
 
 def answer(model: Model, grids: Any) -> Answers:
@@ -127,7 +157,7 @@ def _defaults_for(config: Config, sets: Sets) -> dict[str, Any]:
     return {
         "features.preset": preset,
         "features.pairs": "all",
-        "model.loss": config.model.loss or ("marginal" if preset == "photo" else "pseudolikelihood"),
+        "model.loss": config.model.loss or ("marginal" if preset == "photo" else None),  # `fit` chooses
         "train.l1": config.train.l1 or 0,
         "train.l2": 1 if config.train.l2 is None else config.train.l2,
     }

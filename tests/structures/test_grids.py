@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from scipy.ndimage import gaussian_filter
 
 import jcrf
 from jcrf.data import _grids
@@ -25,7 +26,7 @@ def test_edges_carry_a_label_beyond_a_cells_window(stripes):
     assert metrics["test"]["accuracy"] == 1 and metrics["baseline"]["test"]["accuracy"] < 0.85
     assert sum(each["support"] for each in metrics["test"]["by_type"].values()) == 12 * 18 - 1
     tagger = GraphTagger.load(folder / "run")
-    assert tagger.labels == ("2", "10")
+    assert tagger.labels == ("2", "10") and tagger.params["loss"] == "pseudolikelihood"
     images = [[[1, 1, 2, 2, 2]], [[0, 0, 2], [1, 1, 2]]]
     assert [each.tolist() for each in tagger.tag(images)] == [[["10"] * 5], [["2"] * 3, ["10"] * 3]]
     assert tagger.marginals(images)[1].argmax(2).tolist() == [[0] * 3, [1] * 3]
@@ -62,6 +63,20 @@ def test_edges_smooth_noisy_photos_under_the_marginal_loss(tmp_path):
     tagger, metrics = jcrf.run(samples.config("grid", tmp_path, "npz", **sections))
     assert (tagger.params["preset"], tagger.params["loss"]) == ("photo", "marginal")
     assert metrics["test"]["accuracy"] > max(0.85, metrics["baseline"]["test"]["accuracy"])
+
+
+def test_the_default_loss_denoises_binary_grids_as_the_marginal_loss_does(tmp_path):
+    random = np.random.default_rng(0)
+    for name in ("train", "test"):
+        labels = (gaussian_filter(random.normal(size=(10, 12, 12)), (0, 2, 2)) > 0).astype(int)
+        np.savez(tmp_path / f"{name}.npz", images=labels ^ (random.random(labels.shape) < 0.25), labels=labels)
+
+    def run(**model):
+        return jcrf.run(samples.config("grid", tmp_path, "npz", model=model, train={"max_steps": 25}))
+
+    tagger, default = run()
+    assert (tagger.params["preset"], tagger.params["loss"]) == ("palette", "marginal")
+    assert default["test"]["accuracy"] > run(loss="pseudolikelihood").metrics["test"]["accuracy"] + 0.02
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1), (1, 5, 3), (2, 2, 4)])
