@@ -82,7 +82,7 @@ def main():
         thresholds.append([name, found.get("min_probability", "none"), f"{100 * before:.2f}", f"{100 * after:.2f}"])
         cells = [(count, f"{gap:.0e}") for count, gap in disagreement(jcrf.Tagger(plain), test, folder).values()]
         exports.append([name, f"{len(test):,}", *flatten(cells)])
-    print_table(["Data", "Threshold", "Test F1, best path", "With the threshold"], thresholds)
+    print_table(["Data", "Threshold chosen", "Test F1, best path", "By default"], thresholds)
     print_table(
         ["Data", "Sentences", "python-crfsuite: differ", "Largest gap", "Imported: differ", "Largest gap"], exports
     )

@@ -74,7 +74,8 @@ def in_scheme_of(model: Model, gold: Corpus) -> Corpus:
     theirs = scheme_obeyed(steps)
     if theirs is None or obeys(steps, scheme):
         return gold
-    notices.warning("%s: its labels are %s, and are scored as %s, which the model's are", gold.source, theirs, scheme)
+    message = "%s: its labels are %s, but the model's are %s, so they are converted for scoring"
+    notices.warning(message, gold.source, theirs, scheme)
     return replace(gold, token_labels=flatten(convert(labels, scheme) for labels in gold.labels))
 
 

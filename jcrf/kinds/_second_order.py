@@ -43,6 +43,11 @@ class PairStates(States):
         usual, special, pairs = base._spelling or (np.arange(k), np.arange(k), np.zeros((k, k), bool))
         return Spelling(usual[own], special[own], pairs[own][:, own])
 
+    def path_of(self, first_order: np.ndarray) -> np.ndarray:
+        """The one path that stands for this path of first-order states."""
+        successors = _successors(len(self.first_order), self.pairs)
+        return np.r_[first_order[:1], successors[first_order[:-1], first_order[1:]]]
+
     def folded(self, params: dict[str, Any]) -> dict[str, Any]:
         """With each parent's weights added to its pairs', so that they are an ordinary chain's."""
 

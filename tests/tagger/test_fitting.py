@@ -27,9 +27,9 @@ def test_iob1_trains_as_bio_and_answers_in_iob1():
 
 @pytest.mark.parametrize(
     ("sequences", "scheme"),
-    [(["B-X I-X", "O"], "bio"), (["B-X I-X", "O I-X"], None), (["B-X ? I-X", "? I-X O"], "bio"), (["B", "O"], None)],
+    [(["B-X I-X", "O"], "bio"), (["B-X I-X", "O I-X"], "bio"), (["B-X ? I-X", "? I-X O"], "bio"), (["B", "O"], None)],
 )
-def test_auto_applies_a_scheme_only_if_all_labels_obey_it(sequences, scheme):
+def test_auto_applies_the_nearest_scheme_where_the_labels_are_tags(sequences, scheme):
     assert labels_of(*sequences).states.scheme == scheme
 
 
