@@ -1,9 +1,15 @@
-"""Work in float64, which a TPU lacks, and which is too small to gain from any accelerator."""
+"""The host's CPU: its cores, and work in float64, which a TPU lacks and which is too small for any accelerator."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import jax
+
+
+def available_cores() -> int:
+    """How many this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @contextmanager

@@ -6,6 +6,7 @@ dynamax takes no mask, so every position is kept; the others get that mask as an
 
 import sys
 import warnings
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -31,7 +32,7 @@ def to_chain(scores, mask):
 
 
 def jcrf_tasks(scores, labels, mask):
-    """The batched call, the same under `vmap`, and the same with BIO's forbidden transitions."""
+    """The batched call, and the same under `vmap`, with BIO's forbidden transitions, and by the compiled kernel."""
     names = ["O", *(f"{prefix}-{kind}" for kind in range(len(scores[1])) for prefix in "BI")][: len(scores[1])]
     allowed = jax.tree.map(jnp.asarray, schemes.allowed(names, "bio"))
     valid_labels = jnp.where(labels % 2 == 0, jnp.maximum(labels - 1, 0), labels)  # each I becomes its B
@@ -49,6 +50,7 @@ def jcrf_tasks(scores, labels, mask):
         "jcrf": tasks(chain.log_prob, chain.viterbi, labels),
         "vmap": tasks(jax.vmap(chain.log_prob, (axes, 0)), jax.vmap(chain.viterbi, (axes,)), labels),
         "BIO": tasks(chain.log_prob, chain.viterbi, valid_labels, *allowed),
+        "native": tasks(partial(chain.log_prob, method="native"), partial(chain.viterbi, method="native"), labels),
     }
 
 
@@ -131,12 +133,21 @@ def row(shape, results):
     return shape.replace("x", ", "), span(seconds, 2, 1000), *others, f"{first:.1f} / {results['dynamax'].first:.1f}"
 
 
+def native_row(shape, results):
+    native = results["native"]
+    others = [ratio(results[name].rounds, native.rounds) for name in ("dynamax", "jcrf")]
+    first_calls = f"{native.first:.2f} / {results['jcrf'].first:.2f}"
+    return shape.replace("x", ", "), span(native.rounds, 2, 1000), *others, first_calls
+
+
 def main(shapes=SHAPES):
     warnings.filterwarnings("ignore", message=".*arg_constraints.*")  # torch-struct's, on every call
     measured = {shape: measure(shape) for shape in shapes}
     for i, task in enumerate(["Loss and gradient", "Viterbi"]):
         header = [task, "jcrf, ms", *PEERS, "jcrf, vmap", "jcrf, BIO", "First call, s: jcrf / dynamax"]
         print_table(header, (row(shape, results[i]) for shape, results in measured.items()))
+        header = [task, "native, ms", "dynamax", "jcrf's default", "First call, s: native / default"]
+        print_table(header, (native_row(shape, results[i]) for shape, results in measured.items()))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """The `Chain` of log-potentials, the checks on its shapes, and the two ways to forbid labels."""
 
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any
+from typing import Any, Literal, get_args
 
 import jax
 import jax.numpy as jnp
@@ -45,6 +45,14 @@ class Chain:
 
 Argument = tuple[Array, tuple[int, ...]]
 """An array, and the axes that it must end in. The axes before those are its batch axes."""
+
+Method = Literal["sequential", "parallel", "native"]
+"""The first two run the same sequential scan, in pure JAX. `native` is the compiled kernel, for a CPU."""
+
+
+def check_method(method: str) -> None:
+    if method not in get_args(Method):
+        raise InputError(f"method is {method!r}, but must be 'sequential', 'parallel' or 'native'")
 
 
 def sizes(chain: Chain) -> tuple[int, int]:

@@ -9,7 +9,8 @@ from jaxtyping import Array, Float, Int
 
 from jcrf._errors import check_count
 from jcrf._log_space import finite, peak
-from jcrf.chain._chain import Chain
+from jcrf.chain import _native
+from jcrf.chain._chain import Chain, Method, check_method
 from jcrf.chain._lattice import Lattice, Position, anywhere, center, each_sequence
 from jcrf.chain._paths import path_score
 from jcrf.chain._probability import marginals
@@ -20,16 +21,23 @@ _MOST_WRITTEN_OUT = 128
 """Up to this many labels, a maximum is faster term by term, which XLA vectorises, than as a reduction."""
 
 
-@jax.jit
-def viterbi(chain: Chain) -> tuple[Int[Array, "*batch time"], Float[Array, " *batch"]]:
+@partial(jax.jit, static_argnames="method")
+def viterbi(
+    chain: Chain, *, method: Method = "sequential"
+) -> tuple[Int[Array, "*batch time"], Float[Array, " *batch"]]:
     """The path argmax_y score(y), and its score.
 
-    Labels are -1 at a deleted position. Where no path is valid they are all -1, and the score is `-inf`.
+    Labels are -1 at a deleted position. Where no path is valid they are all -1, and the score is `-inf`. `method` is
+    that of `log_partition`.
 
     >>> labels, best = viterbi(Chain(jnp.array([[1.0, 0.0], [0.0, 0.5]]), 2 * jnp.eye(2)))
     >>> labels.tolist(), float(best)
     ([0, 0], 3.0)
     """
+    check_method(method)
+    if method == "native":
+        best, labels = _native.evaluate(_native.Task.VITERBI, chain)
+        return labels, best
     return each_sequence(_viterbi, chain)
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Literal, get_args
 
 import jax
 import jax.numpy as jnp
@@ -11,23 +10,15 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from jcrf._errors import InputError
 from jcrf._log_space import finite
-from jcrf.chain import _log_domain, _sum_product
-from jcrf.chain._chain import Chain, sizes
+from jcrf.chain import _log_domain, _native, _sum_product
+from jcrf.chain._chain import Chain, Method, check_method, sizes
 from jcrf.chain._lattice import Lattice, anywhere, each_sequence
 from jcrf.chain._paths import fill, path_score
-
-Method = Literal["sequential", "parallel"]
-"""Programs may name either. Both run the sequential scan, which is the faster."""
 
 _SHORT = 512
 """Up to this many positions, the rounding of log Z is too small to matter, and nothing is compiled to avoid it."""
 _RELATIVE_ERROR = 3e-4
 """The most, of a log-probability, that a bound on that rounding may be."""
-
-
-def _check_method(method: str) -> None:
-    if method not in get_args(Method):
-        raise InputError(f"method is {method!r}, but must be 'sequential' or 'parallel'")
 
 
 def integers(name: str, values: ArrayLike) -> Array:
@@ -48,10 +39,14 @@ def spoil(value: Array, bad: Array) -> Array:
 def log_partition(chain: Chain, *, method: Method = "sequential") -> Float[Array, " *batch"]:
     """log Z = log sum_y exp(score(y)). It is 0 for an empty sequence, and `-inf` where no path is valid.
 
+    `method="native"` runs the compiled kernel, which needs a CPU and has first derivatives only.
+
     >>> round(float(jnp.exp(log_partition(Chain(jnp.zeros((3, 2)), jnp.zeros((2, 2)))))), 3)
     8.0
     """
-    _check_method(method)
+    check_method(method)
+    if method == "native":
+        return _native.evaluate(_native.Task.LOG_PARTITION, chain)[0]
     log_z = each_sequence(_sum_product.log_partition, chain)
     return log_z.shifts.sum(-1) + log_z.rest
 
@@ -77,13 +72,16 @@ def log_prob(
 ) -> Float[Array, " *batch"]:
     """Log-probability of the labels: log p(y | x) = score(y) - log Z.
 
-    A negative label is unknown, and is summed out. One of K or more at a kept position gives NaN.
+    A negative label is unknown, and is summed out. One of K or more at a kept position gives NaN. `method` is that of
+    `log_partition`.
 
     >>> uniform = Chain(jnp.zeros((3, 2)), jnp.zeros((2, 2)))
     >>> [round(float(p), 3) for p in jnp.exp(log_prob(uniform, jnp.array([[0, 1, 0], [0, -1, -1]])))]
     [0.125, 0.5]
     """
-    _check_method(method)
+    check_method(method)
+    if method == "native":
+        return _native.evaluate(_native.Task.LOG_PROB, chain, integers("labels", labels))[0]
     return each_sequence(_log_prob, chain, labels=(integers("labels", labels), sizes(chain)[:1]))
 
 
@@ -141,7 +139,9 @@ def marginals(chain: Chain, *, method: Method = "sequential") -> Float[Array, "*
     >>> marginals(Chain(jnp.zeros((2, 2)), jnp.zeros((2, 2)), mask=jnp.array([1, 0]))).tolist()
     [[0.5, 0.5], [0.0, 0.0]]
     """
-    _check_method(method)
+    check_method(method)
+    if method == "native":
+        raise InputError("marginals has no method 'native'; take the gradient of log_partition(c, method='native')")
     return each_sequence(lambda lattice: _sum_product.expectations(lattice)[1].emissions, chain)
 
 

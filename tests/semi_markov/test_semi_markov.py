@@ -146,7 +146,7 @@ def test_with_segments_of_one_token_it_is_a_chain():
     for case in [*CASES.values(), *odd, cases.sequence([[0, 1], [np.nan, 0], [0, 1]])]:
         found = beside_another(case, SINGLES)
         rounded = replace(case[0], emissions=found[1].emissions[0], transitions=found[1].transitions)
-        (ours, (labels, _), _), theirs = first_of(found), cases.answers((rounded, case[1]))
+        (ours, (labels, _), _), theirs = first_of(found), cases.answers_by("sequential", (rounded, case[1]))
         theirs |= {"log_partition": theirs["log_z"], "viterbi": theirs["viterbi"][1], "labels": theirs["viterbi"][0]}
         for name in ours.keys() - {"segment_marginals"}:
             assert_allclose(ours[name], theirs[name], rtol=1e-6, atol=1e-6, err_msg=name)

@@ -9,6 +9,7 @@ namespace jcrf {
 
 void bind_attributes(nb::module_& module);
 void bind_decoding(nb::module_& module);
+void bind_layer(nb::module_& module);
 void bind_training(nb::module_& module);
 void bind_strings(nb::module_& module);
 
@@ -36,6 +37,7 @@ JCRF_DEFINE_MODULE(JCRF_MODULE) {
   module.def("instruction_sets", &jcrf::instruction_sets);
   jcrf::bind_attributes(module);
   jcrf::bind_decoding(module);
+  jcrf::bind_layer(module);
   jcrf::bind_training(module);
   jcrf::bind_strings(module);
 }
