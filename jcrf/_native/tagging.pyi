@@ -1,16 +1,16 @@
 """The parts of the extension that read strings, look attributes up and decode.
 
 Sequences lie end to end, so an axis of tokens covers them all. Arrays of the wrong shape raise `ValueError`. The
-methods that loop over numbers release the GIL.
+methods that loop over numbers release the GIL. Where the tokens are many they use several threads, which end with
+the call and change no result.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeAlias
+from typing import TypeVar
 
 import numpy as np
 
-_Entities: TypeAlias = tuple[list[int], list[int], list[int], list[int], list[float]]
-"""For each entity, in order: its sequence, its begin and end there, its type, and its probability."""
+_Entity = TypeVar("_Entity")
 
 class KeyTable:
     """A hash table from distinct 64-bit keys to their indices."""
@@ -59,6 +59,9 @@ class Text:
 def add_bias(scores: np.ndarray, bias: np.ndarray, /) -> int | None:
     """Add it to each row, in place. Gives the first row that is then not finite, and stops there."""
 
+def gather_columns(sentences: object, width: int, /) -> tuple[np.ndarray, list[list[str]]] | None:
+    """The lengths and columns of a list of lists of strings, or of rows of `width` strings. None for anything else."""
+
 def number_strings(strings: list[str], /) -> tuple[list[str], np.ndarray]:
     """The distinct strings, in the order in which they appear, and the index of each string among them."""
 
@@ -91,6 +94,20 @@ class Spelling:
 
     def __init__(self, type_of: Sequence[int], joins: np.ndarray, merges: Sequence[bool], /) -> None: ...
 
+class FoundEntities:
+    """What a decoder found. An `entity_class` is a named tuple of text, type, start, end, tokens and probability."""
+
+    def spans(self) -> tuple[list[int], list[int], list[int]]:
+        """Each entity's begin and end among all the tokens, and its type, in order."""
+
+    def in_texts(
+        self, entity_class: type[_Entity], types: list[str], texts: list[str], offsets: np.ndarray, /
+    ) -> list[list[_Entity]]:
+        """Those of each sequence, placed in its text by the tokens' `offsets` [tokens, 2]."""
+
+    def in_tokens(self, entity_class: type[_Entity], types: list[str], tokens: list[str], /) -> list[list[_Entity]]:
+        """Those of each sequence, placed in its tokens joined by spaces."""
+
 class Steps:
     """More scores for the step into each token: a CSR matrix [tokens, n] times `tables` [n, previous, next]."""
 
@@ -117,10 +134,10 @@ class Chains:
     def entered(self, only: np.ndarray, /) -> np.ndarray:
         """[tokens, labels]: the probability of entering each label by one of these pairs [previous, next]."""
 
-    def entities_of(self, path: np.ndarray, spelling: Spelling, /) -> _Entities:
+    def entities_of(self, path: np.ndarray, spelling: Spelling, /) -> FoundEntities:
         """Those that a path spells."""
 
-    def likely_entities(self, least: float, spelling: Spelling, /) -> _Entities:
+    def likely_entities(self, least: float, spelling: Spelling, /) -> FoundEntities:
         """Those that are at least so likely. Of two that overlap or would merge, the likelier stays."""
 
 class Paths:
@@ -167,8 +184,8 @@ class SemiChains:
     def entered(self, only: np.ndarray, /) -> np.ndarray:
         """[tokens, labels]: the probability that a segment begins there, by one of these pairs [previous, next]."""
 
-    def best_entities(self, spelling: Spelling, /) -> _Entities:
+    def best_entities(self, spelling: Spelling, /) -> FoundEntities:
         """The best segments that have a type."""
 
-    def likely_entities(self, least: float, spelling: Spelling, /) -> _Entities:
+    def likely_entities(self, least: float, spelling: Spelling, /) -> FoundEntities:
         """As `Chains.likely_entities`."""

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from jcrf._errors import InputError
+from jcrf._native.tagging import gather_columns
 from jcrf.data._corpus import Corpus, Token, default_columns, flatten
 
 Sentences = Corpus | Iterable[Iterable[Token]]
@@ -25,7 +26,7 @@ def from_sentences(
     A token is a string, a tuple of the columns' strings, a vector, or a mapping. A mapping's keys are column names,
     `vector`, and `attributes` (names, or a mapping from names to values).
     """
-    corpus = sentences if isinstance(sentences, Corpus) else _gather(as_lists(sentences, "sentences"), columns)
+    corpus = sentences if isinstance(sentences, Corpus) else _gather(sentences, columns)
     if labels is not None:
         rows = as_lists(labels, "labels")
         if len(rows) != len(corpus):
@@ -62,7 +63,10 @@ def _strings(values: list[Any], corpus: Corpus, name: str) -> list[str]:
     return [str(value) for value in values]
 
 
-def _gather(rows: list[list[Any]], names: Sequence[str] | None) -> Corpus:
+def _gather(sentences: Iterable[Iterable[Token]], names: Sequence[str] | None) -> Corpus:
+    if names and (plain := gather_columns(sentences, len(names))):
+        return Corpus(plain[0], dict(zip(names, plain[1], strict=True)))
+    rows = as_lists(sentences, "sentences")
     columns: dict[str, Sequence[str]] = {}
     corpus, tokens = Corpus(np.array(list(map(len, rows)), int), columns), flatten(rows)
     if not tokens:
@@ -104,12 +108,11 @@ def _by_key(tokens: list[Any], names: Sequence[str], corpus: Corpus) -> dict[str
 def _by_place(tokens: list[Any], names: Sequence[str] | None, corpus: Corpus) -> dict[str, list[Any]]:
     if names is None:
         names = default_columns(len(tokens[0]) if isinstance(tokens[0], _ROWS) else 1)
-    if not ({tuple, list}.issuperset(map(type, tokens)) and set(map(len, tokens)) == {len(names)}):
-        for i, token in enumerate(tokens):
-            if not isinstance(token, _ROWS) or len(token) != len(names):
-                raise InputError(
-                    f"{corpus.where(i)}: expected a token with the columns ({', '.join(names)}); got {token!r}"
-                )
+    for i, token in enumerate(tokens):
+        if not isinstance(token, _ROWS) or len(token) != len(names):
+            raise InputError(
+                f"{corpus.where(i)}: expected a token with the columns ({', '.join(names)}); got {token!r}"
+            )
     values = flatten(tokens)
     return {name: values[i :: len(names)] for i, name in enumerate(names)}
 

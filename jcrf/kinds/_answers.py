@@ -7,10 +7,10 @@ import numpy as np
 
 from jcrf._caching import cached_property
 from jcrf._errors import InputError
-from jcrf._native.tagging import Chains, Moves
+from jcrf._native.tagging import Chains, FoundEntities, Moves
 from jcrf.data import Corpus
 from jcrf.data._internal import SEQUENCES, positions, tokens_of
-from jcrf.kinds._entities import Found, entities_in, reading_of
+from jcrf.kinds._entities import entities_in, reading_of
 from jcrf.kinds._model import Model
 from jcrf.kinds._results import Candidate, Entity, Explanation
 
@@ -57,7 +57,7 @@ class Answers:
         found = self._find_likely(least, scheme)
         return entities_in(self._corpus, found, reading_of(self._model, scheme).types)
 
-    def _find_likely(self, least: float, scheme: str | None) -> Found:
+    def _find_likely(self, least: float, scheme: str | None) -> FoundEntities:
         raise self._lacks("min_probability")
 
     def _by_best_path(self) -> "Answers":

@@ -11,11 +11,11 @@ import numpy as np
 from jcrf._caching import cached_property
 from jcrf._errors import InputError
 from jcrf._native import tagging
-from jcrf._native.tagging import Chains, Paths, Steps
+from jcrf._native.tagging import Chains, FoundEntities, Paths, Steps
 from jcrf.data import Corpus
 from jcrf.data._internal import positions, tokens_of
 from jcrf.kinds._answers import Answers
-from jcrf.kinds._entities import Found, entities_in, reading_of
+from jcrf.kinds._entities import entities_in, reading_of
 from jcrf.kinds._model import Model
 from jcrf.kinds._results import Candidate, Contribution, Entity, Explanation
 
@@ -161,7 +161,7 @@ class ChainAnswers(Answers):
         reading = reading_of(self._model, scheme)
         return entities_in(self._corpus, self._chains.entities_of(self._states, reading.spelling), reading.types)
 
-    def _find_likely(self, least: float, scheme: str | None) -> Found:
+    def _find_likely(self, least: float, scheme: str | None) -> FoundEntities:
         return self._valid_chains.likely_entities(least, reading_of(self._model, scheme).spelling)
 
     def _explain(

@@ -1,21 +1,17 @@
 """Entities: how a model's states spell them, and their places in the text."""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
-from itertools import accumulate
+from functools import cached_property
 
 import numpy as np
 
 from jcrf._caching import cached_while_alive
 from jcrf._errors import InputError
-from jcrf._native.tagging import Spelling
+from jcrf._native.tagging import FoundEntities, Spelling
 from jcrf.data import Corpus
 from jcrf.kinds._model import Model
 from jcrf.kinds._results import Entity, words
 from jcrf.schemes._internal import joined, parse_label
-
-Found = tuple[list[int], list[int], list[int], list[int], list[float]]
-"""For each entity that a decoder finds: its sequence, its begin and end there, its type, and its probability."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,28 +49,8 @@ def reading_of(model: Model, scheme: str | None) -> Reading:
     return Reading(types, type_of, joins, merges)
 
 
-_entity_from = partial(tuple.__new__, Entity)
-"""`Entity._make`, in half the time."""
-
-
-def entities_in(corpus: Corpus, found: Found, types: list[str]) -> list[list[Entity]]:
+def entities_in(corpus: Corpus, found: FoundEntities, types: list[str]) -> list[list[Entity]]:
     """Those of each sequence, with their characters in its raw text, or else in its tokens joined by spaces."""
-    entities: list[list[Entity]] = [[] for _ in range(len(corpus))]
-    tokens = words(corpus)
-    bounds = list(accumulate(corpus.lengths.tolist(), initial=0))
-    current = None
-    for sequence, begin, end, kind, probability in zip(*found, strict=True):
-        if sequence != current:
-            current = sequence
-            own = slice(bounds[sequence], bounds[sequence + 1])
-            if corpus.texts is None or corpus.offsets is None:
-                text = " ".join(tokens[own])
-                before = list(accumulate(map(len, tokens[own]), initial=0))
-                offsets = None
-            else:
-                text = corpus.texts[sequence]
-                offsets = corpus.offsets[own].tolist()
-        start = before[begin] + begin if offsets is None else offsets[begin][0]
-        stop = before[end] + end - 1 if offsets is None else offsets[end - 1][1]
-        entities[sequence].append(_entity_from((text[start:stop], types[kind], start, stop, (begin, end), probability)))
-    return entities
+    if corpus.texts is not None and corpus.offsets is not None:
+        return found.in_texts(Entity, types, list(corpus.texts), corpus.offsets)
+    return found.in_tokens(Entity, types, list(words(corpus)))

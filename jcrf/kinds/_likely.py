@@ -1,20 +1,24 @@
 """Entities by their probability, in place of the best path's."""
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import lru_cache
+from itertools import accumulate, pairwise
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from jcrf import schemes
+from jcrf._caching import cached_property, cached_while_alive
 from jcrf._errors import InputError
+from jcrf._native.tagging import FoundEntities
 from jcrf.kinds._answers import Answers
+from jcrf.kinds._entities import entities_in, reading_of
 from jcrf.kinds._model import Model
 from jcrf.kinds._results import Candidate, Entity, Explanation
 from jcrf.kinds._second_order import PairStates
 from jcrf.kinds._states import States
-from jcrf.schemes._internal import parse_label, with_prefix
+from jcrf.schemes._internal import parse_label
 
 LEAST_PROBABILITY = 0.001
 """Up to 1 / min_probability entities may hold one token, and each is work."""
@@ -30,8 +34,12 @@ class LikelyAnswers(Answers):
 
     def __init__(self, whole: Answers, min_probability: float) -> None:
         check_probability(min_probability, "min_probability")
-        self._best_path, self._least = whole._by_best_path(), min_probability
-        self._model, self._corpus, self._offers, self.second = whole._model, whole._corpus, whole._offers, whole.second
+        self._best_path = whole._by_best_path()
+        self._least = min_probability
+        self._model = whole._model
+        self._corpus = whole._corpus
+        self._offers = whole._offers
+        self.second = whole.second
 
     def entities(self, scheme: str | None = None) -> list[list[Entity]]:
         return self._entities if scheme is None else self._best_path._likely(self._least, scheme)
@@ -58,8 +66,12 @@ class LikelyAnswers(Answers):
         return LikelyAnswers(self._best_path._of(sequences), self._least)
 
     @cached_property
+    def _found(self) -> FoundEntities:
+        return self._best_path._find_likely(self._least, None)
+
+    @cached_property
     def _entities(self) -> list[list[Entity]]:
-        return self._best_path._likely(self._least)
+        return entities_in(self._corpus, self._found, reading_of(self._model, None).types)
 
     @cached_property
     def _table(self) -> np.ndarray:
@@ -67,24 +79,32 @@ class LikelyAnswers(Answers):
 
     @cached_property
     def _token_labels(self) -> list[str]:
-        model, labels = self._model, list[str]()
-        own = {parse_label(label): label for label in model.states.labels}
-        scheme, is_runs = _scheme_of(model), model._scheme == "runs"
-        fills_gaps = is_segmenter(model) and not model._leaves_gaps
-        for entities, best in zip(self._entities, self._best_path.labels(), strict=True):
-            if fills_gaps:
-                tags = schemes.convert(best, "bio")
-            else:
-                tags = ["O" if is_runs or parse_label(label)[0] else label for label in best]
-            for entity in entities:
-                begin, end = entity.tokens
-                prefixes = [""] * (end - begin) if is_runs else ["B-", *["I-"] * (end - begin - 1)]
-                tags[begin:end] = [prefix + entity.type for prefix in prefixes]
-                if fills_gaps and end < len(tags):
-                    tags[end] = with_prefix(tags[end], "B")
-            tags = tags if is_runs else schemes.convert(tags, scheme)
-            labels += [tag if tag in model.states.labels else own.get(parse_label(tag), tag) for tag in tags]
+        begins, ends, types = self._found.spans()
+        speller = _speller_of(self._model)
+        if speller.fills_gaps:
+            cuts = self._cuts_around(begins, ends)
+            begins = cuts[:-1]
+            ends = cuts[1:]
+            types = [0] * len(begins)
+        firsts = set(accumulate(self._corpus.lengths.tolist()))
+        touches = [
+            end == begin and previous == own and begin not in firsts
+            for end, begin, (previous, own) in zip(ends, begins[1:], pairwise(types), strict=False)
+        ]
+        labels = list(map(speller.outside.__getitem__, self._best_path._token_labels))
+        for begin, end, kind, neighbours in zip(begins, ends, types, pairwise([False, *touches, False]), strict=False):
+            labels[begin:end] = speller.spell(kind, end - begin, *neighbours)
         return labels
+
+    def _cuts_around(self, begins: list[int], ends: list[int]) -> list[int]:
+        """The bounds of a segmenter's words: of the likely ones, and between those of the best path's."""
+        states = self._best_path._states
+        is_cut = np.ones(len(states) + 1, bool)
+        is_cut[1:-1] = ~reading_of(self._model, None).joins[states[:-1], states[1:]]
+        for begin, end in zip(begins, ends, strict=True):
+            is_cut[begin:end] = False
+        is_cut[[*begins, *ends, *self._corpus.starts.tolist()]] = True
+        return np.flatnonzero(is_cut).tolist()
 
     @cached_property
     def _token_confidence(self) -> np.ndarray:
@@ -92,6 +112,39 @@ class LikelyAnswers(Answers):
         index = {label: i for i, label in enumerate(self._model.states.labels)}
         ids = np.array([index.get(label, -1) for label in self._token_labels], int)
         return np.where(ids < 0, 0, self._table[np.arange(len(ids)), ids])
+
+
+class _Speller:
+    """Writes entities in a model's own labels."""
+
+    def __init__(self, model: Model) -> None:
+        labels = model.states.labels
+        self._own = set(labels)
+        self._by_parts = {parse_label(label): label for label in labels}
+        self._types = reading_of(model, None).types
+        self._scheme = None if model._scheme == "runs" else _scheme_of(model)
+        self.fills_gaps = is_segmenter(model) and not model._leaves_gaps
+        self.outside = {
+            label: self._as_own("O") if self._scheme is None or parse_label(label)[0] else label for label in labels
+        }
+        """What stays of each label of the best path, where there is no entity."""
+        self.spell = lru_cache(maxsize=1 << 12)(self._spell)
+
+    def _spell(self, kind: int, length: int, follows: bool, precedes: bool) -> list[str]:
+        """The labels of an entity, which may follow or precede another of its type with no gap."""
+        name = self._types[kind]
+        if self._scheme is None:
+            return [self._as_own(name)] * length
+        tags = [f"B-{name}"] * (follows + 1) + [f"I-{name}"] * (length - 1) + [f"B-{name}"] * precedes
+        return list(map(self._as_own, schemes.convert(tags, self._scheme)[follows : follows + length]))
+
+    def _as_own(self, tag: str) -> str:
+        return tag if tag in self._own else self._by_parts.get(parse_label(tag), tag)
+
+
+@cached_while_alive
+def _speller_of(model: Model) -> _Speller:
+    return _Speller(model)
 
 
 def is_segmenter(model: Model) -> bool:

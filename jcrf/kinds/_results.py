@@ -56,7 +56,7 @@ class Explanation(NamedTuple):
 
 def words(corpus: Corpus) -> Sequence[str]:
     """What stands for each token in a result: its `word` column, or else its first."""
-    return corpus.columns.get("word") or next(iter(corpus.columns.values()), ["_"] * corpus.num_tokens)
+    return corpus.columns.get("word") or next(iter(corpus.columns.values()), None) or ["_"] * corpus.num_tokens
 
 
 def texts_and_offsets(corpus: Corpus) -> tuple[Sequence[str], np.ndarray]:

@@ -7,13 +7,13 @@ import numpy as np
 
 from jcrf._caching import cached_property
 from jcrf._errors import InputError
-from jcrf._native.tagging import SemiChains, Spelling
+from jcrf._native.tagging import FoundEntities, SemiChains, Spelling
 from jcrf.data import Corpus
 from jcrf.data._internal import positions
 from jcrf.features._internal import encode_segments
 from jcrf.kinds._answers import Answers
 from jcrf.kinds._chain_answers import with_boundaries
-from jcrf.kinds._entities import Found, entities_in, reading_of
+from jcrf.kinds._entities import entities_in, reading_of
 from jcrf.kinds._log_linear import emissions_of, moves_of
 from jcrf.kinds._model import Model
 from jcrf.kinds._results import Entity
@@ -70,7 +70,7 @@ class SegmentAnswers(Answers):
         found = self._valid_chains.best_entities(self._spelling(scheme))
         return entities_in(self._corpus, found, reading_of(self._model, scheme).types)
 
-    def _find_likely(self, least: float, scheme: str | None) -> Found:
+    def _find_likely(self, least: float, scheme: str | None) -> FoundEntities:
         return self._valid_chains.likely_entities(least, self._spelling(scheme))
 
     def _spelling(self, scheme: str | None) -> Spelling:

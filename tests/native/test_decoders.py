@@ -10,6 +10,7 @@ from scipy.special import logsumexp
 
 from jcrf import _native, schemes
 from jcrf.chain import textbook
+from jcrf.kinds._results import Entity
 from jcrf.schemes._internal import joined
 
 TAGS = ["O", "B-X", "I-X", "B-Y", "I-Y"]
@@ -87,8 +88,9 @@ def test_the_best_path_through_some_pairs(native, cases):
             assert_array_equal(paths.best_through(t, only), matching[0] if len(matching) else None)
 
 
-def of_the_last(found):
-    return {(begin, end, "XY"[kind]): p for i, begin, end, kind, p in zip(*found, strict=True) if i == 2}
+def of_the_last(found, length):
+    entities = found.in_tokens(Entity, ["X", "Y"], ["word"] * (2 + length))[2]
+    return {(*entity.tokens, entity.type): entity.probability for entity in entities}
 
 
 def likeliest_apart(probabilities, least):
@@ -107,10 +109,10 @@ def test_entities_and_their_probabilities(native, cases):
         for its_spans, probability in zip(spans, case.probabilities, strict=True):
             truth.update(dict.fromkeys(its_spans, probability))
         found = case.chains.entities_of(case.chains.best_path().clip(0), spelling)
-        assert of_the_last(found) == pytest.approx({span: truth[span] for span in spans[0]})
+        assert of_the_last(found, case.paths.shape[1]) == pytest.approx({span: truth[span] for span in spans[0]})
         for least in 0.001, 0.2, 0.6:
             found = case.chains.likely_entities(least, spelling)
-            assert of_the_last(found) == pytest.approx(likeliest_apart(truth, least))
+            assert of_the_last(found, case.paths.shape[1]) == pytest.approx(likeliest_apart(truth, least))
 
 
 def moves(native, transitions):
@@ -191,8 +193,10 @@ def test_segments_equal_enumeration(native, length, scale):
     assert_allclose(chains.entered(np.eye(2, dtype=bool))[2:], repeats[2:], atol=1e-10)
     spelling = native.Spelling([0, 1], np.zeros((2, 2), bool), [False, False])
     spans = [(begin - 2, last - 1, "XY"[label]) for begin, last, label in every[0]]
-    assert of_the_last(chains.best_entities(spelling)) == pytest.approx({span: truth[span] for span in spans})
-    assert of_the_last(chains.likely_entities(0.05, spelling)) == pytest.approx(likeliest_apart(truth, 0.05))
+    found = chains.best_entities(spelling)
+    assert of_the_last(found, length) == pytest.approx({span: truth[span] for span in spans})
+    found = chains.likely_entities(0.05, spelling)
+    assert of_the_last(found, length) == pytest.approx(likeliest_apart(truth, 0.05))
 
 
 @pytest.mark.parametrize("size", [0, 1, 5000])

@@ -5,6 +5,7 @@ import tracemalloc
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import FrozenInstanceError, replace
+from functools import partial
 from itertools import product
 
 import jax
@@ -260,3 +261,9 @@ def test_memory_grows_with_the_length_and_no_faster(tagger):
         return tracemalloc.get_traced_memory()[1], tracemalloc.stop()
 
     assert peak(1600)[0] < 4.4 * peak(400)[0]
+
+
+def test_a_corpus_large_enough_for_threads_gets_the_answers_of_its_parts(tagger):
+    copies = 20_000 // sum(map(len, SENTENCES))
+    for answer in tagger.tag, tagger.marginals, tagger.entities, partial(tagger.entities, min_probability=0.1):
+        assert answer([[], *SENTENCES] * copies) == answer([[], *SENTENCES]) * copies

@@ -9,6 +9,7 @@
 
 #include "key_table.h"
 #include "matrix.h"
+#include "sequences.h"
 
 namespace jcrf {
 
@@ -40,7 +41,7 @@ struct View {
 // Sequences that lie end to end.
 struct Text {
   const Templates* templates;
-  std::vector<size_t> bounds;  // sequence i has the tokens [bounds[i], bounds[i + 1])
+  Bounds bounds;
   std::vector<View> views;
 };
 
@@ -60,7 +61,7 @@ class Window {
   // Moves over the tokens [begin, end), and calls visit() at each stop. Leaves out each sequence's first `skipped`.
   template <class Visit>
   void slide(size_t begin, size_t end, size_t skipped, Visit visit) {
-    const std::vector<size_t>& bounds = text_.bounds;
+    const Bounds& bounds = text_.bounds;
     for (auto stop = std::upper_bound(bounds.begin(), bounds.end(), begin); stop != bounds.end(); ++stop) {
       const size_t start = stop[-1];
       if (start >= end) break;
@@ -204,13 +205,14 @@ JCRF_INLINE void sum_rows(Rows<const Real> weights, const int32_t* begin, const 
   });
 }
 
-// scores[token] = the sum of the weights of its known attributes.
+// scores[token] = the sum of the weights of its known attributes, for the tokens [begin, end).
 template <class Real>
-void score_attributes(const Text& text, const KeyTable& table, Rows<const Real> weights, Rows<Real> scores) {
+void score_attributes(const Text& text, const KeyTable& table, size_t begin, size_t end, Rows<const Real> weights,
+                      Rows<Real> scores) {
   std::vector<int32_t> ids(text.templates->list.size() * Window::kMostTokens);
   int32_t* bounds[Window::kMostTokens + 1] = {ids.data()};
   Window window(text);
-  window.slide(0, text.bounds.back(), 0, [&] {
+  window.slide(begin, end, 0, [&] {
     window.locate(table);
     for (size_t t = 0; t < window.size(); ++t) {
       bounds[t + 1] = window.find(table, t, bounds[t]);

@@ -110,7 +110,10 @@ class PythonText {
       const NewArray<Real> scores(tokens(), labels);
       {
         const nb::gil_scoped_release unlocked;
-        score_attributes<Real>(text_, table, {numbers, labels}, {scores.data, labels});
+        in_ranges(text_.bounds, [&](size_t begin, size_t end) {
+          score_attributes<Real>(text_, table, text_.bounds[begin], text_.bounds[end], {numbers, labels},
+                                 {scores.data, labels});
+        });
       }
       return scores.object;
     });

@@ -2,25 +2,14 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/vector.h>
 
-#include "entities.h"
+#include "found_entities.h"
 #include "numpy_arrays.h"
 #include "rivals.h"
 #include "segment_decoding.h"
-#include "threads.h"
 
 namespace jcrf {
 
 namespace {
-
-// Calls visit(sequence, its first token) for each sequence that has tokens, with the GIL released.
-template <class Visit>
-void for_each_sequence(const std::vector<size_t>& bounds, Visit visit) {
-  const nb::gil_scoped_release unlocked;
-  [[maybe_unused]] const FlushSubnormals flush;
-  for (size_t i = 0; i + 1 < bounds.size(); ++i) {
-    if (bounds[i] < bounds[i + 1]) visit(i, bounds[i]);
-  }
-}
 
 void make_spelling(Spelling* self, const std::vector<int32_t>& type_of, const Input<bool, 2>& joins,
                    const std::vector<bool>& merges) {
@@ -35,25 +24,8 @@ void make_spelling(Spelling* self, const std::vector<int32_t>& type_of, const In
   new (self) Spelling(std::move(spelling));
 }
 
-// Calls find(sequence, its first token, a list to fill) for each sequence. Gives the entities' fields as five lists.
-template <class Find>
-nb::tuple collect_entities(const std::vector<size_t>& bounds, Find find) {
-  std::vector<Entity> entities;
-  std::vector<size_t> sequences;
-  std::vector<Entity> found;
-  for_each_sequence(bounds, [&](size_t sequence, size_t first) {
-    found.clear();
-    find(sequence, first, found);
-    entities.insert(entities.end(), found.begin(), found.end());
-    sequences.resize(entities.size(), sequence);
-  });
-  const auto column = [&](auto field) {
-    nb::list values;
-    for (const Entity& entity : entities) values.append(entity.*field);
-    return values;
-  };
-  return nb::make_tuple(sequences, column(&Entity::begin), column(&Entity::end), column(&Entity::type),
-                        column(&Entity::probability));
+void check_spelling(const Spelling& spelling, size_t labels) {
+  require(spelling.type_of.size() == labels, "the spelling is of other labels");
 }
 
 // Row t of a sparse matrix, in CSR form, weighs the tables whose sum is added to the step into token t.
@@ -105,29 +77,27 @@ class Chains {
 
   nb::object best_path() const {
     const NewArray<int64_t> path(tokens());
-    Viterbi<double> viterbi;
-    for_each_chain([&](size_t, size_t first, const Chain<double>& chain) {
-      if (!(viterbi.run(chain, path.data + first) > -kInfinity<double>))
-        std::fill_n(path.data + first, chain.length, -1);
+    for_each_chain<Viterbi<double>>([&](auto& viterbi, size_t sequence, const Chain<double>& chain) {
+      int64_t* own = path.data + bounds_[sequence];
+      if (!(viterbi.run(chain, own) > -kInfinity<double>)) std::fill_n(own, chain.length, -1);
     });
     return path.object;
   }
 
   std::vector<double> log_partitions() const {
     std::vector<double> log_z(bounds_.size() - 1, 0);
-    ForwardBackward<double> sums;
-    for_each_chain([&](size_t sequence, size_t, const Chain<double>& chain) { log_z[sequence] = sums.run(chain); });
+    for_each_chain<ForwardBackward<double>>(
+        [&](auto& sums, size_t sequence, const Chain<double>& chain) { log_z[sequence] = sums.run(chain); });
     return log_z;
   }
 
   nb::object marginals() const {
     const NewArray<double> table(tokens(), labels_);
-    const Rows<double> rows{table.data, labels_};
-    ForwardBackward<double> sums;
-    for_each_chain([&](size_t, size_t first, const Chain<double>& chain) {
+    for_each_chain<ForwardBackward<double>>([&](auto& sums, size_t sequence, const Chain<double>& chain) {
+      const Rows<double> rows{table.data + bounds_[sequence] * labels_, labels_};
       sums.run(chain);
       for (size_t t = 0; t < chain.length; ++t) {
-        for (size_t j = 0; j < labels_; ++j) rows[first + t][j] = std::min(sums.marginals()[t][j], 1.0);
+        for (size_t j = 0; j < labels_; ++j) rows[t][j] = std::min(sums.marginals()[t][j], 1.0);
       }
     });
     return table.object;
@@ -136,38 +106,38 @@ class Chains {
   nb::object entered(const Input<bool, 2>& only) const {
     require(has_shape(only, {labels_, labels_}), "only needs an entry for each pair of labels");
     const NewArray<double> table(tokens(), labels_);
-    const Rows<double> rows{table.data, labels_};
-    ForwardBackward<double> sums;
-    for_each_chain([&](size_t, size_t first, const Chain<double>& chain) {
+    for_each_chain<ForwardBackward<double>>([&](auto& sums, size_t sequence, const Chain<double>& chain) {
+      const Rows<double> rows{table.data + bounds_[sequence] * labels_, labels_};
       sums.run(chain);
-      std::fill_n(rows[first], chain.length * labels_, 0);
+      std::fill_n(rows.data, chain.length * labels_, 0);
       for (size_t t = 1; t < chain.length; ++t) {
         const Rows<const double> pairs = sums.pair_marginals(t);
         for (size_t i = 0; i < labels_; ++i) {
-          for (size_t j = 0; j < labels_; ++j) rows[first + t][j] += only(i, j) * pairs[i][j];
+          for (size_t j = 0; j < labels_; ++j) rows[t][j] += only(i, j) * pairs[i][j];
         }
       }
     });
     return table.object;
   }
 
-  nb::tuple entities_of(const Input<int64_t>& path, const Spelling& spelling) const {
+  FoundEntities entities_of(const Input<int64_t>& path, const Spelling& spelling) const {
     check_path(path, tokens());
-    ChainEntities finder(fitting(spelling));
-    Buffers buffers;
-    return collect_entities(bounds_, [&](size_t sequence, size_t first, std::vector<Entity>& found) {
-      finder.of_path(load_chain(sequence, buffers), path.data() + first, found);
+    check_spelling(spelling, labels_);
+    FoundEntities found(bounds_);
+    for_each_chain<ChainEntities>([&](auto& finder, size_t sequence, const Chain<double>& chain) {
+      finder.of_path(chain, spelling, path.data() + bounds_[sequence], found[sequence]);
     });
+    return found;
   }
 
-  nb::tuple likely_entities(double least, const Spelling& spelling) const {
-    ChainEntities finder(fitting(spelling));
-    Buffers buffers;
-    return collect_entities(bounds_, [&](size_t sequence, size_t, std::vector<Entity>& found) {
-      const Chain<double> chain = load_chain(sequence, buffers);
-      finder.at_least(chain, least, found);
-      keep_likeliest(found, chain.length, spelling);
+  FoundEntities likely_entities(double least, const Spelling& spelling) const {
+    check_spelling(spelling, labels_);
+    FoundEntities found(bounds_);
+    for_each_chain<ChainEntities>([&](auto& finder, size_t sequence, const Chain<double>& chain) {
+      finder.at_least(chain, spelling, least, found[sequence]);
+      keep_likeliest(found[sequence], chain.length, spelling);
     });
+    return found;
   }
 
   // Where a sequence's padded scores lie.
@@ -199,15 +169,13 @@ class Chains {
  private:
   size_t tokens() const { return bounds_.back(); }
 
-  const Spelling& fitting(const Spelling& spelling) const {
-    require(spelling.type_of.size() == labels_, "the spelling is of other labels");
-    return spelling;
-  }
-
-  template <class Visit>
+  // Calls visit(a thread's decoder, sequence, its chain), with the GIL released.
+  template <class Decoder, class Visit>
   void for_each_chain(Visit visit) const {
-    Buffers buffers;
-    for_each_sequence(bounds_, [&](size_t i, size_t first) { visit(i, first, load_chain(i, buffers)); });
+    const nb::gil_scoped_release unlocked;
+    for_each_sequence<std::pair<Decoder, Buffers>>(bounds_, [&](auto& workspace, size_t sequence) {
+      visit(workspace.first, sequence, load_chain(sequence, workspace.second));
+    });
   }
 
   void load_steps(size_t first, size_t length, Matrix<double>& steps) const {
@@ -226,7 +194,7 @@ class Chains {
     });
   }
 
-  std::vector<size_t> bounds_;
+  Bounds bounds_;
   size_t labels_;
   Reals emissions_;
   const Moves& moves_;
@@ -301,9 +269,9 @@ class SemiChains {
   nb::tuple best_segments() const {
     std::vector<int32_t> labels(tokens(), -1);
     std::vector<int32_t> positions(tokens(), 0);
-    SegmentViterbi viterbi;
-    for_each_sequence(bounds_, [&](size_t sequence, size_t first) {
-      for (const LabelledSegment& segment : viterbi.run(chain(sequence))) {
+    for_each_chain<SegmentViterbi>([&](auto& viterbi, size_t sequence, const SemiChain& chain) {
+      const size_t first = bounds_[sequence];
+      for (const LabelledSegment& segment : viterbi.run(chain)) {
         for (size_t t = segment.begin; t <= segment.last; ++t) {
           labels[first + t] = int32_t(segment.label);
           positions[first + t] = int32_t(t - segment.begin);
@@ -335,44 +303,46 @@ class SemiChains {
     return table.object;
   }
 
-  nb::tuple best_entities(const Spelling& spelling) const {
-    require(spelling.type_of.size() == labels_, "the spelling is of other labels");
-    SegmentViterbi viterbi;
-    SegmentMarginals marginals;
-    return collect_entities(bounds_, [&](size_t sequence, size_t, std::vector<Entity>& found) {
-      marginals.run(chain(sequence));
-      for (const auto& [begin, last, label] : viterbi.run(chain(sequence))) {
+  FoundEntities best_entities(const Spelling& spelling) const {
+    check_spelling(spelling, labels_);
+    FoundEntities found(bounds_);
+    using Decoders = std::pair<SegmentViterbi, SegmentMarginals>;
+    for_each_chain<Decoders>([&](Decoders& decoders, size_t sequence, const SemiChain& chain) {
+      auto& [viterbi, marginals] = decoders;
+      marginals.run(chain);
+      for (const auto& [begin, last, label] : viterbi.run(chain)) {
         const int32_t type = spelling.type_of[label];
         if (type == kNoType) continue;
-        found.push_back(
-            {begin, last + 1, type, std::min(spelling.total(marginals.spans(begin, last).data(), type), 1.0)});
+        const double probability = spelling.total(marginals.spans(begin, last).data(), type);
+        found[sequence].push_back({begin, last + 1, type, std::min(probability, 1.0)});
       }
     });
+    return found;
   }
 
-  nb::tuple likely_entities(double least, const Spelling& spelling) const {
-    require(spelling.type_of.size() == labels_, "the spelling is of other labels");
-    SegmentMarginals marginals;
-    return collect_entities(bounds_, [&](size_t sequence, size_t, std::vector<Entity>& found) {
-      const SemiChain own = chain(sequence);
-      marginals.run(own);
-      for (size_t begin = 0; begin < own.length; ++begin) {
-        for (size_t last = begin; last < std::min(own.length, begin + own.longest); ++last) {
+  FoundEntities likely_entities(double least, const Spelling& spelling) const {
+    check_spelling(spelling, labels_);
+    FoundEntities found(bounds_);
+    for_each_chain<SegmentMarginals>([&](auto& marginals, size_t sequence, const SemiChain& chain) {
+      marginals.run(chain);
+      for (size_t begin = 0; begin < chain.length; ++begin) {
+        for (size_t last = begin; last < std::min(chain.length, begin + chain.longest); ++last) {
           const std::vector<double>& by_label = marginals.spans(begin, last);
           for (int32_t type = 0; type < spelling.types(); ++type) {
             const double probability = spelling.total(by_label.data(), type);
-            if (probability >= least) found.push_back({begin, last + 1, type, std::min(probability, 1.0)});
+            if (probability >= least) found[sequence].push_back({begin, last + 1, type, std::min(probability, 1.0)});
           }
         }
       }
-      keep_likeliest(found, own.length, spelling);
+      keep_likeliest(found[sequence], chain.length, spelling);
     });
+    return found;
   }
 
  private:
   size_t tokens() const { return bounds_.back(); }
 
-  SemiChain chain(size_t sequence) const {
+  SemiChain chain_of(size_t sequence) const {
     const auto rows = [](const Table& table) { return Rows<const double>{table.data(), table.shape(1)}; };
     const size_t first = bounds_[sequence];
     const size_t longest = durations_.shape(0);
@@ -387,20 +357,27 @@ class SemiChains {
             rows(weights_)};
   }
 
+  // Calls visit(a thread's decoder, sequence, its chain), with the GIL released.
+  template <class Decoder, class Visit>
+  void for_each_chain(Visit visit) const {
+    const nb::gil_scoped_release unlocked;
+    for_each_sequence<Decoder>(
+        bounds_, [&](Decoder& decoder, size_t sequence) { visit(decoder, sequence, chain_of(sequence)); });
+  }
+
   // Calls visit(marginals, index in a [tokens, labels] array, position in its sequence, label).
   template <class Visit>
   void for_each_cell(Visit visit) const {
-    SegmentMarginals marginals;
-    for_each_sequence(bounds_, [&](size_t sequence, size_t first) {
-      const SemiChain own = chain(sequence);
-      marginals.run(own);
-      for (size_t t = 0; t < own.length; ++t) {
-        for (size_t label = 0; label < labels_; ++label) visit(marginals, (first + t) * labels_ + label, t, label);
+    for_each_chain<SegmentMarginals>([&](auto& marginals, size_t sequence, const SemiChain& chain) {
+      marginals.run(chain);
+      size_t cell = bounds_[sequence] * labels_;
+      for (size_t t = 0; t < chain.length; ++t) {
+        for (size_t label = 0; label < labels_; ++label) visit(marginals, cell++, t, label);
       }
     });
   }
 
-  std::vector<size_t> bounds_;
+  Bounds bounds_;
   size_t labels_;
   Table transitions_;
   Table opening_;
@@ -415,6 +392,10 @@ class SemiChains {
 void bind_decoding(nb::module_& module) {
   using Table = Input<double, 2>;
   nb::class_<Spelling>(module, "Spelling").def("__init__", &make_spelling);
+  nb::class_<FoundEntities>(module, "FoundEntities")
+      .def("spans", &FoundEntities::spans)
+      .def("in_texts", &FoundEntities::in_texts)
+      .def("in_tokens", &FoundEntities::in_tokens);
   nb::class_<Steps>(module, "Steps").def("__init__", &make_steps);
   nb::class_<Moves>(module, "Moves").def("__init__", &make_moves);
   nb::class_<Chains>(module, "Chains")

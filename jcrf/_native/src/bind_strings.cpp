@@ -1,4 +1,6 @@
 // Loops over Python's strings, which therefore hold the GIL. `tagging.pyi` describes the functions.
+#include <nanobind/stl/vector.h>
+
 #include <cfloat>
 #include <cmath>
 #include <string_view>
@@ -51,16 +53,22 @@ class Decoder {
  public:
   nb::handle operator()(std::string_view bytes) {
     const auto is_same = [&](size_t number) { return bytes_[number] == bytes; };
-    const size_t number = numbering_.number(std::hash<std::string_view>{}(bytes), is_same);
+    const size_t number = numbering_.number(hash(bytes), is_same);
     if (number == strings_.size()) {
       bytes_.push_back(bytes);
-      strings_.push_back(nb::steal(PyUnicode_DecodeUTF8(bytes.data(), Py_ssize_t(bytes.size()), "surrogatepass")));
-      if (!strings_.back()) throw nb::python_error();
+      strings_.push_back(owned(PyUnicode_DecodeUTF8(bytes.data(), Py_ssize_t(bytes.size()), "surrogatepass")));
     }
     return strings_[number];
   }
 
  private:
+  // FNV-1a, which is quick on fields as short as most are.
+  static uint64_t hash(std::string_view bytes) {
+    uint64_t hash = 0xCBF29CE484222325;
+    for (const char byte : bytes) hash = (hash ^ uint8_t(byte)) * 0x100000001B3;
+    return hash;
+  }
+
   Numbering numbering_;
   std::vector<std::string_view> bytes_;
   std::vector<nb::object> strings_;
@@ -88,6 +96,28 @@ struct Feature {
   nb::object name;
   double value;
 };
+
+// Of a list of lists whose tokens are strings, for one column, or else tuples or lists of strings. None for any other.
+nb::object gather_columns(nb::handle sentences, size_t width) {
+  if (!PyList_CheckExact(sentences.ptr()) || width == 0) return nb::none();
+  std::vector<int64_t> lengths;
+  std::vector<nb::list> columns(width);
+  for (const nb::handle sentence : nb::borrow<nb::list>(sentences)) {
+    if (!PyList_CheckExact(sentence.ptr())) return nb::none();
+    lengths.push_back(PyList_GET_SIZE(sentence.ptr()));
+    for (const nb::handle token : nb::borrow<nb::list>(sentence)) {
+      PyObject* alone = token.ptr();
+      const bool is_row = PyTuple_CheckExact(alone) || PyList_CheckExact(alone);
+      if (is_row ? width == 1 || size_t(PySequence_Fast_GET_SIZE(alone)) != width : width > 1) return nb::none();
+      PyObject* const* values = is_row ? PySequence_Fast_ITEMS(alone) : &alone;
+      for (size_t i = 0; i < width; ++i) {
+        if (!PyUnicode_CheckExact(values[i])) return nb::none();
+        columns[i].append(nb::handle(values[i]));
+      }
+    }
+  }
+  return nb::make_tuple(to_numpy(lengths, lengths.size()), columns);
+}
 
 // The string key:value.
 nb::object joined(nb::handle key, nb::handle value) {
@@ -158,6 +188,7 @@ nb::tuple read_feature_dicts(const nb::list& tokens, const nb::dict& id_of, bool
 
 void bind_strings(nb::module_& module) {
   module.def("number_strings", &number_strings);
+  module.def("gather_columns", &gather_columns, nb::arg().none(), nb::arg());
   module.def("split_fields", &split_fields);
   module.def("read_feature_dicts", &read_feature_dicts);
 }

@@ -62,32 +62,29 @@ inline void keep_likeliest(std::vector<Entity>& entities, size_t length, const S
 // grows from its first token to its last by sums and products of marginals, and no cancellation can spoil it.
 class ChainEntities {
  public:
-  explicit ChainEntities(const Spelling& spelling)
-      : spelling_(spelling), mass_(spelling.type_of.size()), next_mass_(mass_.size()) {}
-
   // Appends the entities that a path spells.
   template <class Label>
-  void of_path(const Chain<double>& chain, const Label* path, std::vector<Entity>& entities) {
-    const auto is_entity = [&](Label label) { return spelling_.type_of[label] != kNoType; };
+  void of_path(const Chain<double>& chain, const Spelling& spelling, const Label* path, std::vector<Entity>& entities) {
+    const auto is_entity = [&](Label label) { return spelling.type_of[label] != kNoType; };
     if (std::none_of(path, path + chain.length, is_entity)) return;
-    start(chain);
+    start(chain, spelling);
     for (size_t begin = 0; begin < length_; ++begin) {
       if (!is_entity(path[begin])) continue;
-      open(begin, spelling_.type_of[path[begin]]);
-      while (run_.end < length_ && spelling_.joins(path[run_.end - 1], path[run_.end])) extend();
+      open(begin, spelling.type_of[path[begin]]);
+      while (run_.end < length_ && spelling.joins(path[run_.end - 1], path[run_.end])) extend();
       entities.push_back(closed());
       begin = run_.end - 1;
     }
   }
 
   // Appends all that are at least so likely. Runs that hold the same token exclude each other, so they are few.
-  void at_least(const Chain<double>& chain, double least, std::vector<Entity>& entities) {
+  void at_least(const Chain<double>& chain, const Spelling& spelling, double least, std::vector<Entity>& entities) {
     const double floor = least * (1 - 1e-9);  // room for rounding
-    start(chain);
+    start(chain, spelling);
     for (size_t begin = 0; begin < length_; ++begin) {
-      for (int32_t type = 0; type < spelling_.types(); ++type) {
-        if (!(spelling_.total(sums_.marginals()[begin], type) >= floor)) continue;
-        for (open(begin, type); spelling_.total(mass_.data(), type) >= floor; extend()) {
+      for (int32_t type = 0; type < spelling.types(); ++type) {
+        if (!(spelling.total(sums_.marginals()[begin], type) >= floor)) continue;
+        for (open(begin, type); spelling.total(mass_.data(), type) >= floor; extend()) {
           if (const Entity entity = closed(); entity.probability >= least) entities.push_back(entity);
           if (run_.end == length_) break;
         }
@@ -96,7 +93,10 @@ class ChainEntities {
   }
 
  private:
-  void start(const Chain<double>& chain) {
+  void start(const Chain<double>& chain, const Spelling& spelling) {
+    spelling_ = &spelling;
+    mass_.resize(chain.labels);
+    next_mass_.resize(chain.labels);
     sums_.run(chain);
     length_ = chain.length;
     pairs_position_ = 0;
@@ -118,12 +118,12 @@ class ChainEntities {
   // Begins a run of one token, which no token before it joins.
   void open(size_t begin, int32_t type) {
     run_ = {begin, begin + 1, type, 0};
-    for (const size_t j : spelling_.labels_of[type]) {
+    for (const size_t j : spelling_->labels_of[type]) {
       double mass = sums_.marginals()[begin][j];
       if (begin > 0) {
         const Rows<const double> pairs = pairs_into(begin);
         mass = 0;
-        for (size_t i = 0; i < mass_.size(); ++i) mass += pairs[i][j] * spelling_.apart[i][j];
+        for (size_t i = 0; i < mass_.size(); ++i) mass += pairs[i][j] * spelling_->apart[i][j];
       }
       mass_[j] = mass;
     }
@@ -132,11 +132,11 @@ class ChainEntities {
   // Joins the next token to the run.
   void extend() {
     const Rows<const double> pairs = pairs_into(run_.end);
-    const std::vector<size_t>& labels = spelling_.labels_of[run_.type];
+    const std::vector<size_t>& labels = spelling_->labels_of[run_.type];
     for (const size_t j : labels) next_mass_[j] = 0;
     for (const size_t i : labels) {
       const double before = share(i);
-      for (const size_t j : labels) next_mass_[j] += spelling_.joins(i, j) ? before * pairs[i][j] : 0;
+      for (const size_t j : labels) next_mass_[j] += spelling_->joins(i, j) ? before * pairs[i][j] : 0;
     }
     mass_.swap(next_mass_);
     ++run_.end;
@@ -145,7 +145,7 @@ class ChainEntities {
   // The run as an entity, which the next token does not join.
   Entity closed() {
     Entity entity = run_;
-    for (const size_t i : spelling_.labels_of[run_.type]) {
+    for (const size_t i : spelling_->labels_of[run_.type]) {
       entity.probability += run_.end == length_ ? mass_[i] : share(i) * leaving(i);
     }
     entity.probability = std::min(entity.probability, 1.0);
@@ -157,11 +157,11 @@ class ChainEntities {
     const Rows<const double> pairs = pairs_into(run_.end);
     Vector<double> sum{};
     for_each_vector<double>(pairs.width,
-                            [&](size_t j) { sum += load(pairs[label] + j) * load(spelling_.apart[label] + j); });
+                            [&](size_t j) { sum += load(pairs[label] + j) * load(spelling_->apart[label] + j); });
     return sum_of_lanes<double>(sum);
   }
 
-  const Spelling& spelling_;
+  const Spelling* spelling_ = nullptr;
   ForwardBackward<double> sums_;
   size_t length_ = 0;
   Rows<const double> pairs_;

@@ -37,7 +37,10 @@ class KeyTable {
   JCRF_INLINE int32_t find(uint64_t key, size_t home) const {
     for (const Bucket* bucket = &buckets_[home];; bucket = &buckets_[home = next(home)]) {
       uint32_t number = 0;
-      for (size_t i = 0; i < kKeysInBucket; ++i) number |= bucket->numbers[i] & -uint32_t(bucket->keys[i] == key);
+      for (size_t i = kKeysInBucket; i-- > 0;) {  // the free places come last, and must not hide the key 0
+        const uint32_t candidate = bucket->numbers[i];
+        number = bucket->keys[i] == key ? candidate : number;
+      }
       if (__builtin_expect((number | (bucket->arrivals <= kKeysInBucket)) != 0, 1)) return int32_t(number) - 1;
     }
   }

@@ -8,7 +8,7 @@
 #include <stdexcept>
 #include <vector>
 
-#include "vectors.h"
+#include "sequences.h"
 
 namespace jcrf {
 
@@ -21,6 +21,12 @@ using Input = nb::ndarray<const Element, nb::ndim<Axes>, nb::c_contig, nb::devic
 // Raises a ValueError. It is for the sizes of arrays, on which the safety of the loops rests.
 inline void require(bool holds, const char* message) {
   if (!holds) throw std::invalid_argument(message);
+}
+
+// The new object that a function of Python's C API gives, or else its exception.
+inline nb::object owned(PyObject* result) {
+  if (!result) throw nb::python_error();
+  return nb::steal(result);
 }
 
 template <class Array>
@@ -77,9 +83,8 @@ auto with_numbers(const Reals& array, Body body) {
   return body(static_cast<const double*>(array.data()));
 }
 
-// For sequences that lie end to end: the first token of each, and then the number of tokens.
-inline std::vector<size_t> bounds_of(const Input<int64_t>& lengths) {
-  std::vector<size_t> bounds{0};
+inline Bounds bounds_of(const Input<int64_t>& lengths) {
+  Bounds bounds{0};
   bounds.reserve(lengths.size() + 1);
   for (size_t i = 0; i < lengths.size(); ++i) {
     require(lengths(i) >= 0 && lengths(i) <= INT32_MAX, "a sequence's length is out of range");
