@@ -5,6 +5,7 @@ from jcrf._native import extension
 KeyTable = extension.KeyTable
 Templates = extension.Templates
 Text = extension.Text
+sparse_scores = extension.sparse_scores
 add_bias = extension.add_bias
 gather_columns = extension.gather_columns
 number_strings = extension.number_strings

@@ -56,6 +56,9 @@ class Text:
     def scores(self, table: KeyTable, weights: np.ndarray, /) -> np.ndarray:
         """[tokens, labels]: the sum of the weights of each token's known attributes."""
 
+def sparse_scores(sizes: np.ndarray, ids: np.ndarray, values: np.ndarray, weights: np.ndarray, /) -> np.ndarray:
+    """[tokens, labels]: a sparse matrix, which has `sizes` entries in its rows, times the weights."""
+
 def add_bias(scores: np.ndarray, bias: np.ndarray, /) -> int | None:
     """Add it to each row, in place. Gives the first row that is then not finite, and stops there."""
 

@@ -39,8 +39,12 @@ def _compiled_moves(model: Model) -> tagging.Moves:
 def emissions_of(model: Model, corpus: Corpus, encoded: Encoded | None = None) -> np.ndarray:
     """[tokens, states]. A caller may have the corpus `encoded` already."""
     weights = model.params["weights"]
-    emissions = encoded.times(weights) if encoded else scores_of(model.vocabulary, corpus, weights)
-    emissions = np.ascontiguousarray(emissions)
+    scores = encoded.times(weights) if encoded else scores_of(model.vocabulary, corpus, weights)
+    return with_bias(model, corpus, np.ascontiguousarray(scores))
+
+
+def with_bias(model: Model, corpus: Corpus, emissions: np.ndarray) -> np.ndarray:
+    """The scores of the tokens' attributes, with the bias added in place."""
     token = tagging.add_bias(emissions, model.params["bias"])
     if token is not None:
         raise InputError(f"{corpus.where(token)}: its values are so large that the scores overflow")
@@ -58,9 +62,12 @@ class LinearAnswers(ChainAnswers):
         self._given = encoded
         steps = None
         if model.vocabulary.transitions is not None:
-            encoded = self._encoded
-            steps = StepScores(encoded.steps, model.params["step_weights"])
-        super().__init__(model, corpus, emissions_of(model, corpus, encoded), moves_of(model), steps)
+            self._given = self._encoded
+            steps = StepScores(self._given.steps, model.params["step_weights"])
+        super().__init__(model, corpus, self._score_tokens(), moves_of(model), steps)
+
+    def _score_tokens(self) -> np.ndarray:
+        return emissions_of(self._model, self._corpus, self._given)
 
     def _compile_moves(self) -> tagging.Moves:
         return _compiled_moves(self._model)

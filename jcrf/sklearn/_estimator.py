@@ -15,7 +15,7 @@ from jcrf import _files
 from jcrf._errors import InputError
 from jcrf.features._internal import GIVEN
 from jcrf.kinds import Answers
-from jcrf.kinds._internal import LinearAnswers, from_file, in_given_units, to_bytes
+from jcrf.kinds._internal import from_file, in_given_units, to_bytes
 from jcrf.sklearn import _items, _options, _training, metrics
 from jcrf.sklearn._tagger import CRFsuiteTagger, ModelFile
 from jcrf.tagger import Tagger
@@ -268,8 +268,7 @@ class _Fitted:
         return self._file
 
     def answers(self, sequences: Iterable[Any]) -> Answers:
-        model = self.tagger._model
-        return LinearAnswers(model, *_items.encode(sequences, "X", self.attributes, model.params["weights"].dtype))
+        return _items.ItemAnswers(self.tagger._model, _items.read(sequences, "X", self.attributes))
 
     def _named(self, sources: Sequence[str], table: np.ndarray) -> Weights:
         (rows, columns), labels = table.nonzero(), self.tagger.labels

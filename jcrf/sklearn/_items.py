@@ -5,16 +5,20 @@ The extension reads flat dicts and lists, which are the rule. It hands back any 
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy.sparse import csr_array
 
+from jcrf._caching import cached_property
 from jcrf._errors import InputError
-from jcrf._native.tagging import read_feature_dicts
+from jcrf._native.tagging import read_feature_dicts, sparse_scores
 from jcrf.data import Corpus
 from jcrf.data._internal import excerpt
 from jcrf.features._internal import Encoded
+from jcrf.kinds import Model
+from jcrf.kinds._internal import LinearAnswers, with_bias
 
 _NESTED = (Mapping, list, tuple, set, frozenset)
 _LARGEST = float(np.finfo(np.float32).max)
@@ -28,15 +32,52 @@ def text(value: Any, role: str) -> str:
     return str.__str__(value)
 
 
+class Items(NamedTuple):
+    """The attributes of some sequences' tokens, end to end. Values of 0 are entries too."""
+
+    corpus: Corpus
+    sizes: np.ndarray
+    """How many each token has."""
+    ids: np.ndarray
+    values: np.ndarray
+
+    def encoded(self, num_attributes: int, dtype: DTypeLike) -> Encoded:
+        offsets = np.append(0, self.sizes).cumsum(dtype=np.int32 if len(self.ids) < 2**31 else np.int64)
+        entries = self.values.astype(dtype, copy=False), self.ids, offsets
+        return Encoded(self.corpus.lengths, csr_array(entries, (len(self.sizes), num_attributes)))
+
+
+class ItemAnswers(LinearAnswers):
+    """Only an explanation makes SciPy's matrix, which takes longer than tagging a sentence does."""
+
+    def __init__(self, model: Model, items: Items) -> None:
+        self._items = items
+        super().__init__(model, items.corpus)
+
+    def _score_tokens(self) -> np.ndarray:
+        corpus, sizes, ids, values = self._items
+        return with_bias(self._model, corpus, sparse_scores(sizes, ids, values, self._model.params["weights"]))
+
+    @cached_property
+    def _encoded(self) -> Encoded:
+        weights = self._model.params["weights"]
+        return self._items.encoded(len(weights), weights.dtype)
+
+
 def encode(
-    sequences: Any, source: str, attributes: dict[str, int], dtype: Any, grows: bool = False
+    sequences: object, source: str, attributes: dict[str, int], dtype: DTypeLike, grows: bool = False
 ) -> tuple[Corpus, Encoded]:
-    """Attributes that have no id are left out, or if the dict `grows` are added to it. Values of 0 are entries too."""
+    items = read(sequences, source, attributes, grows)
+    return items.corpus, items.encoded(len(attributes), dtype)
+
+
+def read(sequences: object, source: str, attributes: dict[str, int], grows: bool = False) -> Items:
+    """Attributes that have no id are left out, or if the dict `grows` are added to it."""
     if isinstance(sequences, str | bytes | Mapping) or not isinstance(sequences, Iterable):
         raise InputError(f"{source} must be a list of sequences of feature dicts, not {type(sequences).__name__}")
     ids = bytearray()
     values = bytearray()
-    sizes = bytearray(8)  # a 0, for the first row's offset
+    sizes = bytearray()
     lengths = []
     for i, sequence in enumerate(sequences):
         where = f"{source}[{i}]"
@@ -46,11 +87,8 @@ def encode(
         values += own_values
         sizes += own_sizes
         lengths.append(len(tokens))
-    indices = np.frombuffer(ids, np.int32)
-    offsets = np.frombuffer(sizes, np.int64).cumsum(dtype=np.int32 if len(indices) < 2**31 else np.int64)
-    data = np.frombuffer(values).astype(dtype, copy=False)
     corpus = Corpus(np.array(lengths, int), source=source)
-    return corpus, Encoded(corpus.lengths, csr_array((data, indices, offsets), (len(offsets) - 1, len(attributes))))
+    return Items(corpus, np.frombuffer(sizes, np.int64), np.frombuffer(ids, np.int32), np.frombuffer(values))
 
 
 def _tokens(sequence: Any, where: str) -> list[Any]:

@@ -225,4 +225,21 @@ void score_attributes(const Text& text, const KeyTable& table, size_t begin, siz
   });
 }
 
+// The same for ready-made attributes, with values. Token t has the entries [bounds[t], bounds[t + 1]).
+template <class Real>
+void score_entries(const Bounds& bounds, const int32_t* ids, const double* values, Rows<const Real> weights,
+                   Rows<Real> scores) {
+  constexpr size_t kAhead = 16;
+  for (size_t t = 0; t + 1 < bounds.size(); ++t) {
+    Real* __restrict sum = scores[t];
+    std::fill_n(sum, scores.width, 0);
+    for (size_t entry = bounds[t]; entry < bounds[t + 1]; ++entry) {
+      if (entry + kAhead < bounds.back()) __builtin_prefetch(weights[ids[entry + kAhead]]);
+      const Real value = Real(values[entry]);
+      const Real* row = weights[ids[entry]];
+      for (size_t j = 0; j < scores.width; ++j) sum[j] += value * row[j];
+    }
+  }
+}
+
 }  // namespace jcrf

@@ -126,6 +126,24 @@ class PythonText {
   std::vector<Input<int32_t>> codes_;  // which the views point into
 };
 
+nb::object sparse_scores(const Input<int64_t>& sizes, const Input<int32_t>& ids, const Input<double>& values,
+                         const Reals& weights) {
+  const Bounds bounds = bounds_of(sizes);
+  require(ids.size() == bounds.back() && values.size() == ids.size() && weights.ndim() == 2, "the matrix does not fit");
+  const auto has_weights = [&](int32_t id) { return size_t(id) < weights.shape(0); };
+  require(std::all_of(ids.data(), ids.data() + ids.size(), has_weights), "an attribute has no weights");
+  return with_numbers(checked(weights), [&](const auto* numbers) {
+    using Real = std::decay_t<decltype(*numbers)>;
+    const size_t labels = weights.shape(1);
+    const NewArray<Real> scores(sizes.size(), labels);
+    {
+      const nb::gil_scoped_release unlocked;
+      score_entries<Real>(bounds, ids.data(), values.data(), {numbers, labels}, {scores.data, labels});
+    }
+    return scores.object;
+  });
+}
+
 std::optional<size_t> add_bias(const nb::ndarray<nb::ndim<2>, nb::c_contig, nb::device::cpu>& scores,
                                const Reals& bias) {
   const size_t labels = scores.shape(1);
@@ -156,6 +174,7 @@ void bind_attributes(nb::module_& module) {
       .def("count", &PythonText::count)
       .def("ids", &PythonText::ids)
       .def("scores", &PythonText::scores);
+  module.def("sparse_scores", &sparse_scores);
   module.def("add_bias", &add_bias, nb::arg().noconvert(), nb::arg());
 }
 
