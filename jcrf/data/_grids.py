@@ -56,11 +56,11 @@ def from_arrays(arrays: Mapping[str, np.ndarray], source: str, labelled: bool) -
         raise InputError(f"{source}: 'shapes' gives {sizes.sum():,.0f} cells, but 'images' has {cells[0]:,}")
     if sizes.max() > MAX_LENGTH:
         raise InputError(f"{source}, grid {sizes.argmax()}: is past the limit of {MAX_LENGTH:,} cells; cut it up")
-    with np.errstate(over="ignore"):
-        vectors = images.reshape(np.prod(cells), -1).astype(np.float32)
+    precision = np.float64 if images.dtype == np.float64 else np.float32  # values may lie far from 0
+    vectors = images.reshape(np.prod(cells), -1).astype(precision)
     grids = Grids(sizes.astype(int), vectors=vectors, source=source, shapes=shapes.astype(int))
     if not (finite := np.isfinite(vectors).all(1)).all():
-        raise InputError(f"{grids.where(int(finite.argmin()))}: holds NaN, infinity or a value too large for float32")
+        raise InputError(f"{grids.where(int(finite.argmin()))}: holds NaN or infinity")
     return replace(grids, token_labels=_labels(arrays["labels"], cells, source)) if "labels" in arrays else grids
 
 

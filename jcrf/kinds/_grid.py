@@ -109,11 +109,17 @@ def _images(params: dict[str, Any], grids: Grids) -> list[np.ndarray]:
     if params["preset"] == "photo":
         low, high = colours
         scaled = (cells - low) / np.where(high > low, high - low, 1)
-        if abs(scaled - 0.5).max() > 2 or 0 < np.ptp(scaled) < 0.01:
-            spans = [f"{each.min():g} to {each.max():g}" for each in (cells, colours)]
-            notices.warning("%s: its values run from %s, but in training from %s", grids.source, *spans)
+        far_outside = abs(scaled - 0.5) > 2
+        given, trained = (f"{each.min():g} to {each.max():g}" for each in (cells, colours))
+        mismatch = f"{grids.source}: its values run from {given}, but in training from {trained}"
+        if far_outside.mean() > 0.1:
+            raise InputError(f"{mismatch}; give them in the same unit")
+        if far_outside.any() or 0 < np.ptp(scaled) < 0.01:  # a few outliers, or a nearly blank picture, may be right
+            notices.warning("%s", mismatch)
         return grids.fold(scaled)
-    matches = np.stack([(cells == colour).all(1) for colour in colours], 1)
+    coarser = min(cells.dtype, colours.dtype, key=lambda dtype: dtype.itemsize)
+    cells = cells.astype(coarser)
+    matches = np.stack([(cells == colour).all(1) for colour in colours.astype(coarser)], 1)
     if not matches.any(1).all():
         cell = int(matches.any(1).argmin())
         raise InputError(f"{grids.where(cell)}: the colour {cells[cell].tolist()} is not in the training palette")
@@ -166,7 +172,9 @@ def _defaults_for(config: Config, sets: Sets) -> dict[str, Any]:
 def _digest(job: Job) -> str:
     grids: Any = job.corpus
     states, labels = job._once(_labels)
-    return hashed((_files.digest({"x": grids.vectors, "y": labels, "shapes": grids.shapes}), states.names))
+    return hashed(
+        (_files.digest({"x": grids.vectors.astype(np.float32), "y": labels, "shapes": grids.shapes}), states.names)
+    )
 
 
 def _inspect(model: Model, count: int, chosen: Sequence[str]) -> list[Listing]:

@@ -79,6 +79,17 @@ def test_the_default_loss_denoises_binary_grids_as_the_marginal_loss_does(tmp_pa
     assert default["test"]["accuracy"] > run(loss="pseudolikelihood").metrics["test"]["accuracy"] + 0.02
 
 
+def test_photos_far_from_zero_keep_their_detail_and_another_unit_is_refused(tmp_path):
+    labels = np.random.default_rng(0).integers(0, 2, (20, 1, 12))
+    images = 1e9 + labels + np.random.default_rng(1).normal(0, 0.1, labels.shape)
+    np.savez(tmp_path / "train.npz", images=images, labels=labels)
+    sections = {"data": {"test": None}, "model": {"loss": "pseudolikelihood"}, "train": {"max_steps": 20}}
+    jcrf.run(samples.config("grid", tmp_path, "npz", **sections), tmp_path / "run")
+    np.testing.assert_array_equal(GraphTagger.load(tmp_path / "run").tag(list(images)), labels.astype(str))
+    with pytest.raises(jcrf.InputError, match="but in training from 1e"):
+        GraphTagger.load(tmp_path / "run").tag(list(images / 255))
+
+
 @pytest.mark.parametrize("shape", [(1, 1, 1), (1, 5, 3), (2, 2, 4)])
 def test_photo_features_are_finite_for_any_shape(shape):
     cells, _ = _grid_features.photo(np.ones(shape))
@@ -92,7 +103,7 @@ def test_photo_features_are_finite_for_any_shape(shape):
         ({"images": np.zeros((2, 3))}, "'images' must hold numbers"),
         ({"labels": np.zeros((1, 3, 2), int)}, r"'labels' .* in the shape \(1, 2, 3\)"),
         ({"labels": np.zeros((1, 2, 3))}, "a string or an integer"),
-        ({"images": np.full((1, 2, 3), 1e60)}, "grid 0, row 0, column 0: holds NaN"),
+        ({"images": np.full((1, 2, 3), np.inf)}, "grid 0, row 0, column 0: holds NaN"),
         ({"images": np.zeros(6), "shapes": [[2, 2]]}, "'shapes' gives 4 cells, but 'images' has 6"),
         ({"images": np.zeros(6), "shapes": [[-2, -3]]}, "positive integers"),
     ],
