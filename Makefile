@@ -3,7 +3,7 @@ BIN := .venv/bin
 NATIVE := $(wildcard jcrf/_native/src/*)
 API := $(addprefix jcrf.,chain semi_markov graph models encoders training optim features data schemes metrics kinds tagger structures experiment sklearn)
 
-.PHONY: demo test lint docs bench
+.PHONY: demo test lint docs bench sanitize accelerator-check
 
 demo: .venv/.base
 	$(BIN)/jcrf run configs/quickstart.yaml --out runs/quickstart --force
@@ -26,6 +26,21 @@ docs: .venv/.dev
 # `make bench` runs the headline benchmark; `make bench ONLY=all`, or names such as ONLY="tagging chains", run others.
 bench: .venv/.dev $(if $(ONLY),.venv/.bench)
 	$(BIN)/python -m experiments.benchmarks $(ONLY)
+
+# The kernel's property suite, the decoders and the damaged files, on a copy of the package that is built with sanitizers.
+# Python is not, so their runtime is preloaded; libstdc++ is too, or they could not follow an exception.
+SANITIZED := tests/chain_loss/test_kernels.py tests/native tests/test_stored.py
+sanitize: .venv/.dev
+	rm -rf build/sanitized && mkdir -p build/sanitized && cp -R jcrf tests experiments configs pyproject.toml build/sanitized
+	cmake -S . -B build/sanitizers -DJCRF_SANITIZE=ON -DPython_EXECUTABLE=$(CURDIR)/$(BIN)/python
+	cmake --build build/sanitizers --parallel 2 && cmake --install build/sanitizers --prefix build/sanitized
+	cd build/sanitized && ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc \
+		LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+		$(CURDIR)/$(BIN)/python -m pytest --capture=sys $(SANITIZED)
+
+# It installs nothing, so that it needs no network: it runs in .venv if there is one, and else in your own environment.
+accelerator-check:
+	$(firstword $(wildcard $(BIN)/python) $(PYTHON)) -m tests.accelerator_check
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

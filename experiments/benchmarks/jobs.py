@@ -57,7 +57,7 @@ def write(job: Job, folder: Path) -> Files:
     train, test = (_write_corpus(corpus, folder / name) for name, corpus in corpora.items())
     config = {
         "data": {"train": str(train), "partial_labels": False},
-        "features": job.features,
+        "features": job.features | {"standardize": False},
         "model": {"boundaries": False, "constraints": "none"},
         "train": {"l1": job.l1, "l2": job.l2},
         "report": False,

@@ -135,6 +135,34 @@ JCRF_INLINE void combine_rows(size_t count, size_t width, Coefficient coefficien
   });
 }
 
+// The sum over t < count of the outer products of left[t] and right[t]. Row i < height of the result goes to
+// receive(i, column, vector), a vector at a time. Several rows are summed at once, so that they share their loads.
+template <class Real, class Receive>
+JCRF_INLINE void sum_outer_products(Rows<const Real> left, Rows<const Real> right, size_t count, size_t height,
+                                    Receive receive) {
+  for_each_tile<Real>(right.width, [&](auto tile, size_t column) JCRF_INLINE_LAMBDA {
+    constexpr size_t kVectors = decltype(tile)::value;
+    constexpr size_t kRows = std::min<size_t>(kVectors <= 3 ? 4 : 2, kLanes<Real>);  // it divides left's width
+    for (size_t first = 0; first < height; first += kRows) {
+      Vector<Real> sums[kRows][kVectors] = {};
+      for (size_t t = 0; t < count; ++t) {
+        for (size_t i = 0; i < kRows; ++i) {
+          for (size_t v = 0; v < kVectors; ++v) {
+            sums[i][v] += left[t][first + i] * load(right[t] + column + v * kLanes<Real>);
+          }
+        }
+      }
+#pragma GCC unroll 4
+      for (size_t i = 0; i < kRows; ++i) {
+#pragma GCC unroll 6
+        for (size_t v = 0; v < kVectors; ++v) {
+          if (first + i < height) receive(first + i, column + v * kLanes<Real>, sums[i][v]);
+        }
+      }
+    }
+  });
+}
+
 // target += factor * source.
 template <class Real>
 JCRF_INLINE void add_to(Real* target, const Real* source, size_t width, Real factor = 1) {

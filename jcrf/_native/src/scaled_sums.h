@@ -42,16 +42,11 @@ class ScaledSums {
     constexpr size_t kPositionsAtOnce = 64;  // they stay in the cache, and their sum loses no precision
     const Rows<const Real> factors = chain_.transitions->factors;
     for (size_t first = 1; first < chain_.length; first += kPositionsAtOnce) {
-      const Rows<const Real> before = forward_.from(first - 1);
-      const Rows<const Real> after = onward_.from(first);
-      for (size_t i = 0; i < chain_.labels; ++i) {
-        combine_rows<SumProduct<Real>>(
-            std::min(kPositionsAtOnce, chain_.length - first), after.width, [&](size_t t) { return before[t][i]; },
-            [&](size_t t) { return after[t]; },
-            [&](size_t j, Vector<Real> sum) {
-              add_to_doubles<Real>(counts[i] + j, sum * load(factors[i] + j) * weight);
-            });
-      }
+      const size_t positions = std::min(kPositionsAtOnce, chain_.length - first);
+      sum_outer_products<Real>(forward_.from(first - 1), onward_.from(first), positions, chain_.labels,
+                               [&](size_t i, size_t j, Vector<Real> sum) JCRF_INLINE_LAMBDA {
+                                 add_to_doubles<Real>(counts[i] + j, sum * load(factors[i] + j) * weight);
+                               });
     }
   }
 

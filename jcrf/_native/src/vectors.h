@@ -64,9 +64,8 @@ JCRF_INLINE Vector<Real> broadcast(Real value) {
 // Adds each lane to a double, for a sum too long for float's precision.
 template <class Real>
 JCRF_INLINE void add_to_doubles(double* target, Vector<Real> vector) {
-  Real lanes[kLanes<Real>];
-  store(lanes, vector);
-  for (size_t lane = 0; lane < kLanes<Real>; ++lane) target[lane] += lanes[lane];
+  typedef double Doubles __attribute__((vector_size(kLanes<Real> * sizeof(double)), aligned(sizeof(double))));
+  *reinterpret_cast<Doubles*>(target) += __builtin_convertvector(vector, Doubles);
 }
 
 // Lane by lane. Where `candidate` is NaN, `best` stays.
