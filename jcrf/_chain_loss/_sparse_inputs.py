@@ -18,8 +18,10 @@ from jcrf._errors import InputError
 from jcrf.data._internal import positions
 
 _MOST_ENTRIES = 2**32 - 1
+_ENTRIES_AHEAD = 32
+"""The kernel reads so far ahead in the rows, to prefetch them."""
 _TEMPORARIES = 16
-_COLUMNS_A_SINGLE = 8
+_COLUMNS_A_SINGLE = 7
 """Adding one single weight takes about as long as adding this many columns of a row."""
 
 
@@ -34,6 +36,7 @@ class SparseInputs(NamedTuple):
     row_offsets: np.ndarray | None = None
     """[places + 1]: where each place's entries begin in `rows`."""
     rows: np.ndarray | None = None
+    """The first cell of each entry's row."""
     row_values: np.ndarray | None = None
     single_offsets: np.ndarray | None = None
     """[sequences + 1]: where each sequence's singles begin."""
@@ -93,12 +96,12 @@ class _Table:
         sizes = np.diff(firsts, append=len(pairs.attribute))
         owners = pairs.attribute[firsts]
         is_sparse = (owners >= attributes.start) & (owners < attributes.stop)
-        has_row = is_sparse & (sizes >= max(2, self.width // _COLUMNS_A_SINGLE))
+        has_row = is_sparse & (sizes >= max(2, pairs.shape[1] // _COLUMNS_A_SINGLE))
         has_singles = is_sparse & ~has_row
 
         self.height = int(has_row.sum())
-        self.row_of = np.full(attributes.stop, -1, np.int32)
-        self.row_of[owners[has_row]] = np.arange(self.height)
+        self.row_of = np.full(attributes.stop, -1)
+        self.row_of[owners[has_row]] = np.arange(self.height) * self.width
         self.first_single = np.zeros(attributes.stop, np.int32)
         self.first_single[owners[has_singles]] = firsts[has_singles]
         self.num_singles = np.zeros(attributes.stop, np.int32)
@@ -127,7 +130,7 @@ def _laid_out(matrix: csr_array, starts: np.ndarray, places_a_token: int, table:
         table_cells=table.cells,
         table_weights=table.weights,
         row_offsets=_scratch.empty((matrix.shape[0] + 1,), np.uint32),
-        rows=_scratch.empty((num_rows,), np.uint32),
+        rows=_scratch.empty((num_rows + _ENTRIES_AHEAD,), np.uint32),
         row_values=_scratch.empty((num_rows,), matrix.dtype) if has_values else None,
         single_offsets=np.empty(len(starts), np.uint32),
         single_cells=_scratch.empty((num_singles,), np.uint32),
@@ -140,6 +143,7 @@ def _laid_out(matrix: csr_array, starts: np.ndarray, places_a_token: int, table:
 
 def _fill(inputs: Any, matrix: csr_array, first_places: np.ndarray, table: _Table) -> None:
     """Some sequences at a time, so that the temporaries stay small."""
+    inputs.rows[-_ENTRIES_AHEAD:] = 0
     inputs.row_offsets[0] = 0
     inputs.single_offsets[0] = 0
     for sequences in _scratch.spans(len(first_places) - 1, matrix.nnz * _TEMPORARIES):

@@ -35,13 +35,23 @@ def empty(memory_size: int, like: Array) -> Curvature:
 
 def remember(old: Curvature, s: Array, y: Array) -> Curvature:
     """Replace the oldest pair. One that shows no positive curvature is not used."""
-    i, (s, y) = (old.newest + 1) % len(old.rho), _conjugated(old, s, y)
-    pairs = lax.dynamic_update_slice_in_dim(old.pairs, jnp.stack([s, y]), 2 * i, axis=0)
+    i = (old.newest + 1) % len(old.rho)
+    s, y = _conjugated(old, s, y)
+    # One row at a time, and each finished first, so that XLA copies it into place at full speed.
+    pairs = old.pairs
+    for row, vector in enumerate(lax.optimization_barrier((s, y))):
+        pairs = lax.dynamic_update_index_in_dim(pairs, vector, 2 * i + row, axis=0)
     sy, yy = jnp.matmul(pairs, y, precision="highest").reshape(-1, 2).T
-    useful = (sy[i] > 0) & jnp.isfinite(1 / sy[i]) & jnp.isfinite(sy[i] / yy[i])
-    rho = old.rho.at[i].set(jnp.where(useful, 1 / sy[i], 0))
-    gamma = jnp.where(useful, sy[i] / yy[i], old.gamma)
-    return Curvature(pairs, old.sy.at[:, i].set(sy), old.yy.at[:, i].set(yy).at[i].set(yy), rho, gamma, i)
+    is_useful = (sy[i] > 0) & jnp.isfinite(1 / sy[i]) & jnp.isfinite(sy[i] / yy[i])
+    is_new = jnp.arange(len(old.rho)) == i
+    return Curvature(
+        pairs=pairs,
+        sy=jnp.where(is_new, sy[:, None], old.sy),
+        yy=jnp.where(is_new[:, None], yy, jnp.where(is_new, yy[:, None], old.yy)),
+        rho=jnp.where(is_new, jnp.where(is_useful, 1 / sy, 0), old.rho),
+        gamma=jnp.where(is_useful, sy[i] / yy[i], old.gamma),
+        newest=i,
+    )
 
 
 def _conjugated(old: Curvature, s: Array, y: Array) -> tuple[Array, Array]:
@@ -64,21 +74,25 @@ def _conjugated(old: Curvature, s: Array, y: Array) -> tuple[Array, Array]:
 
 def precondition(known: Curvature, gradient: Array) -> Array:
     """The inverse Hessian times the gradient. With nothing known, it is the gradient scaled to length 1."""
-    size, squared = len(known.rho), jnp.vdot(gradient, gradient, precision="highest")
+    squared = jnp.vdot(gradient, gradient, precision="highest")
     gamma = jnp.where(known.gamma > 0, known.gamma, jnp.where(squared > 0, lax.rsqrt(squared), 1))
     sg, yg = jnp.matmul(known.pairs, gradient, precision="highest").reshape(-1, 2).T
-
-    def newest_first(age: Array, alpha: Array) -> Array:
-        i = (known.newest - age) % size
-        return alpha.at[i].set(known.rho[i] * (sg[i] - (known.sy[i] * alpha).sum()))
-
-    alpha = lax.fori_loop(0, size, newest_first, jnp.zeros_like(sg))
+    age = (known.newest - jnp.arange(len(known.rho))) % len(known.rho)
+    is_older = age[:, None] > age
+    alpha = _substitute(known.rho * sg, known.rho[:, None] * known.sy, is_older)
     yr = gamma * (yg - (known.yy * alpha).sum(1))
-
-    def oldest_first(turn: Array, delta: Array) -> Array:
-        i = (known.newest + 1 + turn) % size
-        return delta.at[i].set(alpha[i] - known.rho[i] * (yr[i] + (known.sy[:, i] * delta).sum()))
-
-    delta = lax.fori_loop(0, size, oldest_first, jnp.zeros_like(sg))
+    delta = _substitute(alpha - known.rho * yr, known.rho[:, None] * known.sy.T, is_older.T)
     mixture = jnp.stack([delta, -gamma * alpha], axis=1).ravel()
     return gamma * gradient + jnp.matmul(mixture, known.pairs, precision="highest")
+
+
+def _substitute(constants: Array, factors: Array, depends: Array) -> Array:
+    """One loop of the recursion: solves x_i = constants_i - the sum of factors_ij x_j over the j that i depends on.
+
+    The dependence is an order, so each round makes one more entry final. That compiles faster than a loop over them.
+    """
+
+    def improve(_: Array, x: Array) -> Array:
+        return constants - jnp.where(depends, factors * x, 0).sum(1)
+
+    return lax.fori_loop(1, len(constants), improve, constants)

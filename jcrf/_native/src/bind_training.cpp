@@ -129,7 +129,7 @@ class Worker {
   double total = 0;
   Matrix<Real> weights;
   Matrix<double> transitions;
-  Matrix<double> edges;
+  Matrix<Real> edges;
 
  private:
   void compute_scores(const Sequence& sequence, Rows<const Real> dense_scores) {
@@ -172,21 +172,17 @@ class Worker {
 
   void add_gradient(const Sequence& sequence, Rows<Real> dense_gradient) {
     const size_t first_child = model_.labels - operands_.parents.size;
-    add_to_edge(kStart, residuals_[0]);
-    add_to_edge(kEnd, residuals_[sequence.length - 1]);
+    add_to(edges[kStart], residuals_[0], edges.width);
+    add_to(edges[kEnd], residuals_[sequence.length - 1], edges.width);
     for (size_t t = 0; t < sequence.length; ++t) {
       Real* row = residuals_[t];
-      add_to_edge(kBias, row);
+      add_to(edges[kBias], row, edges.width);
       if (dense_gradient) std::copy_n(row, model_.labels, dense_gradient[t]);
       for (size_t i = 0; i < operands_.parents.size; ++i) row[operands_.parents[i]] += row[first_child + i];
     }
     add_transposed<Real>(operands_.inputs, sequence, residuals_, {table_, weights.data});
     if (!operands_.step_inputs) return;
     add_transposed<Real>(operands_.step_inputs, sequence, step_residuals_, {step_table_, weights.data});
-  }
-
-  void add_to_edge(Edge edge, const Real* residual) {
-    for_each_vector<Real>(edges.width, [&](size_t j) { add_to_doubles<Real>(edges[edge] + j, load(residual + j)); });
   }
 
   const Operands<Real>& operands_;
@@ -204,8 +200,8 @@ template <class Real>
 using Workers = std::vector<std::unique_ptr<Worker<Real>>>;
 
 // Writes the sum over the workers of one of their padded tables, to a plain [rows, labels] array.
-template <class Real>
-void add_up(const Workers<Real>& workers, Matrix<double> Worker<Real>::* table, size_t labels, Array<Real> result) {
+template <class Real, class Table>
+void add_up(const Workers<Real>& workers, Table Worker<Real>::* table, size_t labels, Array<Real> result) {
   for (size_t row = 0; row < result.size / labels; ++row) {
     for (size_t j = 0; j < labels; ++j) {
       double sum = 0;

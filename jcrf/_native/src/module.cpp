@@ -19,6 +19,9 @@ namespace {
 nb::list instruction_sets() {
   nb::list names;
 #if defined(__x86_64__)
+  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
+    names.append("avx512");
+  }
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) names.append("avx2");
 #endif
   names.append("portable");

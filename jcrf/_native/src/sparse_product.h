@@ -81,14 +81,15 @@ JCRF_INLINE void with_values(const Array<const Real>& values, Body body) {
   }
 }
 
-// Asks for the row of a later entry. Most rows are not in the cache, and the loops would wait for each in turn.
+// Asks for the row of a later entry. Many rows are not in the cache, and the loops would wait for each in turn.
+// `SparseInputs` in Python pads the rows by this many entries.
+constexpr size_t kEntriesAhead = 32;
+
 template <class Real>
-JCRF_INLINE void prefetch_row(const Array<const uint32_t>& rows, size_t entry, Rows<Real> table) {
-  constexpr size_t kEntriesAhead = 48;
-  constexpr size_t kLine = 64 / sizeof(Real);
-  const Real* row = table[rows[std::min(entry + kEntriesAhead, rows.size - 1)]];
+JCRF_INLINE void prefetch_row(const uint32_t* entry, Rows<Real> table) {
+  const Real* row = table.data + entry[kEntriesAhead];
   __builtin_prefetch(row);
-  __builtin_prefetch(row + std::min(kLine, table.width - 1));
+  __builtin_prefetch(row + table.width - 1);
 }
 
 // Writes a sequence's scores [places, outcomes].
@@ -98,16 +99,18 @@ void multiply(const SparseInputs<Real>& inputs, const Sequence& sequence, const 
   const size_t places = sequence.length * inputs.places_per_token();
   const uint32_t* offsets = inputs.row_offsets.data + sequence.first * inputs.places_per_token();
   scores.resize(places, inputs.width());
+  const Rows<const Real> table = weights.table;
   with_values(inputs.row_values, [&](auto value) {
     for (size_t place = 0; place < places; ++place) {
       const size_t first = offsets[place];
+      const uint32_t* rows = inputs.rows.data + first;
       Real* target = scores[place];
       const auto row = [&](size_t i) JCRF_INLINE_LAMBDA {
-        prefetch_row(inputs.rows, first + i, weights.table);
-        return weights.table[inputs.rows[first + i]];
+        prefetch_row(rows + i, table);
+        return table.data + rows[i];
       };
       combine_rows<SumProduct<Real>>(
-          offsets[place + 1] - first, scores.width, [&](size_t i) { return value(first + i); }, row,
+          offsets[place + 1] - first, table.width, [&](size_t i) { return value(first + i); }, row,
           [&](size_t j, Vector<Real> sum) { store(target + j, sum); });
     }
   });
@@ -131,9 +134,9 @@ void add_transposed(const SparseInputs<Real>& inputs, const Sequence& sequence, 
         Vector<Real> residual[kVectors];
         for (size_t v = 0; v < kVectors; ++v) residual[v] = load(residuals[place] + column + v * kLanes<Real>);
         for (size_t entry = offsets[place]; entry < offsets[place + 1]; ++entry) {
-          prefetch_row(inputs.rows, entry, gradient.table);
+          prefetch_row(inputs.rows.data + entry, gradient.table);
           const Real factor = value(entry);
-          Real* target = gradient.table[inputs.rows[entry]] + column;
+          Real* target = gradient.table.data + inputs.rows[entry] + column;
           for (size_t v = 0; v < kVectors; ++v) {
             store(target + v * kLanes<Real>, load(target + v * kLanes<Real>) + factor * residual[v]);
           }
