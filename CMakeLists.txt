@@ -2,6 +2,7 @@
 cmake_minimum_required(VERSION 3.18...4.1)
 project(jcrf LANGUAGES NONE)
 
+option(JCRF_WIDE_VECTORS "On x86-64, build for AVX2 and AVX-512 too" ON)
 option(JCRF_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 option(JCRF_WARNINGS_AS_ERRORS "Fail on a compiler's warning" OFF)
 
@@ -56,7 +57,8 @@ endfunction()
 add_extension(_portable)
 include(CheckCXXSourceCompiles)
 check_cxx_source_compiles("int main() { return __x86_64__; }" JCRF_IS_X86)
-if(JCRF_IS_X86)
+if(JCRF_IS_X86 AND JCRF_WIDE_VECTORS)
+  target_compile_definitions(_portable PRIVATE JCRF_HAS_X86_MODULES)
   add_extension(_avx2 -mavx2 -mfma)
   add_extension(_avx512 -mavx512f -mavx512dq -mavx512vl -mfma)
 endif()

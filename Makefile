@@ -27,16 +27,20 @@ docs: .venv/.dev
 bench: .venv/.dev $(if $(ONLY),.venv/.bench)
 	$(BIN)/python -m experiments.benchmarks $(ONLY)
 
-# The kernel's property suite, the decoders and the damaged files, on a copy of the package that is built with sanitizers.
-# Python is not, so their runtime is preloaded; libstdc++ is too, or they could not follow an exception.
-SANITIZED := tests/chain_loss/test_kernels.py tests/native tests/test_stored.py
+# The kernel's property suite, the decoders and damaged model files, on a copy of the package built with sanitizers.
+# Python is not built so, and must preload their runtime; and libstdc++, or they cannot follow an exception.
+# With -S, the editable installation does not redirect the imports to the ordinary build.
+SANITIZED := tests/chain_loss/test_kernels.py tests/native tests/chain/test_native.py tests/tagger/test_crfsuite.py \
+	tests/tagger/test_tagger.py::test_a_cut_or_corrupted_model_is_refused_or_unharmed
 sanitize: .venv/.dev
-	rm -rf build/sanitized && mkdir -p build/sanitized && cp -R jcrf tests experiments configs pyproject.toml build/sanitized
-	cmake -S . -B build/sanitizers -DJCRF_SANITIZE=ON -DPython_EXECUTABLE=$(CURDIR)/$(BIN)/python
-	cmake --build build/sanitizers --parallel 2 && cmake --install build/sanitizers --prefix build/sanitized
+	cmake -S . -B build/sanitizers -DJCRF_SANITIZE=ON -DPython_EXECUTABLE=$(abspath $(BIN))/python
+	cmake --build build/sanitizers --parallel 2
+	rm -rf build/sanitized && mkdir build/sanitized && cp -R jcrf tests experiments configs pyproject.toml build/sanitized
+	cmake --install build/sanitizers --prefix build/sanitized
 	cd build/sanitized && ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc \
+		PYTHONPATH="$$(echo $(abspath $(BIN))/../lib/python*/site-packages)" \
 		LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-		$(CURDIR)/$(BIN)/python -m pytest --capture=sys $(SANITIZED)
+		$(abspath $(BIN))/python -S -m pytest --capture=sys $(SANITIZED)
 
 # It installs nothing, so that it needs no network: it runs in .venv if there is one, and else in your own environment.
 accelerator-check:

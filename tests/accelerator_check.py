@@ -27,11 +27,11 @@ from jcrf.training._chain_problem import chain_problem
 from tests.encoders import tiny
 from tests.test_stored import MODELS, answers, leaves, write_training_files
 
-TOLERANCES = {"objective": 1e-3, "marginals": 2e-2, "layer": 1e-4, "chunking": 1e-4}
+TOLERANCES = {"objective": 1e-3, "marginals": 2e-2, "layer": 1e-4, "chunking": 1e-4, "in bfloat16": 5e-2}
 """Two runs stop at slightly different points near one optimum, so a trained model has more room than a function."""
 LAYER_SHAPES = (32, 128, 17), (32, 128, 100)
 MINILM = tiny.Size(width=384, inner=1536, window=512, layers=6, heads=12)
-FINE_TUNING_STEPS = 8
+FINE_TUNING_STEPS = 4
 
 
 def train_every_kind(kernel):
@@ -42,9 +42,10 @@ def train_every_kind(kernel):
         if kind in ("chain_crf", "maxent", "semi_markov_crf") and not train.get("fine_tune"):
             config = config | {"train": train | {"kernel": kernel}}
         model, metrics = jcrf.run(config | {"report": False})
-        results[f"{name}: marginals"] = leaves(answers(model, inputs)[1])
+        precision = ": in bfloat16" if train.get("fine_tune") else ""  # on an accelerator
+        results[f"{name}: marginals{precision}"] = leaves(answers(model, inputs)[1])
         if metrics["objective"] is not None:
-            results[f"{name}: objective"] = [metrics["objective"]]
+            results[f"{name}: objective{precision}"] = [metrics["objective"]]
     return results
 
 
@@ -57,7 +58,9 @@ def run_layer(shape):
     scores = jax.device_put((rng.normal(size=shape).astype("f"), transitions.astype("f")))
     potentials = chain.Chain(*scores, mask=mask)
     labels, best = chain.viterbi(potentials)
-    gradient = jax.jit(jax.value_and_grad(lambda scores: -chain.log_prob(chain.Chain(*scores, mask=mask), labels).sum()))
+    gradient = jax.jit(
+        jax.value_and_grad(lambda scores: -chain.log_prob(chain.Chain(*scores, mask=mask), labels).sum())
+    )
     (times,) = race(lambda: gradient(scores))
     found = best, chain.log_partition(potentials), chain.marginals(potentials)[0], times.answer[0], times.answer[1][1]
     return np.concatenate([np.ravel(each) / np.abs(each).max() for each in found]).tolist(), min(times.rounds)

@@ -4,11 +4,19 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 
 import pytest
 
 from tests.compilation import default_environment
 from tests.paths import ROOT, TRAIN
+
+QUICK_BUILD = {
+    "SKBUILD_CMAKE_BUILD_TYPE": "Debug",
+    "SKBUILD_CMAKE_DEFINE": "JCRF_WIDE_VECTORS=OFF;CMAKE_CXX_FLAGS_DEBUG=-g0",
+}
+"""The tests' own installation is the full build, which takes minutes."""
+PIP_INSTALL = sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--no-build-isolation"
 
 
 def call(*command, **options):
@@ -17,36 +25,33 @@ def call(*command, **options):
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_installed_package_trains_and_tags(tmp_path, source):
+    building = os.environ | QUICK_BUILD
     if source == "wheel":
-        call(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT)
+        call(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT, env=building)
         (package,) = tmp_path.glob("*.whl")
     elif (ROOT / ".git").exists():
         package = f"git+{ROOT.as_uri()}"
     else:
         pytest.skip("needs a git checkout")
     site = tmp_path / "site"
-    call(
-        sys.executable,
-        "-m",
-        "pip",
-        "install",
-        "--no-deps",
-        "--no-index",
-        "--no-build-isolation",
-        "--target",
-        site,
-        package,
-    )
+    call(*PIP_INSTALL, "--target", site, package, env=building)
     shutil.copy(TRAIN, tmp_path)
     (tmp_path / "config.yaml").write_text("data: {train: train.txt}")
+
+    # Without `site`, an editable installation cannot redirect the imports to the checkout.
+    python = sys.executable, "-S"
+    path = os.pathsep.join([str(site), sysconfig.get_path("purelib")])
     environment = default_environment() if source == "wheel" else os.environ
-    outside = {"cwd": tmp_path, "env": environment | {"PYTHONPATH": str(site)}}
-    found = "from jcrf.data import _datasets; assert _datasets.downloads(); print(_datasets.__file__)"
-    assert call(sys.executable, "-c", found, **outside).startswith(str(site))
-    call(site / "bin/jcrf", "run", "config.yaml", "--out", "run", **outside)
-    assert call(site / "bin/jcrf", "tag", "run/model.jcrf", input="in\nParis\n", **outside).split() == [
-        "in",
-        "O",
-        "Paris",
-        "B-LOC",
-    ]
+    outside = {"cwd": tmp_path, "env": environment | {"PYTHONPATH": path}}
+    found = "from jcrf.data import _datasets; from jcrf._native import extension; assert _datasets.downloads(); "
+    for file in call(*python, "-c", found + "print(_datasets.__file__, extension.__file__)", **outside).split():
+        assert file.startswith(str(site))
+    call(*python, site / "bin/jcrf", "run", "config.yaml", "--out", "run", **outside)
+    tagged = call(*python, site / "bin/jcrf", "tag", "run/model.jcrf", input="in\nParis\n", **outside)
+    assert tagged.split() == ["in", "O", "Paris", "B-LOC"]
+
+
+def test_a_build_with_no_compiler_says_how_to_get_one(tmp_path):
+    command = [*PIP_INSTALL, "--target", tmp_path, ROOT]
+    done = subprocess.run(command, env=os.environ | {"CXX": "false"}, capture_output=True, text=True, check=False)
+    assert done.returncode and "jcrf needs a C++17 compiler" in done.stderr and "apt install g++" in done.stderr

@@ -147,9 +147,7 @@ def with_a_relative_encoder(path):
     path.write_bytes(_files.to_bytes("model", MODEL_VERSION, json.loads(text), arrays))
 
 
-def store():
-    from jcrf.sklearn import CRF
-
+def write_training_files():
     sentences = "Anna N B-PER|saw V O|New N B-LOC|York N I-LOC||New A O|ideas N O|from P O|Anna N B-PER||"
     rows = sentences.split("|") * 3
     Path("two.txt").write_text("\n".join(rows))
@@ -166,6 +164,12 @@ def store():
     tiny.write(Path("encoder"))
     labels = np.array([[[0] * 3, [1] * 3], [[1] * 3, [0] * 3]])
     np.savez("grids.npz", images=np.where(np.arange(3) < 1, labels, 2), labels=labels)
+
+
+def store():
+    from jcrf.sklearn import CRF
+
+    write_training_files()
     for name, (config, inputs) in MODELS.items():
         model = jcrf.run(config).model
         model.save(f"{name}.jcrf")

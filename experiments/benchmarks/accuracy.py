@@ -14,7 +14,7 @@ from experiments.presets import TASKS as DATA
 from experiments.tables import print_table
 from jcrf import encoders
 
-TASKS = {"wikigold": ["data.split.dev=0.2"], "WNUT-17": []}
+TASKS = {"wikigold": ["data.split.dev=0.2"], "WNUT-17": ["model.min_probability=none"]}
 """And the keys that give the task a dev set, to choose a threshold on."""
 ENCODERS = {"none": None, "minilm": "sentence-transformers/all-MiniLM-L6-v2", "roberta": "FacebookAI/roberta-base"}
 
@@ -27,7 +27,7 @@ def row(task: str, encoder: str | None) -> list[str]:
         folder, os.environ["JCRF_CACHE"] = Path(name), name
         (folder / "config.yaml").write_text(json.dumps({"data": DATA[task], "features": {"encoder": encoder}}))
         cells = [task, encoder or "none"]
-        for keys in ([], [*TASKS[task], "model.min_probability=auto"]):
+        for keys in (["model.min_probability=none"], [*TASKS[task], "model.min_probability=auto"]):
             command = [*JCRF, "run", folder / "config.yaml", *keys, "--out", folder / "run", "--force"]
             cost, found = measure(command, folder / "log"), json.loads((folder / "run/metrics.json").read_text())
             cells += [f"{100 * found['test']['f1']:.2f}", f"{cost.seconds:.0f}"]

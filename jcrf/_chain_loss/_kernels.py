@@ -1,6 +1,5 @@
 """The choice between the compiled kernel and plain JAX, and of the devices or threads to run on."""
 
-import os
 from typing import Any, Literal, Protocol, get_args
 
 import jax
@@ -15,6 +14,7 @@ from jcrf._chain_loss._native import NativeLoss
 from jcrf._chain_loss._plain import PlainLoss
 from jcrf._chain_loss._support import Support
 from jcrf._errors import InputError
+from jcrf._host import available_cores
 
 KernelName = Literal["auto", "native", "jax"]
 
@@ -91,6 +91,5 @@ def _count_threads(asked: int | None, tokens_a_step: int, num_weights: int) -> i
         if asked > _MOST_THREADS:
             raise InputError(f"{asked:,} devices, which here are threads, are past the limit of {_MOST_THREADS:,}")
         return max(asked // jax.process_count(), 1)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     worthwhile = tokens_a_step // max(_TOKENS_A_THREAD, num_weights // _WEIGHTS_A_TOKEN)
-    return max(min(cores, worthwhile), 1)
+    return max(min(available_cores(), worthwhile), 1)

@@ -142,7 +142,7 @@ def _seen_outcomes(examples: Examples) -> np.ndarray:
     sets = examples.label_sets
     seen = sets & ~sets.all(1, keepdims=True) | np.eye(*sets.shape, dtype=bool)
     if examples.parents is not None:
-        for child, parent in enumerate(examples.parents, examples.num_labels - len(examples.parents)):
+        for child, parent in enumerate(examples.parents.tolist(), examples.num_labels - len(examples.parents)):
             seen[:, parent] |= seen[:, child]
     return seen
 

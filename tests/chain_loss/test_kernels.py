@@ -1,5 +1,7 @@
 """The compiled kernel equals the plain JAX path, over all its options."""
 
+from itertools import cycle
+
 import jax
 import numpy as np
 import pytest
@@ -113,13 +115,8 @@ def test_the_kernel_equals_plain_jax_at_ordinary_and_extreme_scores(x64, monkeyp
     examples, support, criterion, flat = prepared(name)
     plain = _chain_loss.choose_kernel(examples, support, criterion, "jax").whole()
     expected = {scale: value_and_gradient(flat * scale, plain) for scale in (1, 5, 30, 300, 1e4)}
-    widest, narrowest = _native.INSTRUCTION_SETS[0], _native.INSTRUCTION_SETS[-1]
-    for instructions, threads, dtype in [
-        (widest, 1, "f8"),
-        (widest, 2, "f4"),
-        (narrowest, 5, "f8"),
-        (narrowest, 1, "f4"),
-    ]:
+    variants = [(1, "f8"), (2, "f4"), (5, "f8"), (1, "f4"), (2, "f8"), (5, "f4")]
+    for instructions, (threads, dtype) in zip(cycle(_native.INSTRUCTION_SETS), variants):
         monkeypatch.setattr("jcrf._chain_loss._native.extension", _native.built_for(instructions))
         data = _chain_loss.choose_kernel(in_precision(examples, dtype), support, criterion, "native", threads).whole()
         for scale, answer in expected.items():

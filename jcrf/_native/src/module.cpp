@@ -18,7 +18,7 @@ namespace {
 // The instruction sets with a module of their own that this CPU has, the widest first.
 nb::list instruction_sets() {
   nb::list names;
-#if defined(__x86_64__)
+#if defined(JCRF_HAS_X86_MODULES)
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
     names.append("avx512");
   }
