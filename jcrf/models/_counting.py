@@ -9,6 +9,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
 from jcrf._errors import InputError
+from jcrf._log_space import log
 from jcrf.features import Attributes
 from jcrf.models._labels import masked
 from jcrf.models._linear import Entries, Inputs, mask_of, scatter_product, scores
@@ -63,7 +64,8 @@ def count(inputs: Inputs, posteriors: Float[Array, "*batch labels"], like: Table
 def frequencies(counts: Array, old: Array, smoothing: ArrayLike, total: Callable[[Array], Array]) -> Array:
     """log((counts + smoothing) / total). What `old` forbids stays forbidden; with nothing to count, `old` stays."""
     counts = jnp.where(old == -jnp.inf, 0, counts + smoothing)
-    return jnp.where(total(counts) == 0, old, jnp.log(counts / total(counts)))
+    totals = total(counts)
+    return jnp.where(totals == 0, old, log(counts / jnp.where(totals == 0, 1, totals)))
 
 
 def weighted(rows: Array, weights: ArrayLike | None, rank: int) -> Array:

@@ -88,7 +88,7 @@ class Bernoulli(NamedTuple):
     def _fit(self, inputs: Inputs, posteriors: Array, mask: Mask, smoothing: ArrayLike) -> "Bernoulli":
         totals = posteriors.reshape(-1, posteriors.shape[-1]).sum(0)
         counts = count(self.statistics(inputs, mask), posteriors, self.logits)
-        logits = jnp.log(counts + smoothing) - jnp.log(jnp.maximum(totals - counts, 0) + smoothing)
+        logits = log(counts + smoothing) - log(jnp.maximum(totals - counts, 0) + smoothing)
         return Bernoulli(jnp.where(jnp.isinf(self.logits) | (totals + smoothing == 0), self.logits, logits))
 
     def sample(self, key: Array, labels: Array) -> Array:
@@ -230,7 +230,8 @@ class Gaussian(NamedTuple):
     ) -> "Gaussian":
         """The labels' variances and the overall ones are in squares of the unit."""
         prior = _prior_variances(totals > 0, means / unit, variances, overall)
-        variances = (totals * variances + smoothing * prior) / (totals + smoothing) + _VARIANCE_FLOOR * prior
+        tokens = jnp.where(totals == 0, 1, totals + smoothing)
+        variances = (totals * variances + smoothing * prior) / tokens + _VARIANCE_FLOOR * prior
         variances = jnp.maximum(variances, _NEGLIGIBLE * overall)
         new = Gaussian(means, jnp.where(overall == 0, 0, log(variances) + 2 * jnp.log(unit)))
         return jax.tree.map(partial(jnp.where, totals == 0), self, new)
