@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from jcrf._errors import InputError, check_count
 from jcrf._log_space import finite, log, log_softmax, logsumexp, normalize, peak
 from jcrf.graph import _plan
-from jcrf.graph._factor_graph import FactorGraph, check, is_concrete
+from jcrf.graph._factor_graph import FactorGraph, check, condition, is_concrete
 from jcrf.graph._plan import Operations, Plan, given_size, table_shapes
 from jcrf.graph._terms import (
     Result,
@@ -37,6 +37,11 @@ def exact(graph: FactorGraph, plan: Plan | None = None) -> Result:
     28
     """
     return _exact(graph, _fitting(graph, plan))
+
+
+def log_evidence(graph: FactorGraph, evidence: Int[Array, " variables"], plan: Plan) -> Float[Array, ""]:
+    """log p(evidence), exactly. The two log Z are subtracted term by term, as on a large graph their sums cancel."""
+    return _log_evidence(graph, evidence, _fitting(graph, plan))
 
 
 def decode(graph: FactorGraph, plan: Plan | None = None) -> tuple[Int[Array, " variables"], Float[Array, ""]]:
@@ -105,9 +110,9 @@ def _read_chunk(buffer: Array, peaks: Array, plan: Plan, chunk: Array) -> tuple[
 
 
 def _collect(terms: Terms, plan: Plan, reduce: Callable[[Array, int], Array]) -> tuple[Array, Array, Array]:
-    """The upward pass: the buffer of tables and messages, each message's largest entry, and log Z.
+    """The upward pass: the buffer of tables and messages, each message's largest entry, and the terms of log Z.
 
-    A table is read with its largest entry taken off, which keeps float32 accurate. So log Z is the sum of those.
+    A table or message is read with its largest entry taken off, which keeps float32 accurate. Those are the terms.
     """
     tables = [terms.unary]
     for (_, table, mask), shape in zip(terms.cliques, plan._shapes[1:], strict=True):
@@ -126,7 +131,7 @@ def _collect(terms: Terms, plan: Plan, reduce: Callable[[Array, int], Array]) ->
         return (buffer, peaks.at[chunk[0]].max(jax.lax.stop_gradient(message).max())), None
 
     (buffer, peaks), _ = jax.lax.scan(write, (buffer, peaks), plan._chunks)
-    return buffer, peaks, peaks.sum() + sum(shift.sum() for shift in shifts)
+    return buffer, peaks, jnp.concatenate([peaks, *map(jnp.ravel, shifts)])
 
 
 def _distribute(buffer: Array, peaks: Array, plan: Plan) -> list[Array]:
@@ -157,13 +162,28 @@ def _backtrack(buffer: Array, peaks: Array, plan: Plan, noise: Float[Array, "var
     return jnp.where(plan._evidence < 0, labels[:-1].T, plan._evidence)
 
 
+def _sum_product(terms: Terms, plan: Plan) -> tuple[Array, list[Array]]:
+    """The terms of log Z; and the marginals of the variables, and of each group of cliques."""
+    buffer, peaks, log_terms = _collect(terms, plan, logsumexp)
+    return log_terms, [jnp.where(log_terms.sum() == -jnp.inf, 0, part) for part in _distribute(buffer, peaks, plan)]
+
+
 @jax.jit
 def _exact(graph: FactorGraph, plan: Plan) -> Result:
     terms = _planned_terms(graph, plan)
-    buffer, peaks, log_partition = _collect(terms, plan, logsumexp)
-    marginals, *cliques = [jnp.where(log_partition == -jnp.inf, 0, part) for part in _distribute(buffer, peaks, plan)]
-    log_partition = with_gradient(log_partition, terms, marginals, cliques)
+    log_terms, (marginals, *cliques) = _sum_product(terms, plan)
+    log_partition = with_gradient(log_terms.sum(), terms, marginals, cliques)
     return to_result(graph, terms, log_partition, log(marginals), cliques, (True, 1, 0))
+
+
+@jax.jit
+def _log_evidence(graph: FactorGraph, evidence: Array, plan: Plan) -> Array:
+    whole = _planned_terms(graph, plan)
+    part = _planned_terms(condition(graph, evidence), plan)
+    both = jax.vmap(lambda unary: _sum_product(whole._replace(unary=unary), plan))(jnp.stack([part.unary, whole.unary]))
+    log_terms, (marginals, *cliques) = jax.tree.map(lambda pair: pair[0] - pair[1], both)
+    value = with_gradient(log_terms.sum(), whole, marginals, cliques)
+    return jnp.where(part.valid, jnp.where(both[0][0].sum() == -jnp.inf, -jnp.inf, value), jnp.nan)
 
 
 @jax.jit
@@ -176,6 +196,6 @@ def _decode(graph: FactorGraph, plan: Plan) -> tuple[Array, Array]:
 @functools.partial(jax.jit, static_argnames="num_samples")
 def _sample(key: Array, graph: FactorGraph, plan: Plan, num_samples: int) -> Array:
     terms = jax.lax.stop_gradient(_planned_terms(graph, plan))
-    buffer, peaks, log_partition = _collect(terms, plan, logsumexp)
+    buffer, peaks, log_terms = _collect(terms, plan, logsumexp)
     noise = jax.random.gumbel(key, (*terms.unary.shape, num_samples), buffer.dtype)
-    return jnp.where(terms.valid & (log_partition > -jnp.inf), _backtrack(buffer, peaks, plan, noise), -1)
+    return jnp.where(terms.valid & (log_terms.sum() > -jnp.inf), _backtrack(buffer, peaks, plan, noise), -1)

@@ -146,6 +146,15 @@ def _score(graph: FactorGraph, labels: Array) -> Array:
     return jnp.where(terms.valid & in_range, total_score(terms, labels), jnp.nan)
 
 
+@jax.jit
+def score_difference(graph: FactorGraph, labels: Array, others: Array) -> Float[Array, ""]:
+    """score(labels) - score(others), factor by factor, as on a large graph the two sums cancel."""
+    terms = to_terms(graph)
+    variables = jnp.arange(len(labels))
+    unary = terms.unary[variables, labels] - terms.unary[variables, others]
+    return sum(((entries(group, labels) - entries(group, others)).sum() for group in terms.cliques), unary.sum())
+
+
 def total_score(terms: Terms, labels: Int[Array, " variables"]) -> Float[Array, ""]:
     """The score of labels that are in range."""
     unary = jnp.take_along_axis(terms.unary, labels[:, None], axis=1)

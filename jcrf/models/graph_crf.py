@@ -20,7 +20,7 @@ from jcrf import graph
 from jcrf._errors import InputError
 from jcrf._log_space import peak
 from jcrf.chain._internal import cost_table
-from jcrf.graph._internal import check_labels, float_type, is_concrete, table_axes
+from jcrf.graph._internal import check_labels, float_type, is_concrete, log_evidence, score_difference, table_axes
 from jcrf.models._graph_inputs import Cliques, Inputs, concatenate, pack, planned, zero_graph
 from jcrf.models._graph_templates import FeatureFunction, Linear, Potential
 
@@ -98,7 +98,13 @@ def log_prob(params: Params, inputs: Inputs, labels: Labels, *, method: Method |
     model = _centred(potentials(params, inputs))
     labels = check_labels(model, labels, "labels")
     if method is None:
-        method = functools.partial(graph.exact, plan=_plan(inputs, model))
+        plan = _plan(inputs, model)
+        return _by_completeness(
+            model,
+            labels,
+            lambda: _log_ratio(graph.score(model, jnp.maximum(labels, 0)), graph.exact(model, plan).log_partition),
+            lambda: log_evidence(model, labels, plan),
+        )
 
     if not callable(method):
         raise InputError(f"method must be a function, such as graph.belief_propagation, not {method!r}")
@@ -112,7 +118,10 @@ def log_prob(params: Params, inputs: Inputs, labels: Labels, *, method: Method |
     def with_some_labels() -> Array:
         return method(graph.condition(model, labels)).log_partition
 
-    clamped = _by_completeness(model, labels, with_all_labels, with_some_labels)
+    return _log_ratio(_by_completeness(model, labels, with_all_labels, with_some_labels), log_partition)
+
+
+def _log_ratio(clamped: Array, log_partition: Array) -> Array:
     return jnp.where(clamped == -jnp.inf, -jnp.inf, clamped - log_partition)
 
 
@@ -167,9 +176,12 @@ def hinge_loss(
         return jnp.asarray(decode(jax.lax.stop_gradient(of))[0], known.dtype)
 
     gold = _by_completeness(model, known, lambda: jnp.maximum(known, 0), lambda: best(graph.condition(model, known)))
-    # An approximate decoder's labelling may be worse than the gold one.
-    rival, own = (jnp.where((y < 0).any(), -jnp.inf, graph.score(costly, y.clip(0))) for y in (best(costly), gold))
-    loss = jnp.where(own == -jnp.inf, jnp.inf, jnp.where(own > rival, own, rival) - graph.score(model, gold.clip(0)))
+    rival = best(costly)
+    margin = score_difference(costly, rival.clip(0), gold.clip(0))
+    margin = jnp.where((rival < 0).any() | (margin < 0), 0, margin)  # an approximate decoder's may be the worse
+    gold_cost = jnp.take_along_axis(costs, gold.clip(0)[:, None], 1).sum()
+    is_forbidden = (gold < 0).any() | (graph.score(costly, gold.clip(0)) == -jnp.inf)
+    loss = jnp.where(is_forbidden, jnp.inf, margin + gold_cost)
     return jnp.where((known >= model.num_states).any() | jnp.isnan(graph.score(model, 0 * known)), jnp.nan, loss)
 
 
