@@ -60,6 +60,17 @@ class ScaledSums {
     return {step_factors_[t], chain_.width()};
   }
 
+  // A message times a matrix. Every other step reads the rows backwards, so that of a matrix which is too large for the
+  // first cache, the part that was read last is still there.
+  template <class Receive>
+  JCRF_INLINE void multiply(size_t t, const Real* message, Rows<const Real> matrix, Receive receive) const {
+    const size_t first = t % 2 ? chain_.labels - 1 : 0;
+    const size_t stride = t % 2 ? size_t(-1) : 1;
+    combine_rows<SumProduct<Real>>(
+        chain_.labels, matrix.width, [&](size_t i) { return message[first + i * stride]; },
+        [&](size_t i) { return matrix[first + i * stride]; }, receive);
+  }
+
   // Makes factors of at most 1 from the scores, and returns the log of all that was divided out.
   double exponentiate() {
     const size_t width = chain_.width();
@@ -96,8 +107,7 @@ class ScaledSums {
       } else {
         const Real* previous = forward_[t - 1];
         const Rows<const Real> factors = factors_into(t);
-        combine_rows<SumProduct<Real>>(
-            chain_.labels, width, [&](size_t i) { return previous[i]; }, [&](size_t i) { return factors[i]; }, receive);
+        multiply(t, previous, factors, receive);
       }
       const Real sum = sum_of_lanes<Real>(total);
       if (!(sum >= kSmall)) return std::nullopt;
@@ -147,9 +157,7 @@ class ScaledSums {
     const size_t width = chain_.width();
     if (!chain_.steps) {
       const Rows<const Real> reversed = chain_.transitions->reversed_factors;
-      combine_rows<SumProduct<Real>>(
-          chain_.labels, width, [&](size_t j) { return onward[j]; }, [&](size_t j) { return reversed[j]; },
-          [&](size_t i, Vector<Real> sum) { store(message + i, sum); });
+      multiply(t, onward, reversed, [&](size_t i, Vector<Real> sum) { store(message + i, sum); });
       return;
     }
     const Rows<const Real> factors = factors_into(t);
