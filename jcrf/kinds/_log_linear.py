@@ -17,11 +17,28 @@ from jcrf.kinds._model import Model
 from jcrf.kinds._results import Contribution
 
 
+def _shapes_for(vocabulary: Vocabulary, k: int) -> dict[str, tuple[int, ...]]:
+    return {
+        "weights": (len(vocabulary), k),
+        "bias": (k,),
+        "transitions": (k, k),
+        "start": (k,),
+        "end": (k,),
+        "step_weights": (len(vocabulary.transitions or ()), k, k),
+    }
+
+
+def check_params(model: Model) -> None:
+    """Those from a file, before the decoders read them."""
+    for name, shape in _shapes_for(model.vocabulary, len(model.states)).items():
+        array = model.params.get(name) if isinstance(model.params, dict) else None
+        if not isinstance(array, np.ndarray) or array.shape != shape or array.dtype not in (np.float32, np.float64):
+            raise InputError(f"is a damaged model: {name} must be floats of the shape {shape}")
+
+
 def params_for(vocabulary: Vocabulary, k: int, dtype: Any, **given: np.ndarray) -> dict[str, np.ndarray]:
     """The given arrays, and zeros for the other arrays, attributes and states."""
-    shapes = {"weights": (len(vocabulary), k), "bias": k, "transitions": (k, k), "start": k, "end": k}
-    shapes["step_weights"] = len(vocabulary.transitions or ()), k, k
-    params = {name: np.zeros(shape, dtype) for name, shape in shapes.items()}  # type: ignore[call-overload]
+    params = {name: np.zeros(shape, dtype) for name, shape in _shapes_for(vocabulary, k).items()}
     for name, array in given.items():
         params[name][tuple(map(slice, array.shape))] = array
     return params

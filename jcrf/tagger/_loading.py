@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jcrf._errors import InputError
 from jcrf.kinds import Model
-from jcrf.kinds._internal import from_file, kind_of
+from jcrf.kinds._internal import check_params, from_file, kind_of
 from jcrf.tagger import _crfsuite
 
 
@@ -14,7 +14,8 @@ def load(path: str | os.PathLike[str]) -> Model:
     path = Path(path) / "model.jcrf" if Path(path).is_dir() else Path(path)
     model = _crfsuite.load(path) if _crfsuite.recognises(path) else from_file(path)
     try:
-        kind_of(model)
+        if kind_of(model)._weights is not None:
+            check_params(model)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     return model

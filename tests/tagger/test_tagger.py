@@ -210,6 +210,14 @@ def test_a_cut_or_corrupted_model_is_refused_or_unharmed(tagger, tmp_path):
                 assert str(path) in str(error)
 
 
+@pytest.mark.parametrize("name", ["weights", "bias", "transitions", "end"])
+def test_a_model_whose_weights_do_not_fit_its_attributes_and_labels_is_refused(tagger, name, tmp_path):
+    params = tagger._model.params | {name: tagger._model.params[name][1:]}
+    Tagger(replace(tagger._model, params=params)).save(tmp_path / "m")
+    with pytest.raises(InputError, match=f"m: is a damaged model: {name} must be floats of the shape"):
+        Tagger.load(tmp_path / "m")
+
+
 def test_a_newer_format_is_refused(tagger, tmp_path):
     (tmp_path / "m").write_bytes(_files.to_bytes("model", 99, {}, {}))
     with pytest.raises(InputError, match="format version 99, which needs a newer jcrf"):
