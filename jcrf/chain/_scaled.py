@@ -43,14 +43,14 @@ def _takes_batches(function: Callable[..., Array]) -> Callable[..., Array]:
 
     Under `vmap`, a `scan` would transpose all that goes in and comes out, to put time before the batch.
     """
-    wrapped = jax.custom_batching.custom_vmap(function)
+    wrapped = jax.custom_batching.custom_vmap(lambda *given: function(*given))  # or it would fill in the defaults
 
     @wrapped.def_vmap
     def rule(size: int, batched: list[bool], *given: Array) -> tuple[Array, bool]:
-        if not any(jax.tree.leaves(batched)):  # as under `jacfwd`, which would otherwise call this rule without end
+        if not any(batched):  # as under `jacfwd`, which would otherwise call this rule without end
             return function(*given), False
-        moves, first, *rest = jax.tree.map(
-            lambda x, has_axis: x if has_axis else jnp.broadcast_to(x, (size, *x.shape)), list(given), list(batched)
+        moves, first, *rest = (
+            x if has_axis else jnp.broadcast_to(x, (size, *x.shape)) for x, has_axis in zip(given, batched, strict=True)
         )
         if moves.ndim == 3 and not batched[0]:
             moves = given[0]
@@ -58,7 +58,8 @@ def _takes_batches(function: Callable[..., Array]) -> Callable[..., Array]:
             moves = jnp.broadcast_to(jnp.expand_dims(moves, range(1, first.ndim - 1)), (*first.shape, first.shape[-1]))
         return wrapped(moves, first, *rest), True
 
-    return wrapped
+    # Trailing arrays that are None are left out, since JAX cannot differentiate a `custom_vmap` that is given one.
+    return lambda *given: wrapped(*(array for array in given if array is not None))
 
 
 def _slice(array: Array, t: Array, size: int = 1, axis: int = -1) -> Array:
@@ -77,7 +78,7 @@ def _move(weights: Array, moves: Array) -> Array:
 
 # XLA's CPU runtime gives a loop body of more than eight kernels to a slower scheduler, so these two stay bare.
 @_takes_batches
-def _alphas(moves: Array, start: Array, emit: Array, linked: Array, restarts: Array | None) -> Array:
+def _alphas(moves: Array, start: Array, emit: Array, linked: Array, restarts: Array | None = None) -> Array:
     def step(t: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         alpha, alphas = carry
         moved = _move(alpha, moves) * (1 / alpha.sum(-1, keepdims=True))
@@ -90,7 +91,7 @@ def _alphas(moves: Array, start: Array, emit: Array, linked: Array, restarts: Ar
 
 
 @_takes_batches
-def _betas(moves: Array, end: Array, emit: Array, followed: Array, alphas: Array, ends: Array | None) -> Array:
+def _betas(moves: Array, end: Array, emit: Array, followed: Array, alphas: Array, ends: Array | None = None) -> Array:
     """The weights of the suffixes after each position, scaled so that `alphas * betas` are the marginals."""
 
     def step(count: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -113,9 +114,9 @@ def forward(lattice: Lattice) -> Forward:
     alphas = _alphas(_weights(lattice.transitions), _weights(lattice.start), emit, lattice.linked, lattice.restarts)
     totals = alphas.sum(1)
     scales = jnp.where(lattice.linked[1:], jnp.log(totals[:-1]) + lattice.transitions.max(), 0)
+    count: Array | int = 1
     if lattice.restarts is None:
         finals = (alphas[-1:] * _weights(lattice.end)).sum(1)
-        count = 1
     else:
         ends = jnp.append(lattice.restarts[1:], True)
         finals = jnp.where(ends, (alphas * _weights(lattice.end)).sum(1), 1)

@@ -137,15 +137,17 @@ def test_a_batch_can_be_split_with_shard_map():
     assert_allclose(jax.jit(sharded)(*given)[0], np.broadcast_to(1 / 3 - np.eye(3)[0], (2, 5, 3)), atol=1e-6)
 
 
-def test_the_hessian_is_right_through_a_scan_over_sequences():
+@pytest.mark.parametrize("ids", [None, np.array([0, 0, 1])], ids=["plain", "packed"])
+def test_the_hessian_is_right_through_a_scan_over_sequences(ids):
     """There JAX can drop a custom derivative, and differentiate the fast path itself."""
     emissions = np.random.default_rng(0).normal(size=(2, 3, 2))
 
+    def log_z(emissions, transitions):
+        return chain.log_partition(chain.Chain(emissions, transitions, sequence_ids=ids))
+
     def hessians(transitions):
-        scanned = jax.hessian(lambda x: jax.lax.map(lambda e: chain.log_partition(chain.Chain(e, x)), emissions).sum())
-        return scanned(transitions), jax.hessian(lambda x: chain.log_partition(chain.Chain(emissions, x)).sum())(
-            transitions
-        )
+        scanned = jax.hessian(lambda x: jax.lax.map(lambda e: log_z(e, x), emissions).sum())
+        return scanned(transitions), jax.hessian(lambda x: log_z(emissions, x).sum())(transitions)
 
     assert_allclose(*jax.jit(hessians)(np.eye(2)), atol=1e-5)
 
