@@ -54,5 +54,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.dev .venv/.bench: .venv/.%: pyproject.toml CMakeLists.txt $(NATIVE) | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[$*]" --config-settings cmake.define.JCRF_WARNINGS_AS_ERRORS=ON
+	$(BIN)/python -m pip install --quiet --no-compile --editable ".[$*]" --config-settings cmake.define.JCRF_WARNINGS_AS_ERRORS=ON
 	touch $@
