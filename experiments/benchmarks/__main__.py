@@ -7,7 +7,7 @@ BENCHMARKS = {
     "chunking": ["training", "chunking"],
     "training": ["training"],
     **{name: [name] for name in ("tagging", "serving", "scale", "sklearn_fit", "encoders", "accuracy")},
-    **{name: [name] for name in ("chains", "recursions", "segments", "family", "graphs")},
+    **{name: [name] for name in ("chains", "native_layer", "recursions", "segments", "family", "graphs")},
 }
 
 if __name__ == "__main__":

@@ -11,9 +11,6 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
-import torch
-import torch_struct
-import torchcrf
 from dynamax.hidden_markov_model import hmm_filter, hmm_posterior_mode
 
 from experiments.benchmarks.timing import race, ratio, span
@@ -71,6 +68,10 @@ def dynamax_tasks(scores, labels):
 
 def torch_tasks(scores, labels, mask):
     """pytorch-crf in its own time-major layout, and torch-struct."""
+    import torch
+    import torch_struct
+    import torchcrf
+
     emissions, transitions, start, end = weights = [torch.tensor(x, requires_grad=True) for x in scores]
     labels, mask = torch.tensor(labels), torch.tensor(mask)
     layer = torchcrf.CRF(len(start))
@@ -106,13 +107,19 @@ def torch_tasks(scores, labels, mask):
     return tasks
 
 
-def measure(shape):
+def example(shape):
+    """The scores, labels and mask."""
     batch, length, k = map(int, shape.split("x"))
     rng = np.random.default_rng(0)
     scores = [rng.normal(size=size).astype(np.float32) for size in [(batch, length, k), (k, k), k, k]]
-    given = scores, rng.integers(k, size=(batch, length)), np.ones((batch, length), bool)
+    return scores, rng.integers(k, size=(batch, length)), np.ones((batch, length), bool)
+
+
+def measure(shape):
+    given = example(shape)
     arrays = jax.tree.map(jnp.asarray, given)
     tasks = jcrf_tasks(*arrays) | {"dynamax": dynamax_tasks(*arrays[:2])} | torch_tasks(*given)
+    del tasks["native"]  # it has a benchmark of its own
     losses, paths = (dict(zip(tasks, race(*each, turn=0.2), strict=True)) for each in zip(*tasks.values(), strict=True))
 
     for name in tasks.keys() - {"BIO"}:
@@ -133,21 +140,12 @@ def row(shape, results):
     return shape.replace("x", ", "), span(seconds, 2, 1000), *others, f"{first:.1f} / {results['dynamax'].first:.1f}"
 
 
-def native_row(shape, results):
-    native = results["native"]
-    others = [ratio(results[name].rounds, native.rounds) for name in ("dynamax", "jcrf")]
-    first_calls = f"{native.first:.2f} / {results['jcrf'].first:.2f}"
-    return shape.replace("x", ", "), span(native.rounds, 2, 1000), *others, first_calls
-
-
 def main(shapes=SHAPES):
     warnings.filterwarnings("ignore", message=".*arg_constraints.*")  # torch-struct's, on every call
     measured = {shape: measure(shape) for shape in shapes}
     for i, task in enumerate(["Loss and gradient", "Viterbi"]):
         header = [task, "jcrf, ms", *PEERS, "jcrf, vmap", "jcrf, BIO", "First call, s: jcrf / dynamax"]
         print_table(header, (row(shape, results[i]) for shape, results in measured.items()))
-        header = [task, "native, ms", "dynamax", "jcrf's default", "First call, s: native / default"]
-        print_table(header, (native_row(shape, results[i]) for shape, results in measured.items()))
 
 
 if __name__ == "__main__":

@@ -140,7 +140,7 @@ def _check_size(examples: Examples) -> None:
 def _seen_outcomes(examples: Examples) -> np.ndarray:
     """[sets, labels]: the labels that count as seen with each set. One that allows them all says nothing of any."""
     sets = examples.label_sets
-    seen = sets & ~sets.all(1, keepdims=True) | np.eye(*sets.shape, dtype=bool)
+    seen = sets & ~sets.all(1, keepdims=True) | np.eye(len(sets), examples.num_labels, dtype=bool)
     if examples.parents is not None:
         for child, parent in enumerate(examples.parents.tolist(), examples.num_labels - len(examples.parents)):
             seen[:, parent] |= seen[:, child]
