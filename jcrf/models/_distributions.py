@@ -168,8 +168,8 @@ class Gaussian(NamedTuple):
 
     In `fit`, smoothing is a number of imagined tokens for each label. They have the whole data's variance, or ten times
     the label's own where that is less, so a narrow label stays narrow however far away the others lie. A billionth of
-    their variance is added too, so that a label with one value keeps a density. A dimension that never varies gets the
-    variance 1.
+    their variance is added too, so that a label with one value keeps a density. No variance is below 1e-14 of the whole
+    data's, and a dimension that never varies gets the variance 1.
     """
 
     means: Table

@@ -192,9 +192,9 @@ def test_a_gaussian_step_is_exact_for_narrow_states_far_apart():
     vectors = VECTORS + 1e7 * LABELS[..., None]
     emissions = baum_welch(params, vectors)[0].emissions
     groups = [VECTORS[MASK & (label == LABELS)] for label in range(K)]
-    floor = 1e-9 * vectors[MASK].var(0)
     np.testing.assert_allclose(emissions.means.T - params.emissions.means.T, [x.mean(0) for x in groups], atol=1e-6)
-    np.testing.assert_allclose(np.exp(emissions.log_variances.T) - floor, [x.var(0) for x in groups], atol=1e-6)
+    variances = np.maximum([x.var(0) for x in groups], 1e-14 * vectors[MASK].var(0))
+    np.testing.assert_allclose(np.exp(emissions.log_variances.T), variances, atol=1e-6)
 
 
 def test_baum_welch_leaves_its_fast_path_only_where_that_would_lose_precision(monkeypatch):
