@@ -21,6 +21,8 @@ from jcrf.cli._terminal import say, show
 
 _HEARTBEAT_SECONDS = 30
 _SLOW_STAGE_SECONDS = 0.05
+_M_ARENA_MAX = -8
+"""The number of that option of glibc's `mallopt`."""
 
 
 class Cluster(NamedTuple):
@@ -64,13 +66,20 @@ def _import_the_trainer() -> Any:
 def _thrift() -> Iterator[None]:
     """Reading and compiling each leave memory that glibc would keep, and that the next stage cannot use.
 
-    So it is given back after each slow stage of a compilation: tracing, lowering and compiling.
+    So it is given back after each slow stage of a compilation: tracing, lowering and compiling. And all threads share
+    one heap, or each that ever ran a step would keep a step's temporaries.
     """
     from jax import monitoring
 
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    glibc = ctypes.CDLL(None)
+    glibc.mallopt(_M_ARENA_MAX, 1)
+
     def give_back(event: str, duration_secs: float, **_: Any) -> None:
-        if duration_secs > _SLOW_STAGE_SECONDS and platform.libc_ver()[0] == "glibc":
-            ctypes.CDLL(None).malloc_trim(0)
+        if duration_secs > _SLOW_STAGE_SECONDS:
+            glibc.malloc_trim(0)
 
     monitoring.register_event_duration_secs_listener(give_back)
     try:
