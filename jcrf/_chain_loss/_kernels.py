@@ -74,7 +74,10 @@ def choose_devices(count: int | None, tokens_a_step: float) -> list[Any]:
     """Those of all the processes; in a single process, as many as were asked for, or as have work to do."""
     devices = jax.devices()
     if count is not None and (count > len(devices) or (jax.process_count() > 1 and count != len(devices))):
-        raise InputError(f"{count} devices were asked for, but there are {len(devices)}")
+        raise InputError(
+            f"{count} devices were asked for, but there are {len(devices)}; leave train.devices out, or on a CPU set "
+            "JAX_NUM_CPU_DEVICES"
+        )
     if jax.process_count() > 1:
         return devices
     return devices[: count or max(1, int(tokens_a_step // _TOKENS_A_DEVICE))]

@@ -86,13 +86,15 @@ def log_prob(
 
 
 def _log_prob(lattice: Lattice, labels: Array) -> Array:
+    too_large = lattice.kept & (labels >= len(lattice.start))
+    labels = jnp.where(too_large, -1, labels)  # or no path would agree, and the gradient would be 0 in place of NaN
     shifts, rest = _sum_product.log_partition(lattice, labels)
     incomplete = _sum_product.is_incomplete(lattice, labels)
     gold = jnp.where(incomplete, -shifts.sum(), path_score(lattice, fill(lattice, labels), shifts))
     value = jnp.where((gold == -jnp.inf) | (rest == jnp.inf), -jnp.inf, gold - rest)
     value = unless_cancelled(value, lambda: _log_domain.log_prob(lattice, labels), lattice.kept, lattice.transitions)
     value -= lax.stop_gradient(jnp.maximum(value, 0))  # rounding must not give a probability above 1
-    return spoil(value, (lattice.kept & (labels >= len(lattice.start))).any())
+    return spoil(value, too_large.any())
 
 
 def unless_cancelled(difference: Array, recompute: Callable[[], Array], kept: Array, transitions: Array) -> Array:

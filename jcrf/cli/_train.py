@@ -174,7 +174,10 @@ def _results(metrics: dict[str, Any], out: Path) -> str:
         f"of {metrics['weights']:,}, {metrics['seconds']:.1f} s"
     ]
     if "min_probability" in metrics:
-        lines.append(f"entities with a probability of {metrics['min_probability']:g} or more")
+        lines.append(
+            f"the model tags the entities with a probability of {metrics['min_probability']:g} or more; "
+            "for the best path, train with model.min_probability=none"
+        )
     lines += _scores(metrics)
     if second := metrics.get("second_label"):
         lines += [f"{second['name']}, {line}" for line in _scores(second)]

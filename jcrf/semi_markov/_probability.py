@@ -44,6 +44,7 @@ def _given(lattice: Lattice, labels: Array, first: Array) -> Lattice:
 def _each_labelled(function: Callable[..., Array], s: SemiChain, labels: Labels, first: First) -> Array:
     def one(lattice: Lattice, labels: Array, first: Array) -> Array:
         too_large = (labels >= len(lattice.start)) | (first > 1)
+        labels = jnp.where(too_large, -1, labels)  # or no path would agree, and the gradient would be 0 in place of NaN
         return spoil(function(lattice, labels, first), (lattice.kept & too_large).any())
 
     time = sizes(parts(s)[0])[:1]

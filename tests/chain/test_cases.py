@@ -195,7 +195,8 @@ def test_a_label_out_of_range_gives_nan(answers):
     beyond, negative = (answers(sequence(EIGHTHS, MOVES, [0, label, 0])) for label in (2, -1))
     assert np.isnan([beyond["log_prob"], beyond["score"], negative["score"]]).all()
     assert np.isnan(beyond["gradient"].transitions).any()
-    assert np.isnan(answers(sequence(EIGHTHS, MOVES, [-1, 2, 0]))["log_prob"])
+    beside_unknown = answers(sequence(EIGHTHS, MOVES, [-1, 2, 0]))
+    assert np.isnan(beside_unknown["log_prob"]) and np.isnan(beside_unknown["gradient"].transitions).any()
 
 
 @pytest.mark.parametrize("case", [sequence([[0, 1], [np.nan, 0], [0, 1]]), sequence(EIGHTHS, [[np.nan, 0], [0, 0]])])
