@@ -29,6 +29,11 @@ from tests.test_stored import MODELS, answers, leaves, write_training_files
 
 TOLERANCES = {"objective": 1e-3, "marginals": 2e-2, "layer": 1e-4, "chunking": 1e-4, "in bfloat16": 5e-2}
 """Two runs stop at slightly different points near one optimum, so a trained model has more room than a function."""
+KINDS = (
+    *("naive_bayes", "hmm", "maxent", "chain_crf", "transitions", "second_order", "semi_markov_crf"),
+    *("skip_chain", "factorial", "grid", "relational", "frozen", "fine_tuned"),
+)
+"""The other stored models differ from these only on the host, or in their sizes, and each would cost a compilation."""
 LAYER_SHAPES = (32, 128, 17), (32, 128, 100)
 MINILM = tiny.Size(width=384, inner=1536, window=512, layers=6, heads=12)
 FINE_TUNING_STEPS = 4
@@ -36,7 +41,8 @@ FINE_TUNING_STEPS = 4
 
 def train_every_kind(kernel):
     results = {}
-    for name, (config, inputs) in MODELS.items():
+    for name in KINDS:
+        config, inputs = MODELS[name]
         train = config.get("train", {})
         kind = config.get("model", {}).get("kind", "chain_crf")
         if kind in ("chain_crf", "maxent", "semi_markov_crf") and not train.get("fine_tune"):
