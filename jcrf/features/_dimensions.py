@@ -1,12 +1,13 @@
 """From the numbers that a token has to those that a model reads."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from jcrf._errors import InputError
 from jcrf.data import Corpus
 from jcrf.data._internal import flatten, positions
 
@@ -27,9 +28,15 @@ class Dimensions(NamedTuple):
     window: Sequence[int] = (0,)
     attributes: Sequence[str] = ()
     """The ready-made attributes that are read as the last dimensions of the vector."""
+    fills: Sequence[float] = ()
+    """For each numeric column, what a missing number is read as."""
+    flagged: Sequence[int] = ()
+    """The columns that each have a further dimension, which is 1 where their number is missing."""
 
     @staticmethod
-    def of(corpus: Corpus, names: Sequence[str], standardize: bool | None, window: Sequence[int]) -> "Dimensions":
+    def of(
+        corpus: Corpus, names: Sequence[str], standardize: bool | None, window: Sequence[int], flags: bool = True
+    ) -> "Dimensions":
         """How a model that trains on this corpus reads numbers.
 
         Args:
@@ -38,14 +45,22 @@ class Dimensions(NamedTuple):
             standardize: True for each dimension's mean and standard deviation, False for the numbers as they are,
                 and None for `origin_and_scale`, which also takes in the ready-made attributes that are measurements.
             window: The offsets of the tokens whose vectors a token reads.
+            flags: Whether a column in which numbers are missing gets a flag for that.
         """
         attributes = measurements(corpus.attributes or ()) if standardize is None else ()
         dimensions = Dimensions(names, window=window, attributes=attributes)
+        if corpus.vectors is not None and (names or np.isnan(corpus.vectors).any()):
+            gaps = np.isnan(corpus.vectors)
+            if gaps.all(0).any():
+                name = dimensions.name(int(gaps.all(0).argmax()), gaps.shape[1] * len(window))
+                raise InputError(f"{corpus.source}: {name} has no number in the training set")
+            flagged = np.flatnonzero(gaps.any(0)).tolist() if flags else []
+            dimensions = dimensions._replace(fills=np.nanmean(corpus.vectors, 0, float).tolist(), flagged=flagged)
         vectors = dimensions.gather(corpus).vectors
         if vectors is None:
             return AS_THEY_ARE
         if standardize is None:
-            means, scales = np.transpose([origin_and_scale(column.astype(float)) for column in vectors.T])
+            means, scales = np.transpose([origin_and_scale(column) for column in _observed(vectors, corpus)])
             if not means.any() and (scales == 1).all():
                 return dimensions
         elif standardize:
@@ -56,7 +71,15 @@ class Dimensions(NamedTuple):
         return dimensions._replace(means=means.tolist(), scales=scales.tolist())
 
     def gather(self, corpus: Corpus) -> Corpus:
-        """The corpus, with the values of `attributes` moved to the end of its vectors. An absent one is 0."""
+        """The corpus, with its missing numbers filled in and flagged, and `attributes` at the end of its vectors.
+
+        An absent attribute is 0.
+        """
+        if self.fills and corpus.vectors is not None and corpus.vectors.shape[1] == len(self.fills):
+            gaps = np.isnan(corpus.vectors)
+            if self.flagged or gaps.any():
+                filled = np.where(gaps, self.fills, corpus.vectors)
+                corpus = replace(corpus, vectors=np.hstack([filled, gaps[:, list(self.flagged)]]))
         if not self.attributes or not corpus.attributes:
             return corpus
         moved = set(self.attributes)
@@ -93,12 +116,24 @@ class Dimensions(NamedTuple):
         num_own = width - len(self.attributes)
         if dimension >= num_own:
             name = self.attributes[dimension - num_own]
+        elif dimension >= num_own - len(self.flagged):
+            name = f"missing({self._column_name(self.flagged[dimension - num_own])})"
         else:
-            name = self.names[dimension] if self.names else f"vector[{dimension}]"
+            name = self._column_name(dimension)
         return name if list(self.window) == [0] else f"{name}[{self.window[step]}]"
+
+    def _column_name(self, column: int) -> str:
+        return self.names[column] if self.names else f"vector[{column}]"
 
 
 AS_THEY_ARE = Dimensions()
+
+
+def _observed(vectors: np.ndarray, corpus: Corpus) -> Iterator[np.ndarray]:
+    """Each column of the gathered vectors, without the numbers that were filled in."""
+    given = np.zeros((len(vectors), 0)) if corpus.vectors is None else corpus.vectors
+    for index, column in enumerate(vectors.T):
+        yield (column[~np.isnan(given[:, index])] if index < given.shape[1] else column).astype(float)
 
 
 def origin_and_scale(column: np.ndarray) -> tuple[float, float]:

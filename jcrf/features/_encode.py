@@ -50,6 +50,8 @@ class Encoded(NamedTuple):
     """[tokens, dimensions]: the values of the first attributes, which have no entries in the matrix."""
     steps: csr_array | None = None
     """[tokens, transition attributes], for the step into each token. A sequence's first row is not read."""
+    gaps: np.ndarray | None = None
+    """[tokens, dimensions]: where a Gaussian's number is missing. It and its square are 0 in the vectors."""
 
     def take(self, sequences: np.ndarray) -> Encoded:
         lengths = self.lengths[sequences]
@@ -63,7 +65,20 @@ class Encoded(NamedTuple):
     def times(self, weights: np.ndarray) -> np.ndarray:
         """[tokens, attributes] @ [attributes, labels], on the host. The caller checks for overflow."""
         scores = self.matrix @ weights
+        if self.gaps is not None:
+            scores = scores + self.gaps @ self.gap_weights(weights)
         return scores if self.vectors is None else scores + self.vectors @ weights[: self.vectors.shape[1]]
+
+    def gap_weights(self, weights: np.ndarray) -> np.ndarray:
+        """[dimensions, labels]: -log N(0; mean, variance), which cancels a dimension's part of the bias.
+
+        The weight of x is mean / variance, and that of its square is -1 / (2 variance), or 0 for a constant.
+        """
+        assert self.gaps is not None
+        linear, quadratic = np.split(weights[: 2 * self.gaps.shape[1]], 2)
+        is_read = quadratic < 0
+        variances = -0.5 / np.where(is_read, quadratic, -1)
+        return np.where(is_read, (linear**2 * variances + np.log(2 * np.pi * variances)) / 2, 0)
 
 
 def fit(
@@ -152,10 +167,13 @@ def encode_flat(
     if values is None:
         values = Values(corpus, vocabulary._gazetteers)
     vectors = None
+    gaps = None
     if vocabulary._dimensions:
         vectors = all_vectors(vocabulary, corpus) if corpus.num_tokens else np.zeros((0, vocabulary._dimensions))
         if vocabulary._squares:
             vectors = np.subtract(vectors, vocabulary._origin or 0, dtype=float)
+            gaps = np.isnan(vectors) if np.isnan(vectors).any() else None
+            vectors = vectors if gaps is None else np.where(gaps, 0, vectors)
             vectors = np.hstack([vectors, vectors**2])
         vectors = _within_range(vectors, dtype, corpus)
     steps = None if vocabulary.transitions is None else _matrix(vocabulary.transitions, values, dtype)
@@ -163,7 +181,7 @@ def encode_flat(
     if vocabulary._binary:
         matrix.sum_duplicates()
         matrix.data, vectors = (matrix.data > 0).astype(dtype), None if vectors is None else (vectors > 0).astype(dtype)
-    return Encoded(corpus.lengths, matrix, vectors, steps)
+    return Encoded(corpus.lengths, matrix, vectors, steps, gaps)
 
 
 def all_vectors(vocabulary: Vocabulary, corpus: Corpus) -> Any:
@@ -190,7 +208,11 @@ def _check_inputs(vocabulary: Vocabulary, corpus: Corpus) -> None:
 
 
 def _within_range(numbers: np.ndarray, dtype: Any, corpus: Corpus) -> np.ndarray:
-    if np.abs(numbers).max(initial=0) > np.finfo(dtype).max:
+    largest = np.abs(numbers).max(initial=0)
+    if np.isnan(largest):
+        where = corpus.where(int(np.argwhere(np.isnan(numbers))[0, 0]))
+        raise InputError(f"{where}: a number is missing, and this model has no mean to read in its place")
+    if largest > np.finfo(dtype).max:
         raise InputError(f"{corpus.source}: holds a value too large for {np.dtype(dtype)}; scale the values down")
     return numbers.astype(dtype, copy=False)
 

@@ -4,9 +4,10 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
@@ -29,6 +30,22 @@ class Group(NamedTuple):
     ids: np.ndarray
     distribution: Any
     inputs: Any
+
+
+class _GaussianWithGaps(NamedTuple):
+    """Of one dimension that is NaN where it is missing. There it is summed out, in scoring and in fitting."""
+
+    gaussian: hmm.Gaussian
+
+    def log_prob(self, inputs: jax.Array, mask: jax.Array | None = None) -> jax.Array:
+        return jnp.where(jnp.isnan(inputs), 0, self.gaussian.log_prob(jnp.nan_to_num(inputs), mask))
+
+    def _fit(self, inputs: jax.Array, posteriors: jax.Array, mask: jax.Array | None, smoothing: float) -> Self:
+        posteriors = jnp.where(jnp.isnan(inputs), 0, posteriors)
+        return self._replace(gaussian=self.gaussian._fit(jnp.nan_to_num(inputs), posteriors, mask, smoothing))
+
+    def _linear(self) -> tuple[jax.Array, jax.Array]:
+        return self.gaussian._linear()
 
 
 def estimate(
@@ -71,8 +88,9 @@ def estimate(
     with float64_on_cpu():
         if kind == "hmm":
             markov = hmm.Params(params.start, params.transitions, emissions)
-            deviations = vectors[:, np.ptp(vectors, axis=0) > 0].std(0, float) if vocabulary._squares else ()
-            has_converged = partial(_has_converged, tolerance, token_weights.sum() * np.log(deviations).sum())
+            varying = vectors[:, _varies(vectors)] if vocabulary._squares else vectors[:, :0]
+            log_jacobian = token_weights @ ~np.isnan(varying) @ np.log(np.nanstd(varying, 0, float))
+            has_converged = partial(_has_converged, tolerance, log_jacobian)
             learn = learn or _hmm
             markov = learn(markov, inputs, label_ids, max_steps, has_converged, weights=weights, smoothing=smoothing)
             params.start[:], params.transitions[:], emissions = markov
@@ -125,6 +143,7 @@ def _adapted(vocabulary: Vocabulary, vectors: np.ndarray, distribution: str) -> 
 
 def _origin(values: np.ndarray) -> float:
     """0, or where that is far from the values, a round number near their mean."""
+    values = values[~np.isnan(values)]
     mean, deviation = float(values.mean()), float((values - values[0]).std())
     return round(mean, -math.floor(math.log10(deviation))) if 0 < MAX_OFFSET * deviation < abs(mean) else 0.0
 
@@ -142,7 +161,7 @@ def _groups(vocabulary: Vocabulary, matrix: csr_array, vectors: np.ndarray, dist
         groups = [
             _categorical(ids[single], matrix[:, single], slots[single], k),
             _counted(vocabulary, ids[~single], matrix[:, ~single], k),
-            _gaussian(np.subtract(vectors, vocabulary._origin or 0, dtype=float), k),
+            *_gaussians(np.subtract(vectors, vocabulary._origin or 0, dtype=float), k),
         ]
     return [group for group in groups if len(group.ids)]
 
@@ -168,13 +187,30 @@ def _categorical(ids: np.ndarray, matrix: csr_array, slots: np.ndarray, k: int) 
     return Group(ids[order], hmm.Categorical(logits, tuple((sizes + 1).tolist()), unseen=True), inputs)
 
 
-def _gaussian(vectors: np.ndarray, k: int) -> Group:
+def _varies(vectors: np.ndarray) -> np.ndarray:
+    """A constant says nothing, with weights that drown the rest."""
+    return np.nanmax(vectors, axis=0) > np.nanmin(vectors, axis=0)
+
+
+def _gaussians(vectors: np.ndarray, k: int) -> list[Group]:
+    """A group for the whole dimensions, and one for each that has gaps."""
+    varies = _varies(vectors)
+    has_gaps = np.isnan(vectors).any(0)
+    groups = [_gaussian(vectors, np.flatnonzero(varies & ~has_gaps), k)]
+    for dimension in np.flatnonzero(varies & has_gaps):
+        ids, gaussian, inputs = _gaussian(vectors, np.array([dimension]), k)
+        groups.append(Group(ids, _GaussianWithGaps(gaussian), inputs))
+    return groups
+
+
+def _gaussian(vectors: np.ndarray, dimensions: np.ndarray, k: int) -> Group:
     """A label with no tokens keeps the whole data's Gaussian."""
-    varies = np.flatnonzero(np.ptp(vectors, axis=0))  # a constant says nothing, with weights that drown the rest
-    ids, vectors = np.r_[varies, varies + vectors.shape[1]], vectors[:, varies]
-    if (tiny := vectors.std(0) < MIN_DEVIATION).any():
-        raise InputError(f"vector[{varies[tiny.argmax()]}] varies by less than {MIN_DEVIATION}; scale the values up")
-    overall: Any = [np.repeat(x[:, None], k, 1) for x in (vectors.mean(0), np.log(vectors.var(0)))]
+    ids = np.r_[dimensions, dimensions + vectors.shape[1]]
+    vectors = vectors[:, dimensions]
+    if (tiny := np.nanstd(vectors, 0) < MIN_DEVIATION).any():
+        name = f"vector[{dimensions[tiny.argmax()]}]"
+        raise InputError(f"{name} varies by less than {MIN_DEVIATION}; scale the values up")
+    overall: Any = [np.repeat(x[:, None], k, 1) for x in (np.nanmean(vectors, 0), np.log(np.nanvar(vectors, 0)))]
     return Group(ids, hmm.Gaussian(*overall), vectors)
 
 

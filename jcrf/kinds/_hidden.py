@@ -26,7 +26,8 @@ def starts(encoded: Encoded, num_states: int, seed: int) -> Iterator[np.ndarray]
     """A state for each token. Vectors are clustered; other tokens that are alike share a state that is drawn."""
     rng = np.random.default_rng(seed)
     if encoded.vectors is not None:
-        return clusterings(encoded.vectors, num_states, rng)
+        filled = np.where(np.isnan(encoded.vectors), np.nanmean(encoded.vectors, 0), encoded.vectors)
+        return clusterings(filled, num_states, rng)
     shape = encoded.matrix.shape[1], num_states
     return ((encoded.matrix @ rng.normal(size=shape)).argmax(1) for _ in range(NUM_STARTS))
 

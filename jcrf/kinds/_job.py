@@ -229,7 +229,8 @@ class Job:
         config = self._config
         model, train = config.model, config.train
         labels = self._constraints, model.states, config.data.repair_labels
-        return self.corpus, config.features, labels, train.init, train.precision, train.fine_tune
+        has_flags = self.corpus.vectors is not None and not sums_gaps_out(config)
+        return self.corpus, config.features, labels, train.init, train.precision, train.fine_tune, has_flags
 
     @cached_property
     def _numbers(self) -> Numbers:
@@ -279,10 +280,15 @@ def _to_numbers(job: Job) -> Numbers:
     return Numbers(replace(vocabulary), inputs, targets, weights)  # without the tables that it made for the encoding
 
 
+def sums_gaps_out(config: Config) -> bool:
+    """Whether the numbers are Gaussian, so that one that is missing needs neither a value nor a flag."""
+    return config.model.kind in ("hmm", "naive_bayes") and config.model.distribution in ("auto", "gaussian")
+
+
 def _dimensions(corpus: Corpus, names: tuple[str, ...], config: Config) -> Dimensions:
     window = config.features.window
     offsets = range(-window, window + 1) if isinstance(window, int) else sorted(set(window or [0]))
-    dimensions = Dimensions.of(corpus, names, config.features.standardize, list(offsets))
+    dimensions = Dimensions.of(corpus, names, config.features.standardize, list(offsets), not sums_gaps_out(config))
     if corpus.vectors is None and not dimensions.attributes and (window or config.features.standardize):
         key = "window" if window else "standardize"
         raise InputError(f"features.{key} is for numeric columns or vectors, and {corpus.source} has none")

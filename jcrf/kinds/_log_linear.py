@@ -117,6 +117,9 @@ def _contributions(
         scores = values * (params["weights"][ids, a].astype(float) - params["weights"][ids, b])
         for name, score in zip(model.vocabulary.names(ids), scores.tolist(), strict=True):
             yield Contribution(t, "attribute", name, score)
+        if encoded.gaps is not None and encoded.gaps[first + t].any():
+            summed_out = encoded.gaps[first + t] @ encoded.gap_weights(params["weights"])
+            yield Contribution(t, "bias", "missing numbers", float(summed_out[a] - summed_out[b]))
         for kind, applies in (("bias", True), ("start", t == 0), ("end", t == len(ours) - 1)):
             if applies:
                 weights = params[kind]

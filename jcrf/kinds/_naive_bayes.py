@@ -10,7 +10,7 @@ from jcrf._errors import InputError
 from jcrf.features import Vocabulary
 from jcrf.features._internal import Encoded, all_vectors
 from jcrf.kinds import _chain_crf, _defaults
-from jcrf.kinds._job import Fitted, Job
+from jcrf.kinds._job import Fitted, Job, sums_gaps_out
 from jcrf.kinds._kind import Kind
 from jcrf.kinds._log_linear import pruned
 from jcrf.kinds._model import Model
@@ -25,6 +25,8 @@ def inputs_of(job: Job) -> tuple[Vocabulary, Encoded]:
     vocabulary = job.vocabulary
     if job._config.features.standardize is None:
         vocabulary = replace(vocabulary, _dense=vocabulary._dense.unscaled())
+    if sums_gaps_out(job._config):
+        vocabulary = replace(vocabulary, _dense=vocabulary._dense._replace(fills=()))
     corpus = vocabulary._dense.gather(job.corpus)
     if corpus.vectors is None:
         return vocabulary, job._numbers.inputs
