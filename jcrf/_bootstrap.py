@@ -45,11 +45,12 @@ def units_of(documents: np.ndarray | None, count: int, fewest: int = ENOUGH_UNIT
     return "sequences", np.arange(count)
 
 
-def items_of(labels: Labels, scheme: str | None) -> set[Item]:
-    """The entities; or with the scheme `none` the tokens, whose F1 over all labels is the accuracy."""
+def items_of(labels: Labels, scheme: str | None, inner: Sequence[Sequence[schemes.Span]] | None = None) -> set[Item]:
+    """The entities, with each sequence's `inner` ones; or with the scheme `none` the tokens, whose F1 is accuracy."""
     if scheme == "none":
         return {(i, schemes.Span(t, t + 1, label)) for i, row in enumerate(labels) for t, label in enumerate(row)}
-    return {(i, span) for i, row in enumerate(labels) for span in schemes.spans(row, scheme)}
+    outer = {(i, span) for i, row in enumerate(labels) for span in schemes.spans(row, scheme)}
+    return outer | {(i, span) for i, spans in enumerate(inner or ()) for span in spans}
 
 
 def estimates(gold: set[Item], systems: Sequence[set[Item]], units: np.ndarray) -> list[dict[str | None, Estimate]]:

@@ -78,6 +78,7 @@ def score(
     strict: bool = False,
     scheme: str | None = None,
     _label_names: Collection[str] = (),
+    _inner_spans: tuple[Sequence[Sequence[schemes.Span]], Sequence[Sequence[schemes.Span]]] = ((), ()),
 ) -> Scores:
     """Compare label sequences.
 
@@ -108,6 +109,8 @@ def score(
     truths, guesses = (
         {(i, span) for i, labels in enumerate(side) for span in read(labels)} for side in (gold, predicted)
     )
+    for found, inner in zip((truths, guesses), _inner_spans, strict=True):  # those that labels cannot spell
+        found.update((i, span) for i, spans in enumerate(inner) for span in spans)
     by_type = _by_name(*((span.type for _, span in side) for side in (truths, guesses, truths & guesses)))
     return Scores(_total(by_label), by_label, _total(by_type), by_type, dict(confusion))
 

@@ -12,8 +12,7 @@ import numpy as np
 
 from experiments.benchmarks.timing import span
 from jcrf import _config, data
-from jcrf.data import _write
-from jcrf.data._internal import Layout, Sets
+from jcrf.data._internal import Layout, Sets, columns
 from jcrf.kinds import _defaults
 
 JCRF = [sys.executable, "-m", "jcrf"]
@@ -74,7 +73,7 @@ def write(job: Job, folder: Path) -> Files:
 
 def _write_corpus(corpus: data.Corpus, stem: Path) -> Path:
     if corpus.vectors is None:
-        stem.with_suffix(".txt").write_text(_write.columns(corpus, []), encoding="utf-8")
+        stem.with_suffix(".txt").write_text(columns(corpus, []), encoding="utf-8")
         return stem.with_suffix(".txt")
     labels = np.array(corpus.token_labels)
     np.savez(stem, vectors=corpus.vectors.astype(np.uint8), labels=labels, lengths=corpus.lengths)

@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 FORMER_DEFAULTS: dict[str, object] = {
     "data.split.shuffle": True,
+    "data.checks": False,
     "data.disjoint": False,
     "data.repair_labels": False,
     "features.encoder_reading": 1,

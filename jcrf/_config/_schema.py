@@ -26,6 +26,11 @@ Amount = Annotated[float, Field(ge=0)]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 Offset = Annotated[int, Field(ge=-100, le=100)]
 Files = str | tuple[str, ...]
+Format = Literal[
+    "conll", "conllu", "jsonl", "crfsuite", "segmented", "word_tag", "csv", "tsv", "parquet", "npz",
+    "brat", "pubtator", "webanno",
+]  # fmt: skip
+Role = Literal["input", "label", "sequence", "document", "weight", "skip"]
 
 NAMED_PATH_KEYS = ("features.gazetteers", "features.lexicons")
 PATH_KEYS = (
@@ -79,9 +84,7 @@ class Data(_Section):
     test: Files | None = None
     split: Split = Field(default_factory=Split)
     disjoint: bool = True
-    format: (
-        Literal["conll", "conllu", "jsonl", "crfsuite", "segmented", "word_tag", "csv", "tsv", "parquet", "npz"] | None
-    ) = None
+    format: Format | None = None
     columns: tuple[str, ...] | None = None
     encoding: str = DEFAULT_ENCODING
     label: str | None = None
@@ -90,6 +93,10 @@ class Data(_Section):
     label_names: tuple[str, ...] | None = None
     misaligned: Literal["refuse", "widen", "skip"] = "refuse"
     comments: bool = True
+    roles: dict[Annotated[str, Field(coerce_numbers_to_str=True)], Role] = Field(default_factory=dict)
+    offsets: Literal["characters", "utf16", "tokens", "inclusive"] | None = None
+    overlaps: Literal["keep", "longest"] = "keep"
+    checks: bool = True
     partial_labels: bool = True
     repair_labels: bool = True
     tokenizer: Literal["auto", "basic", "whitespace"] = "auto"

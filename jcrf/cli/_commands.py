@@ -20,7 +20,9 @@ Input = Annotated[Path | None, Argument(metavar="[FILE]", help="Default: standar
 Encoding = Annotated[str | None, Option(metavar="NAME", help="The input's encoding, such as cp1252.")]
 Format = Annotated[str | None, Option(metavar="NAME", help="The input's format, if not that of training.")]
 Text = Annotated[bool, Option("--text", help="Read raw text, a sentence a line.")]
-Sentences = Annotated[bool, Option("--sentences", help="Read one raw document, and find its sentences.")]
+Sentences = Annotated[
+    bool, Option("--sentences", help="Find the sentences of a raw file, or of each text in JSON or a table.")
+]
 Distributed = Annotated[bool, Option("--distributed", help="Train as one of the processes of a Slurm, MPI or TPU job.")]
 Coordinator = Annotated[str | None, Option(metavar="HOST:PORT", help="Or: where process 0 listens for the others.")]
 Processes = Annotated[int | None, Option(min=1, metavar="N", help="With --coordinator: how many processes there are.")]
@@ -56,6 +58,17 @@ def train(
 
 
 @app.command()
+def check(
+    file: Annotated[str, Argument(metavar="FILE", help="Labelled data, as for train; or a config.")],
+    overrides: Overrides = None,
+) -> None:
+    """Show how the data is read: its format, its counts, and each column's role."""
+    from jcrf.cli import _check
+
+    _check.check(file, overrides or [])
+
+
+@app.command()
 def run(
     config: Annotated[Path, Argument(metavar="CONFIG", help="A YAML file.")],
     overrides: Overrides = None,
@@ -79,7 +92,9 @@ def run(
 @app.command()
 def tag(
     model: Model,
-    file: Input = None,
+    file: Annotated[
+        list[Path] | None, Argument(metavar="[FILE]...", help="Files or quoted patterns. Default: standard input.")
+    ] = None,
     marginals: Annotated[bool, Option("--marginals", help="Add the probability of the labels.")] = False,
     top_k: Annotated[int | None, Option(min=1, metavar="N", help="Give the N best label sequences.")] = None,
     text: Text = False,
@@ -105,7 +120,8 @@ def tag(
     options = _tag.Options(
         marginals, top_k, text, jsonl, encoding, format, explain, rival, output_format, sentences, whitespace, scheme
     )
-    _tag.tag(model, None if str(file) == "-" else file, options._replace(min_probability=min_probability))
+    files = [path for path in file or () if str(path) != "-"]
+    _tag.tag(model, files, options._replace(min_probability=min_probability))
 
 
 @app.command()

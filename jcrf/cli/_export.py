@@ -22,7 +22,7 @@ def export(model: Path, out: Path) -> None:
 
 
 def attributes(model: Path, path: Path | None, options: _tag.Options) -> None:
-    tagger, _, blocks = _tag.opened(model, path, options)
+    tagger = _tag.opened(model, options)
     exported = Export(tagger._model)
-    for _, corpus in blocks:
-        show(exported.text_of(corpus))
+    for _, part in _tag.parts(tagger, [path] if path else [], options):
+        show(exported.text_of(part.corpus))

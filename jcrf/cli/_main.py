@@ -42,7 +42,7 @@ def _tag(model: Path, file: Path | None, options: dict[str, Any]) -> NoReturn:
     try:
         from jcrf.cli._tag import Options, tag
 
-        tag(model, file, Options(**options))
+        tag(model, [file] if file else [], Options(**options))
     except KeyboardInterrupt:
         sys.exit(130)
     except BrokenPipeError:

@@ -1,13 +1,16 @@
 """`jcrf score`."""
 
 import json
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
 
 from jcrf import metrics
 from jcrf._errors import InputError, notices
 from jcrf.data import Corpus
-from jcrf.data._internal import UNKNOWN, Layout, flatten, read_scored, spelled_alike
+from jcrf.data._internal import UNKNOWN, Layout, flatten, read_scored, spelled_alike, with_inner_moved
 
 
 class Source(NamedTuple):
@@ -31,10 +34,13 @@ def score(
         return source.path, given._replace(format=source.format, encoding=source.encoding or given.encoding)
 
     found, truth = read_scored(*located(file), gold_file and located(gold_file))
-    gold, predicted = _known(truth, found)
+    truth, found = _known(truth, found)
+    gold = truth.labels
+    predicted = found.labels
     if gold_file is not None:
         _note_strangers(flatten(predicted), set(flatten(gold)), truth.source)
-    scores = metrics.score(gold, predicted, strict=strict, scheme=scheme)
+    inner = truth._inner_spans or (), found._inner_spans or ()
+    scores = metrics.score(gold, predicted, strict=strict, scheme=scheme, _inner_spans=inner)
     scores._note_unprefixed(truth.source, scheme)
     if alike := spelled_alike(scores.by_label):
         notices.warning("the labels %s differ only in case, and count as different", ", ".join(alike[:6]))
@@ -45,20 +51,25 @@ def score(
     return json.dumps(figures) + "\n" if as_json else conlleval(scores) + records
 
 
-def _known(truth: Corpus, found: Corpus) -> tuple[list[list[str]], list[list[str]]]:
-    """The labels of the tokens whose gold label is known."""
-    gold, predicted = truth.labels, found.labels
-    written, answers = set(flatten(gold)), set(flatten(predicted))
+def _known(truth: Corpus, found: Corpus) -> tuple[Corpus, Corpus]:
+    """Both, with only the tokens whose gold label is known."""
+    written = set(truth.token_labels or ())
+    answers = set(found.token_labels or ())
     if all(map(str.isdigit, written - {UNKNOWN})) and written - {UNKNOWN} and not any(map(str.isdigit, answers)):
         raise InputError(f"{truth.source}: the gold labels are numbers, unlike the predictions; give --label-names")
     if UNKNOWN not in written or UNKNOWN in answers:
-        return gold, predicted
-    notices.warning("%d tokens whose gold label is unknown are not scored", flatten(gold).count(UNKNOWN))
-    kept = [
-        [label for label, own in zip(*pair, strict=True) if own != UNKNOWN]
-        for pair in zip(predicted, gold, strict=True)
-    ]
-    return [[label for label in labels if label != UNKNOWN] for labels in gold], kept
+        return truth, found
+    is_known = np.array([label != UNKNOWN for label in truth.token_labels or ()])
+    notices.warning("%d tokens whose gold label is unknown are not scored", (~is_known).sum())
+    lengths = np.add.reduceat(is_known.astype(int), truth.starts)
+
+    def kept(corpus: Corpus) -> Corpus:
+        labels = list(compress(corpus.token_labels or (), is_known))
+        return with_inner_moved(
+            corpus, is_known.astype(int), Corpus(lengths, token_labels=labels, source=corpus.source)
+        )
+
+    return kept(truth), kept(found)
 
 
 def _note_strangers(predicted: list[str], gold: set[str], source: str) -> None:

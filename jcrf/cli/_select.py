@@ -3,13 +3,14 @@
 import json
 from collections.abc import Iterator
 from functools import partial
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 from jcrf._errors import InputError, notices
 from jcrf.cli import _options, _tag
 from jcrf.cli._terminal import show, show_records
-from jcrf.data._internal import OUTPUT_FORMATS, SEQUENCES, Layout, Tagged, field_for, written
+from jcrf.data._internal import OUTPUT_FORMATS, SEQUENCES, Layout, Part, Tagged, field_for, written
 from jcrf.kinds import Answers
 from jcrf.kinds._internal import texts_and_offsets
 from jcrf.schemes import Span
@@ -20,17 +21,18 @@ FORMATS = ("doccano", "label-studio", *(name for name in OUTPUT_FORMATS if name 
 
 def select(model: Path, path: Path | None, count: int, options: _tag.Options) -> None:
     output = _options.output_format(options.output_format, FORMATS)
-    tagger, _, blocks = _tag.opened(model, path, options)
+    tagger = _tag.opened(model, options)
     if tagger._kind._form is not SEQUENCES or not tagger.vocabulary.columns:
         raise InputError("select is for a model that reads text, a sentence or an example at a time")
-    chosen = least_sure((tagger.answers(corpus) for _, corpus in blocks), count)
+    parts = _tag.parts(tagger, [path] if path else [], options)
+    chosen = least_sure((tagger.answers(part.corpus) for _, part in parts), count)
     if len(chosen) < count:
         notices.warning("the different sequences in the input number only %d", len(chosen))
     answers, is_class = tagger.answers(chosen), list(chosen.columns) == ["text"] and chosen.num_tokens == len(chosen)
     output = output or ("doccano" if chosen.texts or is_class else "conll")
     if output == "doccano":
         show_records(
-            {"text": text, "label": [label for *_, label in spans] if is_class else spans}
+            {"text": text, "label": [label for *_, label in spans] if is_class else _in_utf16(text, spans)}
             for text, spans in _guesses(answers, is_class)
         )
     elif output == "label-studio":
@@ -39,7 +41,7 @@ def select(model: Path, path: Path | None, count: int, options: _tag.Options) ->
     else:
         columns, field = {"prediction": answers._token_labels}, field_for(tagger._model._layout, tagger.labels)
         records = partial(_tag.sequence_records, answers, options)
-        show(written(Tagged(None, chosen, Layout("conll"), columns, records, field), output))
+        show(written(Tagged(Part(chosen), Layout(), columns, records, field, format=output)))
 
 
 def _guesses(answers: Answers, is_class: bool) -> Iterator[tuple[str, list[tuple[int, int, str]]]]:
@@ -49,6 +51,12 @@ def _guesses(answers: Answers, is_class: bool) -> Iterator[tuple[str, list[tuple
     for text, places, labels in zip(texts, corpus.split(offsets.tolist()), answers.labels(), strict=True):
         spans = [Span(t, t + 1, label) for t, label in enumerate(labels)] if by_token else spans_of(labels, model)
         yield text, [(places[span.begin][0], places[span.end - 1][1], span.type) for span in spans]
+
+
+def _in_utf16(text: str, spans: list[tuple[int, int, str]]) -> list[tuple[int, int, str]]:
+    """doccano counts UTF-16 units, of which an emoji has two."""
+    units = [0, *accumulate(1 + (character > "\uffff") for character in text)]
+    return [(units[start], units[end], label) for start, end, label in spans]
 
 
 def _task(text: str, spans: list[tuple[int, int, str]], is_class: bool) -> dict[str, Any]:

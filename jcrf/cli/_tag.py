@@ -13,30 +13,31 @@ from jcrf.cli import _inspect, _options
 from jcrf.cli._terminal import show, show_records
 from jcrf.data import Corpus
 from jcrf.data._internal import (
+    ANNOTATED,
     DEFAULT_ENCODING,
     GRIDS,
     NODES,
     OUTPUT_FORMATS,
     UNKNOWN,
     WHITESPACE,
-    Block,
-    Excerpts,
+    File,
     Layout,
+    Origin,
+    Part,
     Tagged,
     excerpts,
+    expanded,
     field_for,
     flatten,
+    format_of,
     from_documents,
     from_lines,
     locate,
-    read_pieces,
-    read_text,
-    settled,
-    source_name,
-    written,
+    read_documents,
 )
 from jcrf.kinds import Answers, Model
 from jcrf.kinds._internal import check_labels, check_probability, texts_and_offsets, words
+from jcrf.schemes._internal import parse_label
 from jcrf.tagger import Explanation, Tagger
 
 MAX_EXPLAINED = 10_000
@@ -61,44 +62,73 @@ class Options(NamedTuple):
     min_probability: float | None = None
 
 
-def tag(model: Path, path: Path | None, options: Options) -> None:
+def tag(model: Path, files: Sequence[Path], options: Options) -> None:
     output = _options.output_format(options.output_format, OUTPUT_FORMATS)
     if output not in (None, "jsonl") and (options.jsonl or options.explain):
         raise InputError(f"--{'jsonl' if options.jsonl else 'explain'} does not go with --output-format {output}")
     if options.explain and not (options.jsonl or output) and (options.marginals or options.top_k):
         raise InputError("--explain prints no columns; add --jsonl to have it beside --marginals or --top-k")
-    tagger, layout, blocks = opened(model, path, options)
-    form, field, before = tagger._kind._form, field_for(tagger._model._layout, tagger.labels), 0
-    for block, corpus in blocks:
-        answers = tagger.answers(corpus)
+    tagger = opened(model, options)
+    form = tagger._kind._form
+    field = field_for(tagger._model._layout, tagger.labels)
+    num_written = 0
+    last_layout = None
+    text = ""
+    for layout, part in parts(tagger, files, options):
+        answers = tagger.answers(part.corpus)
         records = partial(_RECORDS.get(form, sequence_records), answers, options)
-        if output:
-            read_as = Layout("conll") if options.text else settled(layout, source_name(path and locate(path)))
-            show(
-                written(Tagged(block, corpus, read_as, _all_columns(answers, options), records, field, before), output)
-            )
-            before += int((corpus.lengths > 0).sum())
-        elif options.jsonl:
+        if options.jsonl and not output:
             show_records(records())
-        elif options.explain:
+        elif options.explain and not output:
             for tokens, labels, found in _explained(answers, options.rival):
                 show(_inspect.explanations(tokens, labels, found))
         else:
-            show(form.annotated(block, corpus, layout, _all_columns(answers, options)))
+            if layout is not last_layout and _would_run_on(text, part, output):
+                show("\n")
+            last_layout = layout
+            columns = _all_columns(answers, options)
+            text = form.written(Tagged(part, layout, columns, records, field, num_written, output))
+            show(text)
+            num_written += int(np.count_nonzero(part.corpus.lengths))
 
 
-def opened(
-    model: Path, path: Path | None, options: Options
-) -> tuple[Tagger, Layout, Iterator[tuple[Block | None, Corpus]]]:
-    """The tagger, and its input, which is read only as the blocks are asked for."""
-    tagger, path = _as_asked(Tagger.load(model), options), path and locate(path)
+def _would_run_on(text: str, part: Part, output: str | None) -> bool:
+    """Whether the first sentence of a file would join the last of the one before, which ended in this text."""
+    own = None if part.sheet is None else part.sheet.format
+    needs_blank_line = own in ("conll", "conllu", "crfsuite") and output in (None, "same", own)
+    return needs_blank_line and bool(text.strip()) and not text.endswith("\n\n")
+
+
+def opened(model: Path, options: Options) -> Tagger:
+    tagger = _as_asked(Tagger.load(model), options)
     _check(tagger, options)
-    like_training = path is not None and not options.text  # typed text is not
-    layout = tagger._kind._form.layout_of(path, options.format, tagger._model._layout, tagger.vocabulary.columns)
-    layout = layout._replace(encoding=options.encoding or (layout.encoding if like_training else DEFAULT_ENCODING))
-    layout = layout._replace(cut_by=tagger._model._tokenizer)
-    read = _document if options.sentences else _raw_lines if options.text else _rows
-    return tagger, layout, read(tagger, path, layout)
+    return tagger
+
+
+def parts(tagger: Tagger, files: Sequence[Path], options: Options) -> Iterator[tuple[Layout, Part]]:
+    """The input, which is read only as its parts are asked for. With no files it is standard input."""
+    model = tagger._model
+    paths = [locate(name) for name in expanded(files)] if files else [None]
+    is_collection = len(paths) > 1 or any(paths != [locate(file)] for file in files)
+    for path in paths:
+        layout = tagger._kind._form.layout_of(path, options.format, model._layout, tagger.vocabulary.columns)
+        is_like_training = path is not None and not options.text  # typed text is not
+        encoding = options.encoding or (layout.encoding if is_like_training else DEFAULT_ENCODING)
+        layout = layout._replace(encoding=encoding, cut_by=model._tokenizer)
+        file_id = str(path) if path and is_collection else None
+        if options.sentences and not _is_annotated(path, layout._replace(format=options.format)):
+            found = _documents(tagger, path, layout._replace(format=options.format), file_id)
+        elif options.text and not options.sentences:
+            found = _raw_lines(tagger, path, layout, file_id)
+        else:
+            found = _rows(tagger, path, layout)
+        yield from ((layout, part) for part in found)
+
+
+def _is_annotated(path: Path | None, layout: Layout) -> bool:
+    """Such a file's documents are cut into sentences as it is read."""
+    is_file = path is not None and path.is_file() and not (path.suffix == ".txt" and path.with_suffix(".ann").exists())
+    return (format_of(File(path, layout.encoding, is_streamed=True), layout) if is_file else layout.format) in ANNOTATED
 
 
 def _as_asked(tagger: Tagger, options: Options) -> Tagger:
@@ -135,20 +165,18 @@ def _check(tagger: Tagger, options: Options) -> None:
         (tagger.split_sentences if options.sentences else tagger.tokenize)([])
 
 
-def _rows(tagger: Tagger, path: Path | None, layout: Layout) -> Iterator[tuple[Block | None, Corpus]]:
+def _rows(tagger: Tagger, path: Path | None, layout: Layout) -> Iterator[Part]:
     checked = "--text" in tagger._kind._form.refused
     try:
-        for block, corpus in tagger._kind._form.parts(path, layout):
-            if corpus.num_tokens and not checked:
+        for part in tagger._kind._form.parts(path, layout):
+            if part.corpus.num_tokens and not checked:
+                _check_placed(part, tagger)
                 checked = True
-                if corpus.attributes is not None and not any(corpus.attributes) and _has_strange_labels(corpus, tagger):
-                    raise InputError(f"{corpus.where(0)}: has words but no attributes; {_ATTRIBUTES}")
-                _note_misplaced(corpus, tagger)
-            yield block, corpus
+            yield part
     except InputError as error:
         if checked or (path is not None and not path.is_file()):
             raise
-        advice = _ATTRIBUTES if tagger._needs_attributes else "see --text and --format"
+        advice = _ATTRIBUTES if tagger._needs_attributes else "for raw text give --text, or see --format"
         raise InputError(f"{error}. The input was read as {layout.format}; {advice}") from None
 
 
@@ -157,36 +185,42 @@ def _has_strange_labels(corpus: Corpus, tagger: Tagger) -> bool:
     return bool(found) and found.isdisjoint(tagger.labels)
 
 
-def _note_misplaced(corpus: Corpus, tagger: Tagger) -> None:
-    """Columns are known by their number alone, which a file of other columns may share."""
+def _check_placed(part: Part, tagger: Tagger) -> None:
+    """Columns are known by their number alone, which lines of raw text, or a file of other columns, may share."""
+    corpus = part.corpus
+    labels = corpus.token_labels
     name, last = list(corpus.columns.items())[-1] if len(corpus.columns) > 1 else ("", [])
-    if corpus.token_labels and _has_strange_labels(corpus, tagger):
-        advice = _ATTRIBUTES if tagger._needs_attributes else "for raw text, give --text"
-        message = "%s: %r is taken for a gold label, and is not tagged; %s"
-        notices.warning(message, corpus.where(0), corpus.token_labels[0], advice)
-    elif corpus.token_labels is None and len(last) > 10 and set(tagger.labels).issuperset(last):
+    if labels and _has_strange_labels(corpus, tagger):
+        if corpus.attributes is not None and not any(corpus.attributes):
+            raise InputError(f"{corpus.where(0)}: has words but no attributes")
+        problem = f"{corpus.where(0)}: {labels[0]!r} is taken for a gold label, but the model has none like it"
+        are_labels = any(parse_label(label)[0] for label in labels) or (
+            len(corpus) > 1 and len(set(labels)) < len(labels)
+        )
+        has_states = all(map(str.isdigit, tagger.labels))
+        if part.sheet is not None and not part.sheet.has_header and not are_labels and not has_states:
+            raise InputError(problem)
+        notices.warning("%s", problem)
+    elif labels is None and len(last) > 10 and set(tagger.labels).issuperset(last):
         notices.warning("%s: the last column is taken for the input %r, but holds labels", corpus.where(0), name)
 
 
-def _raw_lines(tagger: Tagger, path: Path | None, layout: Layout) -> Iterator[tuple[Block | None, Corpus]]:
-    is_whole = tagger._kind._form.is_whole
-    pieces = (
-        [Block(read_text(path, layout.encoding), source_name(path))] if is_whole else read_pieces(path, layout.encoding)
-    )
-    for piece in pieces:
-        if piece.text:
-            texts = piece.text.removesuffix("\n").split("\n")
-            lines = range(piece.first_line, piece.first_line + len(texts))
-            yield None, tagger._tokenize(texts, piece.source, partial(from_lines, lines=lines))
+def _raw_lines(tagger: Tagger, path: Path | None, layout: Layout, file_id: str | None) -> Iterator[Part]:
+    for block in File(path, layout.encoding, is_streamed=not tagger._kind._form.is_whole).blocks():
+        if block.text:
+            texts = block.text.removesuffix("\n").split("\n")
+            lines = range(block.first_line, block.first_line + len(texts))
+            corpus = tagger._tokenize(texts, block.source, partial(from_lines, lines=lines))
+            yield Part(replace(corpus, _origins=[Origin(block.source, file_id)] * len(corpus)) if file_id else corpus)
 
 
-def _document(tagger: Tagger, path: Path | None, layout: Layout) -> Iterator[tuple[Block | None, Corpus]]:
-    """The whole input is one, and is tagged some sentences at a time."""
-    text = "".join(piece.text for piece in read_pieces(path, layout.encoding, as_written=True))
-    corpus = tagger._tokenize([text], source_name(path), from_documents)
-    step = max(len(corpus), 1) if tagger._kind._form.is_whole else _SENTENCES_AT_ONCE
-    for begin in range(0, len(corpus), step):
-        yield None, excerpts(corpus.take(np.arange(begin, min(begin + step, len(corpus)))))
+def _documents(tagger: Tagger, path: Path | None, layout: Layout, file_id: str | None) -> Iterator[Part]:
+    """They are tagged some sentences at a time."""
+    for source, texts, ids in read_documents(path, layout, file_id):
+        corpus = tagger._tokenize(list(texts), source, from_documents)
+        step = max(len(corpus), 1) if tagger._kind._form.is_whole else _SENTENCES_AT_ONCE
+        for begin in range(0, len(corpus), step):
+            yield Part(excerpts(corpus.take(np.arange(begin, min(begin + step, len(corpus)))), ids))
 
 
 def _all_columns(answers: Answers, options: Options) -> dict[str, Sequence[str]]:
@@ -223,12 +257,16 @@ def sequence_records(answers: Answers, options: Options) -> list[dict[str, Any]]
     }
     if answers._model._tags() is not None and "entities" in answers._offers:
         fields["entities"] = [[entity._asdict() for entity in found] for found in answers.entities()]
-    if isinstance(corpus, Excerpts):
-        fields["start"] = corpus.places
-        fields["end"] = [place + len(text) for place, text in zip(corpus.places, fields["text"], strict=True)]
-        for place, found in zip(corpus.places, fields.get("entities", ()), strict=False):
+    origins = corpus._origins or ()
+    if any(origin.id is not None for origin in origins):
+        fields = {"id": [origin.id for origin in origins], **fields}
+    starts = [origin.start for origin in origins if origin.start is not None]
+    if starts and len(starts) == len(corpus):
+        fields["start"] = starts
+        fields["end"] = [start + len(text) for start, text in zip(starts, fields["text"], strict=True)]
+        for start, found in zip(starts, fields.get("entities", ()), strict=False):
             for entity in found:
-                entity.update(start=place + entity["start"], end=place + entity["end"])
+                entity.update(start=start + entity["start"], end=start + entity["end"])
     if options.marginals:
         fields["marginals"] = answers.marginals()
     if options.top_k:

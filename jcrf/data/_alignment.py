@@ -1,24 +1,50 @@
 """Where the sentences and tokens of scored files begin and end."""
 
+from dataclasses import replace
 from itertools import accumulate
 
 import numpy as np
 
 from jcrf._errors import notices
 from jcrf.data._corpus import Corpus, flatten
+from jcrf.data._sheet import Sheet
+from jcrf.data._spans import with_inner_moved
 from jcrf.schemes._internal import has_entities, spread
 
 BOUNDARY = "-X-"
 
 
-def without_boundaries(corpus: Corpus, first_fields: list[str]) -> Corpus:
+def without_boundaries(sheet: Sheet) -> Sheet:
     """As in conlleval, a line whose first field is `-X-` ends a sentence and is no token."""
+    first_fields = next(iter(sheet.columns.values()))
     if BOUNDARY not in first_fields:
-        return corpus
+        return sheet
+    rows = sheet.rows
     is_boundary = np.array([field == BOUNDARY for field in first_fields])
-    edges = np.union1d(np.r_[corpus.starts, corpus.num_tokens], np.flatnonzero(is_boundary)[:, None] + [0, 1])
-    pieces = Corpus(np.diff(edges), corpus.columns, source=corpus.source, lines=corpus.lines)
-    return pieces.take(np.flatnonzero(~is_boundary[pieces.starts]))
+    edges = np.union1d(np.r_[rows.starts, rows.num_tokens], np.flatnonzero(is_boundary)[:, None] + [0, 1])
+    pieces = Corpus(np.diff(edges), sheet.columns, source=rows.source, lines=rows.lines)
+    kept = pieces.take(np.flatnonzero(~is_boundary[pieces.starts]))
+    return replace(sheet, rows=replace(kept, columns={}), columns=kept.columns)
+
+
+def on_common_sentences(found: Corpus, gold: Corpus) -> tuple[Corpus, Corpus]:
+    """Where sentences were found in the same documents, and some differ, those are joined."""
+    sides = found, gold
+    if gold._origins is None or not all("word" in each.columns for each in sides):
+        return sides
+    words = [["".join(word.split()) for word in each.columns["word"]] for each in sides]
+    if "".join(words[0]) != "".join(words[1]):
+        return sides
+    ends = [np.cumsum(list(map(len, own)))[each.lengths.cumsum() - 1] for each, own in zip(sides, words, strict=True)]
+    if np.array_equal(*ends):
+        return sides
+
+    def rejoined(corpus: Corpus, own_ends: np.ndarray) -> Corpus:
+        lengths = np.diff(corpus.lengths.cumsum()[np.isin(own_ends, np.intersect1d(*ends))], prepend=0)
+        new = Corpus(lengths, corpus.columns, token_labels=corpus.token_labels, source=corpus.source)
+        return with_inner_moved(corpus, np.ones(corpus.num_tokens, int), new)
+
+    return rejoined(found, ends[0]), rejoined(gold, ends[1])
 
 
 def on_common_tokens(found: Corpus, gold: Corpus) -> tuple[Corpus, Corpus]:
@@ -41,7 +67,7 @@ def on_common_tokens(found: Corpus, gold: Corpus) -> tuple[Corpus, Corpus]:
     def recut(corpus: Corpus, own_ends: np.ndarray) -> Corpus:
         sizes, labels = np.diff(np.searchsorted(cuts, own_ends, side="right"), prepend=0), corpus.token_labels or ()
         labels = spread(labels, sizes.tolist(), inside) if has_entities(names) else np.repeat(labels, sizes).tolist()
-        return Corpus(lengths, token_labels=labels, source=corpus.source)
+        return with_inner_moved(corpus, sizes, Corpus(lengths, token_labels=labels, source=corpus.source))
 
     message = "%s: its words are cut unlike those of %s, so accuracy is of the pieces that the two cuts leave"
     notices.warning(message, found.source, gold.source)

@@ -3,19 +3,33 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from itertools import accumulate, chain, pairwise
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 
+from jcrf import schemes
 from jcrf._caching import cached_property
 from jcrf._errors import InputError
 from jcrf._native.tagging import number_strings
+from jcrf.schemes._internal import has_entities
 
+UNKNOWN = "?"
+"""The label of a token that has none."""
 MAX_LENGTH = 1_000_000
 """The most tokens in one sequence."""
 
 T = TypeVar("T")
 Token = str | Sequence[str] | Mapping[str, Any] | np.ndarray
+
+
+class Origin(NamedTuple):
+    """Where a sequence came from."""
+
+    file: str
+    id: object = None
+    """That of its document."""
+    start: int | None = None
+    """Where its text begins in that document."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,10 +46,11 @@ class Corpus:
     """For each input column, a string a token."""
     _: KW_ONLY
     token_labels: Sequence[str] | None = None
+    """Where entities overlap, these spell the outermost."""
     attributes: Sequence[Mapping[str, float]] | None = None
     """For each token, ready-made attributes and their values."""
     vectors: np.ndarray | None = None
-    """[tokens, dimensions]."""
+    """[tokens, dimensions]. NaN is a number that a table lacks."""
     weights: np.ndarray | None = None
     """How much each sequence counts in training."""
     documents: np.ndarray | None = None
@@ -47,8 +62,11 @@ class Corpus:
     source: str = "the sentences"
     lines: np.ndarray | None = None
     """The line of the source that each token came from."""
+    _inner_spans: Sequence[Sequence[schemes.Span]] | None = None
+    """For each sequence, the entities that the labels leave out. None where there are none at all."""
+    _origins: Sequence[Origin] | None = None
     _OF_TOKENS: ClassVar = ("token_labels", "attributes", "vectors", "offsets", "lines")
-    _OF_SEQUENCES: ClassVar[tuple[str, ...]] = ("lengths", "weights", "documents", "texts")
+    _OF_SEQUENCES: ClassVar[tuple[str, ...]] = ("lengths", "weights", "documents", "texts", "_inner_spans", "_origins")
 
     def __post_init__(self) -> None:
         if self.num_tokens > MAX_LENGTH and self.lengths.max() > MAX_LENGTH:
@@ -90,6 +108,15 @@ class Corpus:
             raise InputError(f"{self.source}: has no labels")
         return self.split(self.token_labels)
 
+    @property
+    def spans(self) -> list[list[schemes.Span]]:
+        """The entities of each sequence, those that overlap others too. Each comes before those inside it."""
+        labels = self.labels
+        if not has_entities(set(self.token_labels or ()) - {UNKNOWN}):
+            return [[] for _ in labels]
+        pairs = zip(map(schemes.spans, labels), self._inner_spans or [()] * len(self), strict=True)
+        return [sorted([*outer, *inner], key=lambda span: (span.begin, -span.end, span.type)) for outer, inner in pairs]
+
     def split(self, values: Sequence[T]) -> list[list[T]]:
         """Cut one value a token into one list a sequence."""
         flat = values if type(values) is list else list(values)
@@ -97,9 +124,11 @@ class Corpus:
 
     def where(self, token: int) -> str:
         """The place of a token, for a message."""
-        if self.lines is not None:
+        if self.lines is not None and self._origins is None:
             return f"{self.source}:{self.lines[token]}"
         sequence = int(np.searchsorted(self.starts, token, side="right")) - 1
+        if self.lines is not None and self._origins is not None:
+            return f"{self._origins[sequence].file}:{self.lines[token]}"
         return f"{self.source}, sequence {sequence}, token {token - self.starts[sequence]}"
 
     def take(self, sequences: np.ndarray) -> Self:

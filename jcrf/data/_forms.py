@@ -8,15 +8,17 @@ import numpy as np
 
 from jcrf._errors import InputError
 from jcrf._share import WHOLE, Share
-from jcrf.data import _datasets, _grids, _nodes, _sources, _write
+from jcrf.data import _datasets, _grids, _nodes, _sources, formats
 from jcrf.data._corpus import Corpus
-from jcrf.data._layout import Layout, settled
-from jcrf.data._loaders import LOADERS
-from jcrf.data._read import read_labelled, read_whole, stream
+from jcrf.data._layout import Layout
+from jcrf.data._output import written
+from jcrf.data._read import read_labelled
+from jcrf.data._reading import Precedent, stream
 from jcrf.data._sentences import from_sentences
-from jcrf.data._text import Block, source_name
+from jcrf.data._sheet import Part, Tagged
+from jcrf.data.formats._conll import fields
 
-Parts = Iterable[tuple[Block | None, Corpus]]
+Parts = Iterable[Part]
 
 
 class Sets(NamedTuple):
@@ -36,24 +38,28 @@ class Form:
     refused: tuple[str, ...] = ()
     """The options of `jcrf tag` that do not apply."""
 
-    def read(self, source: Any, layout: Layout, labelled: bool, earlier: Layout | None = None) -> tuple[Corpus, Layout]:
+    def read(
+        self, source: Any, layout: Layout, labelled: bool, precedent: Precedent | None = None
+    ) -> tuple[Corpus, Layout]:
         """To train or test on."""
-        return read_labelled(source, layout, labelled, earlier)
+        return read_labelled(source, layout, labelled, precedent)
 
     def layout_of(self, path: Path | None, format: str | None, trained: Layout, columns: Sequence[str]) -> Layout:
         """That of training, unless the `format` or the file's extension names another."""
-        by_extension = settled(Layout(), str(path)).format
-        format = format or (by_extension if by_extension not in ("conll", "tsv") else None) or trained.format
-        if format == trained.format or trained.shares_columns(format):
-            return trained._replace(format=format)
-        only_words = columns[:1] == ("word",) and not trained.numeric and trained.format not in (None, "npz")
-        named = (*columns, "label") if format == "conll" or only_words else None
-        alone = () if columns == ("text",) and not trained.sequence else None
-        return trained._replace(format=format, columns=named, label=None, text=None, sequence=alone, numeric=None)
+        by_name = formats.by_name(path)
+        usual = "conll" if trained.format in formats.ANNOTATED else trained.format
+        format = format or (by_name if by_name != "tsv" or usual == "csv" else None) or usual
+        layout = trained._replace(format=format, is_settled=True)
+        if format == trained.format or (trained.columns and {format, trained.format} <= {*formats.FLAT}):
+            return layout
+        has_unnamed_numbers = trained.format in (None, "npz") and format in formats.FLAT
+        named = None if has_unnamed_numbers else (*columns, "label")
+        alone = () if columns == ("text",) else None
+        return layout._replace(columns=named, label=None, text=None, sequence=alone, numeric=None, roles=())
 
     def parts(self, path: Path | None, layout: Layout) -> Parts:
-        """To tag, each with the text that it came from."""
-        return stream(path, layout)
+        """To tag."""
+        return stream(path, layout, self.is_whole)
 
     def gather(self, inputs: Any, columns: Sequence[str]) -> Corpus:
         """From Python."""
@@ -75,30 +81,29 @@ class Form:
         """The columns that tell a reader which token a prediction is of."""
         return corpus.columns
 
-    def annotated(self, block: Block | None, corpus: Any, layout: Layout, extra: Mapping[str, Sequence[str]]) -> str:
-        """The input, with more columns."""
-        return _write.annotate(block, corpus, layout, list(extra.values()), list(extra))
+    def written(self, tagged: Tagged) -> str:
+        """The input, with the answers."""
+        return written(tagged)
 
 
 class _Documents(Form):
     is_whole = True
 
-    def parts(self, path: Path | None, layout: Layout) -> Parts:
-        return [read_whole(path, settled(layout, source_name(path)), labelled=False)[:2]]
-
 
 class _Grids(Form):
     refused = ("--text", "--encoding", "--format")
 
-    def read(self, source: Any, layout: Layout, labelled: bool, earlier: Layout | None = None) -> tuple[Corpus, Layout]:
+    def read(
+        self, source: Any, layout: Layout, labelled: bool, precedent: Precedent | None = None
+    ) -> tuple[Corpus, Layout]:
         if layout.format not in (None, "npz"):
             raise InputError(f"data.format: grids come in npz files, not {layout.format}")
-        if source in LOADERS:
+        if _is_loaded(source):
             return _loaded(source, layout, _grids.Grids, "grid")
         return _sources.joined([_grids.read(path, labelled) for path in _paths(source)]), Layout("npz")
 
     def parts(self, path: Path | None, layout: Layout) -> Parts:
-        return [(None, _grids.read(path, labelled=False))]
+        return [Part(_grids.read(path, labelled=False))]
 
     def gather(self, inputs: Any, columns: Sequence[str]) -> Corpus:
         return inputs if isinstance(inputs, _grids.Grids) else _grids.from_images(inputs)
@@ -112,27 +117,39 @@ class _Grids(Form):
     def scored(self, corpus: Corpus) -> Corpus:
         return Corpus(np.ones(corpus.num_tokens, int), token_labels=corpus.token_labels, source=corpus.source)
 
-    def annotated(self, block: Block | None, corpus: Any, layout: Layout, extra: Mapping[str, Sequence[str]]) -> str:
-        cells = list(map("/".join, zip(*map(_write.fields, reversed(list(extra.values()))), strict=True)))
+    def written(self, tagged: Tagged) -> str:
+        if tagged.format is not None:
+            if tagged.format == "same":
+                raise InputError("--output-format same writes text, and npz is none; choose jsonl or csv")
+            return written(tagged)
+        corpus: Any = tagged.part.corpus
+        cells = list(map("/".join, zip(*map(fields, reversed(list(tagged.columns.values()))), strict=True)))
         return "".join("".join(" ".join(row) + "\n" for row in grid.tolist()) + "\n" for grid in corpus.fold(cells))
 
 
 class _Nodes(Form):
     refused = ("--text",)
 
-    def read(self, source: Any, layout: Layout, labelled: bool, earlier: Layout | None = None) -> tuple[Corpus, Layout]:
-        if source in LOADERS:
+    def read(
+        self, source: Any, layout: Layout, labelled: bool, precedent: Precedent | None = None
+    ) -> tuple[Corpus, Layout]:
+        if _is_loaded(source):
             return _loaded(source, layout, _nodes.Nodes, "relational")
-        _, parts, layouts = zip(*(_nodes.read(path, layout, labelled) for path in _paths(source)), strict=True)
+        parts = []
+        settled = precedent.layout._replace(format=layout.format) if precedent and precedent.layout.roles else None
+        for path in _paths(source):
+            part, own = _nodes.read(path, settled or layout, labelled)
+            parts.append(part.corpus)
+            settled = settled or own._replace(format=layout.format)
         nodes: Any = _sources.joined(parts)
-        return _nodes.linked(nodes, nodes.ids, nodes.links), layouts[0]
+        return _nodes.linked(nodes, nodes.ids, nodes.links), own
 
     def layout_of(self, path: Path | None, format: str | None, trained: Layout, columns: Sequence[str]) -> Layout:
-        by_extension = settled(Layout(), str(path)).format
-        return trained._replace(format=format or (by_extension if by_extension in ("csv", "tsv") else trained.format))
+        by_name = formats.by_name(path)
+        return trained._replace(format=format or (by_name if by_name in ("csv", "tsv") else trained.format))
 
     def parts(self, path: Path | None, layout: Layout) -> Parts:
-        return [_nodes.read(path, layout, labelled=False)[:2]]
+        return [_nodes.read(path, layout, labelled=False)[0]]
 
     def gather(self, inputs: Any, columns: Sequence[str]) -> Corpus:
         return inputs if isinstance(inputs, _nodes.Nodes) else _nodes.from_mappings(inputs, columns)
@@ -144,7 +161,15 @@ class _Nodes(Form):
         return {"id": corpus.ids}
 
 
+def _is_loaded(source: Any) -> bool:
+    from jcrf.data._loaders import LOADERS
+
+    return source in LOADERS
+
+
 def _paths(source: Any) -> list[Path]:
+    from jcrf.data._loaders import LOADERS
+
     return [_datasets.locate(name, LOADERS) for name in _sources.expanded(source)]
 
 

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from jcrf._errors import InputError
-from jcrf.data import _npz
-from jcrf.data._corpus import MAX_LENGTH, Corpus
-from jcrf.data._layout import UNKNOWN
+from jcrf.data._corpus import MAX_LENGTH, UNKNOWN, Corpus
 from jcrf.data._text import source_name
+from jcrf.data.formats import _npz
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -71,7 +70,7 @@ def _labels(labels: np.ndarray, cells: tuple[int, ...], source: str) -> list[str
             f"not {labels.dtype} of shape {labels.shape}"
         )
     values, codes = np.unique(labels.ravel(), return_inverse=True)
-    names = [name or UNKNOWN for name in _npz._strings(values, source)]
+    names = [name or UNKNOWN for name in _npz.strings_in(values, source)]
     if values.dtype.kind == "i":
         names = [UNKNOWN if value < 0 else name for value, name in zip(values, names, strict=True)]
     return list(map(names.__getitem__, codes.tolist()))

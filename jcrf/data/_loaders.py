@@ -8,11 +8,13 @@ from string import ascii_lowercase
 import numpy as np
 
 from jcrf._errors import InputError
-from jcrf.data import _conll, _conllu, _grids, _nodes, _npz, _segmented
+from jcrf.data import _grids, _nodes
 from jcrf.data._corpus import Corpus
-from jcrf.data._datasets import PREFIX, fetch
+from jcrf.data._datasets import PREFIX, downloads, fetch
 from jcrf.data._layout import Layout, excerpt
+from jcrf.data._reading import read_files
 from jcrf.data._text import Block, read_text
+from jcrf.data.formats import _npz, _segmented
 
 
 def _block(name: str) -> Block:
@@ -32,7 +34,7 @@ def _arrays(name: str, wanted: Sequence[str]) -> tuple[Path, dict[str, np.ndarra
 
 def _wikigold(part: str, layout: Layout) -> tuple[Corpus, Layout]:
     """Every fifth document is for testing."""
-    corpus, layout = _conll.parse(_block("wikigold/wikigold.conll.txt"), layout._replace(format="conll"), True)
+    corpus, layout = read_files([fetch("wikigold/wikigold.conll.txt")], layout._replace(format="conll"))
     assert corpus.documents is not None
     return corpus.take(np.flatnonzero((corpus.documents % 5 == 4) == (part == "test"))), layout
 
@@ -63,13 +65,13 @@ def _ocr(size: str, part: str, layout: Layout) -> tuple[Corpus, Layout]:
     if folds.shape != arrays["lengths"].shape or not np.isin(arrays["labels"], range(26)).all():
         raise InputError(f"{path}: needs a fold for each word, and labels from 0 for a to 25 for z")
     letters = np.array(list(ascii_lowercase))[arrays["labels"].astype(int)]
-    corpus = _npz.from_arrays({**arrays, "vectors": arrays["pixels"], "labels": letters}, str(path), labelled=True)
+    corpus = _npz.from_arrays({**arrays, "vectors": arrays["pixels"], "labels": letters}, str(path))
     training = folds == 1 if size == "small" else folds != 0
     return corpus.take(np.flatnonzero(training == (part == "train"))), Layout("npz", ("label",), layout.encoding)
 
 
 def _segmentation(part: str, layout: Layout) -> tuple[Corpus, Layout]:
-    words, _ = _conllu.parse(_block(f"uner_zh_gsdsimp/zh_gsdsimp-ud-{part}.iob2"), Layout("conllu"), True)
+    words, _ = read_files([fetch(f"uner_zh_gsdsimp/zh_gsdsimp-ud-{part}.iob2")], Layout())
     return _segmented.from_words(words), Layout("segmented", ("word", "label"), layout.encoding)
 
 
@@ -107,9 +109,22 @@ def _horses(part: str, layout: Layout) -> tuple[Corpus, Layout]:
     return grids.take(chosen), Layout("npz", ("label",), layout.encoding)
 
 
+def _litbank(part: str, layout: Layout) -> tuple[Corpus, Layout]:
+    """Every fifth novel is for testing."""
+    paths = [fetch(name) for name in sorted(downloads()) if name.startswith(f"litbank/{part}/")]
+    return read_files([path for path in paths if path.suffix == ".ann"], layout._replace(format="brat"))
+
+
+def _ncbi_disease(file: str, layout: Layout) -> tuple[Corpus, Layout]:
+    return read_files([fetch(f"ncbi_disease/NCBI{file}set_corpus.txt")], layout._replace(format="pubtator"))
+
+
 _PARTS = ("train", "test")
 _BY_NAME: dict[str, Callable[[Layout], tuple[Corpus, Layout]]] = {
     **{f"wikigold/{part}": partial(_wikigold, part) for part in _PARTS},
+    **{f"litbank/{part}": partial(_litbank, part) for part in _PARTS},
+    **{f"ncbi_disease/{part}": partial(_ncbi_disease, part) for part in _PARTS},
+    "ncbi_disease/dev": partial(_ncbi_disease, "develop"),
     "trec_qc/train": partial(_trec, "train_5500.label"),
     "trec_qc/test": partial(_trec, "TREC_10.label"),
     **{f"ocr/{part}": partial(_ocr, "small", part) for part in _PARTS},

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from jcrf._errors import InputError
-from jcrf.data import _rows, _table
+from jcrf.data import _reading, formats
 from jcrf.data._corpus import Corpus
-from jcrf.data._layout import Layout, excerpt, key, settled
+from jcrf.data._layout import Layout, excerpt
 from jcrf.data._sentences import from_sentences
-from jcrf.data._text import Block, read_text, source_name
+from jcrf.data._sheet import Part
+from jcrf.data._text import File
 
 _SEPARATOR = re.compile(r"[\s,;]+")
 
@@ -32,24 +33,23 @@ class Nodes(Corpus):
         return f"{self.source}, node {token}" if self.lines is None else super().where(token)
 
 
-def read(path: Path | None, layout: Layout, labelled: bool) -> tuple[Block, Nodes, Layout]:
-    """The table, its nodes, and the layout with which to read more like them."""
-    source = source_name(path)
-    if (layout := settled(layout, source)).format not in ("csv", "tsv"):
-        raise InputError(f"{source}: nodes come in a table; name it .csv or .tsv, or set data.format to csv or tsv")
-    [table] = _rows.tables([Block(read_text(path, layout.encoding), source)], layout)
-    if not table.rows:
+def read(path: Path | None, layout: Layout, labelled: bool) -> tuple[Part, Layout]:
+    """The nodes in their table, and the layout with which to read more like them."""
+    file = File(path, layout.encoding)
+    format = layout.format or formats.by_name(path)
+    if format not in ("csv", "tsv"):
+        raise InputError(f"{file.name}: nodes come in a table; name it .csv or .tsv, or set data.format to csv or tsv")
+    [sheet] = formats.read(file, format, layout)
+    if not len(sheet):
         if labelled:
-            raise InputError(f"{source}: holds no data")
-        return table, linked(table.corpus(), [], []), layout
-    keys = table.keys
+            raise InputError(f"{file.name}: holds no data")
+        return Part(linked(sheet.rows, [], []), sheet, np.arange(0)), layout
     for name in ("id", "links"):
-        if keys.count(name) != 1:
-            raise InputError(f"{source}: needs one column named {name!r}, and its header is {excerpt(keys)}")
-    hidden = ["_" if key(name) == "links" else name for name in table.names]  # `id` and `_` are no inputs
-    corpus, layout = _table.parse(replace(table, names=hidden), layout._replace(sequence=()), labelled)
-    ids, links = table.column("id"), table.column("links")
-    return table, linked(corpus, ids, [list(filter(None, _SEPARATOR.split(cell))) for cell in links]), layout
+        if name not in sheet.columns:
+            raise InputError(f"{file.name}: needs one column named {name!r}, and has {excerpt(list(sheet.columns))}")
+    part, layout = _reading.one_sheet(sheet.without(["id", "links"]), layout._replace(sequence=()), labelled)
+    links = [list(filter(None, _SEPARATOR.split(cell))) for cell in sheet.strings("links")]
+    return part._replace(corpus=linked(part.corpus, sheet.strings("id"), links), sheet=sheet), layout
 
 
 def from_mappings(nodes: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> Nodes:

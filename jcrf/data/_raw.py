@@ -1,25 +1,16 @@
 """A corpus from raw texts, which keeps each token's place in its text."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import islice, pairwise
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from jcrf._errors import InputError
-from jcrf.data._corpus import MAX_LENGTH, Corpus, flatten
+from jcrf.data._corpus import MAX_LENGTH, Corpus, Origin, flatten
 from jcrf.data._sentences import as_lists
 from jcrf.data._tokenizer import BASIC, WHITESPACE, Tokenizer, learn_tokenizer
-
-_CLOSERS = r"""["')\]\u2019\u201d\u00bb\u300d\u300f\uff09]*+"""
-_SENTENCE_END = re.compile(
-    rf"(?<![.!?\u2026])[.!?\u2026\u061f\u0964]++{_CLOSERS}(?=\s+(?P<next>\S))"
-    rf"|[\u3002\uff01\uff1f]++{_CLOSERS}"  # the marks of Chinese and Japanese need no space
-    r"|(?:\r\n?+|\n)[^\S\r\n]*+[\r\n]|\u2029"
-)
-_ABBREVIATED = re.compile(r"(?<![\w&'\u2019])(?:[A-HJ-Z]|\w\.[^\W\d]|Mrs?|Ms|Dr|Prof|St|Mt|Gen|Sen|Rev|Fig|vs|cf)\Z")
 
 
 def token_spans(text: str, tokenizer: Tokenizer = BASIC) -> list[tuple[int, int]]:
@@ -117,39 +108,24 @@ def from_documents(texts: Sequence[str], source: str, tokenizer: Tokenizer = BAS
     return replace(corpus, documents=np.array([i for i, _ in found], int))
 
 
-@dataclass(frozen=True, eq=False)
-class Excerpts(Corpus):
-    """Sentences, each with only its own part of a document as its text."""
-
-    places: Sequence[int] = field(kw_only=True)
-    """Where each text begins in the document."""
-    _OF_SEQUENCES: ClassVar = (*Corpus._OF_SEQUENCES, "places")
-
-
-def excerpts(corpus: Corpus) -> Excerpts:
-    """Of what `from_documents` gives."""
-    assert corpus.texts is not None and corpus.offsets is not None
-    begins, ends = corpus.offsets[corpus.starts, 0], corpus.offsets[corpus.lengths.cumsum() - 1, 1]
-    texts = [text[begin:end] for text, begin, end in zip(corpus.texts, begins, ends, strict=True)]
-    offsets = corpus.offsets - begins.repeat(corpus.lengths)[:, None]
-    return Excerpts(
-        corpus.lengths, corpus.columns, texts=texts, offsets=offsets, source=corpus.source, places=begins.tolist()
+def excerpts(corpus: Corpus, ids: Sequence[object]) -> Corpus:
+    """What `from_documents` gives, but each sentence has only its own part of its document as its text."""
+    assert corpus.texts is not None and corpus.offsets is not None and corpus.documents is not None
+    begins = corpus.offsets[corpus.starts, 0]
+    ends = corpus.offsets[corpus.lengths.cumsum() - 1, 1]
+    places = zip(corpus.documents.tolist(), begins.tolist(), strict=True)
+    return replace(
+        corpus,
+        texts=[text[begin:end] for text, begin, end in zip(corpus.texts, begins, ends, strict=True)],
+        offsets=corpus.offsets - begins.repeat(corpus.lengths)[:, None],
+        _origins=[Origin(corpus.source, ids[document], begin) for document, begin in places],
     )
 
 
 def _sentence_spans(text: str, tokenizer: Tokenizer) -> Iterator[list[tuple[int, int]]]:
     """The spans of each sentence's tokens."""
-    ends = (found.end() for found in _SENTENCE_END.finditer(text) if _ends_sentence(found, tokenizer))
-    for begin, end in pairwise([0, *ends, len(text)]):
+    from jcrf.data._boundaries import sentence_ends
+
+    for begin, end in pairwise([0, *sentence_ends(text, tokenizer), len(text)]):
         if spans := token_spans(text[begin:end], tokenizer):
             yield [(begin + start, begin + stop) for start, stop in spans]
-
-
-def _ends_sentence(mark: re.Match[str], tokenizer: Tokenizer) -> bool:
-    """Not before a lower-case letter, nor at the full stop of an initial, a title or a word that has its own."""
-    if mark["next"] is None:
-        return True
-    before = mark.string[max(mark.start() - 20, 0) : mark.start()]
-    word = re.split(r"[^\w.]", before)[-1]
-    abbreviated = mark[0] == "." and (_ABBREVIATED.search(before) or tokenizer.knows(f"{word}."))
-    return not (abbreviated or mark["next"].islower())

@@ -1,229 +1,202 @@
-"""Objects with tokens and tags, with a text and character spans, or with a text and one label."""
+"""A corpus from rows that are each a whole sequence: tokens or a text, with tags or spans."""
 
 import json
-import re
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from jcrf._errors import InputError, notices
-from jcrf.data import _exports, _raw, _spans
-from jcrf.data._corpus import Corpus, flatten
-from jcrf.data._json import Records
-from jcrf.data._layout import (
-    SPANS,
-    TAGS,
-    TEXTS,
-    UNKNOWN,
-    WORDS,
-    Layout,
-    are_entity_tags,
-    excerpt,
-    gather_labels,
-    input_names,
-    to_weight,
-)
+from jcrf._errors import InputError
+from jcrf.data import _counting, _mentions, _spans
+from jcrf.data._cells import split_tags
+from jcrf.data._corpus import UNKNOWN, Corpus, flatten
+from jcrf.data._layout import Layout, excerpt
+from jcrf.data._mentions import Mention, Offsets, Remark
+from jcrf.data._names import WORDS
+from jcrf.data._raw import token_spans
+from jcrf.data._roles import Roles
+from jcrf.data._shapes import Shape, shape_of
+from jcrf.data._sheet import Sheet, check_text
 from jcrf.data._tokenizer import BASIC
+from jcrf.schemes import Span
 
-_CLASS = ("label", "labels", "class", "category", "target", "cats")
-_IGNORED = "-100"
-"""The label that PyTorch's losses skip, and so the one that `datasets` gives the later pieces of a word."""
-_SURROGATE = re.compile(r"[\ud800-\udfff]")
+Remarks = list[tuple[str, str]]
 
 
-class _Example(NamedTuple):
-    length: int
-    columns: dict[str, list[str]]
-    labels: list[str]
-    vectors: np.ndarray | None
-    text: str | None
-    offsets: list[tuple[int, int]]
+class _Tokens(NamedTuple):
+    words: list[str]
+    offsets: Offsets | None = None
+    """Where they were cut from a text."""
 
 
-def parse(block: Records, layout: Layout, labelled: bool) -> tuple[Corpus, Layout]:
-    """The first labelled object, or a model's layout, settles what the tokens are; every object must then give them."""
-    plain, places, numbers = _usable(block, layout, labelled)
-    if not (records := [each.fields for each in plain]):
-        return Corpus(np.zeros(0, int), source=block.source), layout
-    if layout.columns is None:
-        first = next(
-            (
-                i
-                for i, each in enumerate(records)
-                if _find(each, layout.label, (*_CLASS, *SPANS, *TAGS)) not in (None, [])
-            ),
-            0,
-        )
-        layout = layout._replace(columns=(*_inputs(records[first], layout, places[first]), "label"))
-    elif "label" not in layout.columns:
-        layout = layout._replace(columns=(*layout.columns, "label"))
-    cuts: list[str] = []
-
-    def on_cut(problem: str) -> bool:
-        if labelled and layout.misaligned == "refuse":
-            raise InputError(f"{problem}; to take the whole token set data.misaligned=widen, or else skip")
-        cuts.append(problem)
-        return layout.misaligned != "skip"
-
-    examples = [_example(record, layout, where, on_cut) for record, where in zip(records, places, strict=True)]
-    if cuts:
-        done = "skipped" if layout.misaligned == "skip" else "widened"
-        notices.warning("%s; %d such %s %s", cuts[0], len(cuts), "span is" if len(cuts) == 1 else "spans are", done)
-    lengths = np.array([example.length for example in examples])
-    raw = all(example.text is not None for example in examples)
-    weights = [to_weight(str(record.get("weight", 1)), where) for record, where in zip(records, places, strict=True)]
-    corpus = Corpus(
-        lengths=lengths,
-        columns={name: flatten(example.columns[name] for example in examples) for name in examples[0].columns},
-        vectors=_stack(examples, places),
-        weights=np.array(weights) if any("weight" in record for record in records) else None,
-        texts=[example.text or "" for example in examples] if raw else None,
-        offsets=np.array(flatten(example.offsets for example in examples), int).reshape(-1, 2) if raw else None,
-        source=block.source,
-        lines=np.repeat(numbers, lengths),
-    )
-    labels = flatten(example.labels for example in examples)
-    if any(labels):  # beside annotated texts, one with no spans at all has no entities
-        bare = [i for i, each in enumerate(examples) if each.offsets and not any(each.labels) and not plain[i].doubt]
-        if labelled and bare:
-            message = "%s: has no spans, only the keys %s; it and %d more like it count as having no entities"
-            notices.warning(message, places[bare[0]], excerpt(list(records[bare[0]])), len(bare) - 1)
-        for i in bare:
-            examples[i].labels[:] = ["O"] * examples[i].length
-        ignored = None if layout.literal else _IGNORED
-        labels = [UNKNOWN if label == ignored else label for each in examples for label in each.labels]
-    keys = repr(layout.label) if layout.label else "tags, or text with spans or a label (see data.label)"
-    return replace(corpus, token_labels=gather_labels(labels, corpus, labelled, f"; expected {keys}")), layout
+def has_spans(sheet: Sheet, roles: Roles) -> bool:
+    main = next(iter(roles.inputs.values()), None)
+    shapes = {shape_of(sheet, name, main, wants_tags=True) for name in roles.labels}
+    return roles.has_sequence_rows and bool(shapes & {Shape.SPANS, Shape.EMPTY_LISTS})
 
 
-def _usable(block: Records, layout: Layout, labelled: bool) -> tuple[list[_exports.Plain], list[str], list[int]]:
-    """The objects with their places and lines. Where they must be `labelled`, those in doubt are left out."""
-    places = block.places()
-    plain = [_exports.plain(record, layout, where) for record, where in zip(block.objects, places, strict=True)]
-    if not labelled:
-        return plain, places, block.numbers
-    remarks = [f"are {each.doubt}, and are left out" if each.doubt else each.remark for each in plain]
-    for remark, count in Counter(filter(None, remarks)).items():
-        notices.warning("%s: %d of the %d examples %s", places[remarks.index(remark)], count, len(plain), remark)
-    kept = [i for i, each in enumerate(plain) if not each.doubt]
-    return [plain[i] for i in kept], [places[i] for i in kept], [block.numbers[i] for i in kept]
-
-
-def _find(record: dict[str, Any], chosen: str | None, usual: Sequence[str]) -> Any:
-    return next((record[key] for key in ([chosen.lower()] if chosen else usual) if key in record), None)
-
-
-def _words(record: dict[str, Any], layout: Layout) -> Any:
-    """The tokens, or else the text. Spans count characters, so they go with the text."""
-    if layout.text and layout.text.lower() in record:
-        return record[layout.text.lower()]
-    lists = [name for name in WORDS if name.endswith("s") or isinstance(record.get(name), list)]
-    tokens, text = _find(record, None, lists), _find(record, None, TEXTS)
-    if tokens is None or text is None:
-        return text if tokens is None else tokens
-    if "text" in (layout.columns or ()) or _spans.are_spans(tokens):
-        return text
-    tags = _find(record, layout.label, TAGS)
-    spanned = _spans.are_spans(_find(record, layout.label, SPANS)) and not (tags and not _spans.are_spans(tags))
-    return text if spanned or isinstance(tags, str | int) else tokens
-
-
-def _inputs(record: dict[str, Any], layout: Layout, where: str) -> tuple[str, ...]:
-    if layout.text and layout.text.lower() not in record:
-        raise InputError(f"{where}: has no key {layout.text!r}; its keys are {excerpt(list(record))}")
-    words = _words(record, layout)
-    if words is None and "vectors" in record:
-        return ()
-    return ("text",) if isinstance(words, str) and _is_class(record, layout) else ("word",)
-
-
-def _is_class(record: dict[str, Any], layout: Layout) -> bool:
-    """Tools that allow several classes write one as a list of one."""
-    label, spans = _find(record, layout.label, _CLASS), _find(record, layout.label, SPANS)
-    if isinstance(label, list) and label and spans in (None, label) and not _spans.are_spans(label):
-        tagged = are_entity_tags(map(str, label)) or label[0] == "O"
-        return not tagged and (len(label) == 1 or len(label) != len(_words(record, layout).split()))
-    return not isinstance(spans, list) and isinstance(label, str | int | float)
-
-
-def _tags_of_text(record: dict[str, Any], layout: Layout) -> list[Any] | None:
-    """A tag for each of the pieces between spaces, or for each character. Lower-case `tags` are a text's topics."""
-    named = _find(record, layout.label, SPANS)
-    tags = _find(record, None, TAGS) if named is None and not layout.label else named
-    if not isinstance(tags, list) or _spans.are_spans(tags):
-        return None
-    return None if named is None and any(str(tag).islower() for tag in tags) else tags
-
-
-def _example(record: dict[str, Any], layout: Layout, where: str, on_cut: Callable[[str], bool]) -> _Example:
-    names = input_names(layout.columns or ())
-    words = _words(record, layout) if names else None
-    vectors = _vectors(record["vectors"], where) if "vectors" in record else None
-    if words is None and (names or vectors is None):
-        wanted = "tokens or text (data.text names another key)" if names else "vectors"
-        raise InputError(f"{where}: has no {wanted}; its keys are {excerpt(list(record))}")
-    given = {name: record.get(name.lower()) if i else words for i, name in enumerate(names)}
-    text, offsets = None, []
-    if names[:1] == ["text"] or (not names and vectors is not None and vectors.ndim == 1 and vectors.size):
-        given, label = {name: [value] for name, value in given.items()}, _find(record, layout.label, _CLASS)
-        labels = label or None if isinstance(label, list) else None if label is None else [label]
-        if labels and len(labels) > 1:
-            raise InputError(f"{where}: has several classes, but an example has one label: {excerpt(labels)}")
-    elif isinstance(words, str) and (labels := _tags_of_text(record, layout)):
-        given[names[0]] = list(words) if len(words.split()) != len(labels) == len(words) else words.split()
-    elif isinstance(words, str):
-        text, spans = words, _find(record, layout.label, SPANS)
-        offsets = _raw.token_spans(words, layout.cut_by or BASIC)
-        given[names[0]] = [words[begin:end] for begin, end in offsets]
-        labels = None if spans is None else _spans.to_labels(spans, words, offsets, where, on_cut)
+def read(
+    sheet: Sheet, roles: Roles, layout: Layout, labelled: bool, remarks: Remarks
+) -> tuple[Corpus, list[Sequence[str]]]:
+    """The sequences; and unless their labels are spans, the tags of each layer, which are empty where they lack."""
+    cells = {name: sheet.values(column) for name, column in roles.inputs.items()}
+    labels = [_with_none_for_blanks(sheet, column) for column in roles.labels]
+    main = next(iter(cells), None)
+    texts = cells.pop(main) if main else [[]] * len(sheet)
+    if main and roles.inputs[main] in WORDS and not sheet.is_typed:
+        texts = [text.split() if isinstance(text, str) else text or [] for text in texts]
+    are_spanned = has_spans(sheet, roles)
+    if are_spanned:
+        tokens, spans = _spanned(sheet, texts, labels, layout, labelled, remarks)
+        labels = []
     else:
-        labels = _find(record, layout.label, TAGS)
-    columns = {name: _strings(values, name, where) for name, values in given.items()}
-    tags = None if labels is None else _strings(labels, "label", where)
-    if vectors is not None and vectors.size:
-        vectors = np.atleast_2d(vectors)
-    counts = {
-        name: len(each) for name, each in {**columns, "vectors": vectors, "label": tags}.items() if each is not None
-    }
-    length = next(iter(counts.values()))
-    for name, count in counts.items():
-        if count != length:
-            raise InputError(f"{where}: has {length} tokens, but {count} values of {name!r}")
-    return _Example(length, columns, tags or [""] * length, vectors, text, offsets)
+        labels = [[split_tags(cell) if isinstance(cell, str) else cell for cell in layer] for layer in labels]
+        tags = labels[0] if labels else [None] * len(sheet)
+        tokens = [_tokens(text, tags[row], layout, sheet.where(row)) for row, text in enumerate(texts)]
+    vectors = None if roles.vectors is None else vectors_of(sheet, roles.vectors)
+    lengths = [len(each.words) for each in tokens] if main or vectors is None else list(map(len, vectors))
+    columns = {main: flatten(each.words for each in tokens)} if main else {}
+    columns |= {name: _per_token(sheet, name, values, lengths) for name, values in cells.items()}
+    corpus = _corpus(sheet, texts, tokens, np.array(lengths, int), columns)
+    if vectors is not None:
+        _check_counts(sheet, "vectors", vectors, lengths)
+        corpus = replace(corpus, vectors=stacked_vectors(sheet, vectors))
+    if are_spanned and any(own is not None for own in spans):
+        unknown = [[Span(0, length, UNKNOWN)] for length in lengths]
+        corpus = _spans.with_spans(corpus, (b if a is None else a for a, b in zip(spans, unknown, strict=True)))
+    blanks = [[""] * length for length in lengths]
+    layers = [[b if a is None else a for a, b in zip(layer, blanks, strict=True)] for layer in labels]
+    return corpus, [_per_token(sheet, "label", layer, lengths) for layer in layers]
 
 
-def _strings(values: Any, name: str, where: str) -> list[str]:
+def _with_none_for_blanks(sheet: Sheet, name: str) -> list[object]:
+    return [None if isinstance(cell, str) and not cell.strip() else cell for cell in sheet.values(name)]
+
+
+def _corpus(
+    sheet: Sheet, texts: Sequence[object], tokens: list[_Tokens], lengths: np.ndarray, columns: dict[str, list[str]]
+) -> Corpus:
+    assert sheet.rows.lines is not None
+    corpus = replace(sheet.rows, lengths=lengths, columns=columns, lines=np.repeat(sheet.rows.lines, lengths))
+    if any(each.offsets is None for each in tokens):
+        return corpus
+    offsets = np.array(flatten(each.offsets or () for each in tokens), int).reshape(-1, 2)
+    return replace(corpus, texts=list(map(str, texts)), offsets=offsets)
+
+
+def _tokens(text: object, tags: object, layout: Layout, where: str) -> _Tokens:
+    """Where a text has tags, they are for the pieces between its spaces, or for its characters."""
+    if text is None:
+        raise InputError(f"{where}: has no tokens or text (data.text names another key)")
+    if not isinstance(text, str):
+        return _Tokens(_strings(text, "word", where))
+    check_text([text], "word", where)
+    if isinstance(tags, list) and tags:
+        return _Tokens(list(text) if len(text.split()) != len(tags) == len(text) else text.split())
+    offsets = token_spans(text, layout.cut_by or BASIC)
+    return _Tokens([text[begin:end] for begin, end in offsets], offsets)
+
+
+def _spanned(
+    sheet: Sheet, texts: Sequence[object], layers: list[list[object]], layout: Layout, labelled: bool, remarks: Remarks
+) -> tuple[list[_Tokens], list[list[Span] | None]]:
+    """Each row's tokens, and its spans if it was annotated."""
+    places = list(map(sheet.where, range(len(sheet))))
+
+    def remark_at(where: str, what: str) -> None:
+        remarks.append((where, what))
+
+    mentions: list[list[Mention] | None] = []
+    for where, text, *cells in zip(places, texts, *layers, strict=True):
+        raw = text if isinstance(text, str) else ""
+        given = [cell for cell in cells if cell is not None]
+        remark = partial(remark_at, where)
+        mentions.append(flatten(_mentions.mentions_in(cell, raw, where, remark) for cell in given) if given else None)
+    counting = sheet.offsets or layout.offsets
+    if counting is None and any(isinstance(text, list) for text in texts):
+        counting = _counting.of_tokens(mentions)
+    counting = counting or _counting.of_texts(sheet, texts, mentions, layout, asks=labelled and layout.checks)
+    misaligned = layout.misaligned
+    if misaligned == "refuse":
+        misaligned = "cut" if sheet.offsets else "refuse" if labelled else "widen"
+    tokens = []
+    spans: list[list[Span] | None] = []
+    for where, text, own in zip(places, texts, mentions, strict=True):
+        remark = partial(remark_at, where)
+        cut, found = _aligned(text, _tokens(text, None, layout, where), own or [], counting, misaligned, where, remark)
+        for _ in range(len(found) - len(set(found))):
+            remark("a span repeats another, and counts once")
+        tokens.append(cut)
+        spans.append(None if own is None else found)
+    return tokens, spans
+
+
+def _aligned(
+    text: object, tokens: _Tokens, mentions: list[Mention], counting: str, misaligned: str, where: str, remark: Remark
+) -> tuple[_Tokens, list[Span]]:
+    if not isinstance(text, str) or tokens.offsets is None or counting in ("tokens", "inclusive"):
+        spans = [Span(each.begin, each.end + (counting == "inclusive"), each.type) for each in mentions]
+        for begin, end, _ in spans:
+            if not 0 <= begin < end <= len(tokens.words):
+                raise InputError(f"{where}: the span {begin}-{end} is empty, or outside the {len(tokens.words)} tokens")
+        return tokens, spans
+    mentions = _mentions.from_utf16(mentions, text) if counting == "utf16" else mentions
+    for mention in mentions:
+        if mention.type != UNKNOWN:
+            _mentions.check(mention, text, where, remark)
+    offsets = _mentions.cut_at(tokens.offsets, mentions, remark) if misaligned == "cut" else tokens.offsets
+    spans = _mentions.on_tokens(mentions, text, offsets, misaligned, where, remark)
+    check_text((span.type for span in spans), "label", where)
+    return _Tokens([text[begin:end] for begin, end in offsets], offsets), spans
+
+
+def _per_token(sheet: Sheet, name: str, cells: Sequence[object], lengths: list[int]) -> list[str]:
+    split = [cell.split() if isinstance(cell, str) and not sheet.is_typed else cell for cell in cells]
+    rows = [_strings(cell, name, sheet.where(row)) for row, cell in enumerate(split)]
+    _check_counts(sheet, name, rows, lengths)
+    return flatten(rows)
+
+
+def _check_counts(sheet: Sheet, name: str, rows: Sequence[Sequence[object] | np.ndarray], lengths: list[int]) -> None:
+    for row, (values, length) in enumerate(zip(rows, lengths, strict=True)):
+        if len(values) != length:
+            raise InputError(f"{sheet.where(row)}: has {length} tokens, but {len(values)} values of {name!r}")
+
+
+def _strings(values: object, name: str, where: str) -> list[str]:
     if not isinstance(values, list):
         raise InputError(f"{where}: {name!r} needs a list with a string for each token, not {excerpt(values)}")
     if not set(map(type, values)) <= {str}:
-        if strangers := [value for value in values if not isinstance(value, str | int | float) or value != value]:
-            raise InputError(f"{where}: each {name} must be a string or a number, not {excerpt(strangers[0])}")
+        for value in values:
+            if not isinstance(value, str | int | float) or value != value:
+                raise InputError(f"{where}: each {name} must be a string or a number, not {excerpt(value)}")
         values = [value if isinstance(value, str) else json.dumps(value) for value in values]
-    if _SURROGATE.search("".join(values)):
-        raise InputError(f"{where}: a {name} holds half of a surrogate pair (\\ud800 to \\udfff), which is not text")
+    check_text(values, name, where)
     return values
 
 
-def _vectors(values: Any, where: str) -> np.ndarray:
-    problem = f"{where}: vectors must be lists of finite numbers, all of one length"
-    try:
-        array = np.array(values)
-    except ValueError:
-        raise InputError(problem) from None
-    if array.dtype.kind not in "biuf" or array.ndim not in (1, 2) or not np.isfinite(array).all():
-        raise InputError(problem)
-    if len(array) and not array.size:
-        raise InputError(problem)
-    return array.astype(float)
+def vectors_of(sheet: Sheet, name: str) -> list[np.ndarray]:
+    """For each row, [tokens, dimensions]."""
+    arrays = []
+    for row, cell in enumerate(sheet.columns[name]):
+        try:
+            array = np.array(cell)
+        except ValueError:
+            array = np.array(None)
+        are_numbers = array.dtype.kind in "biuf" and array.ndim in (1, 2) and np.isfinite(array).all()
+        if not are_numbers or (len(array) and not array.size):
+            raise InputError(f"{sheet.where(row)}: vectors must be lists of finite numbers, all of one length")
+        arrays.append(np.atleast_2d(array).astype(float) if array.size else array)
+    return arrays
 
 
-def _stack(examples: list[_Example], places: list[str]) -> np.ndarray | None:
-    filled = [(example.vectors, where) for example, where in zip(examples, places, strict=True) if example.length]
-    widths = [0 if vectors is None else vectors.shape[1] for vectors, _ in filled]
-    for width, (_, where) in zip(widths, filled, strict=True):
-        if width != widths[0]:
-            raise InputError(f"{where}: has vectors of {width} numbers, but {filled[0][1]} has {widths[0]}")
-    return np.concatenate([vectors for vectors, _ in filled if vectors is not None]) if any(widths) else None
+def stacked_vectors(sheet: Sheet, arrays: Sequence[np.ndarray]) -> np.ndarray | None:
+    filled = {row: array for row, array in enumerate(arrays) if array.size}
+    first = next(iter(filled), 0)
+    for row, array in filled.items():
+        if array.shape[1] != arrays[first].shape[1]:
+            theirs = f"{sheet.where(first)} has {arrays[first].shape[1]}"
+            raise InputError(f"{sheet.where(row)}: has vectors of {array.shape[1]} numbers, but {theirs}")
+    return np.concatenate(list(filled.values())) if filled else None

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,23 +13,10 @@ import numpy as np
 
 from jcrf import _scratch
 from jcrf._errors import InputError
-from jcrf.data._corpus import Corpus, flatten
+from jcrf.data._corpus import Corpus, Origin, flatten
 from jcrf.data._datasets import PREFIX
 
 Source = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class _Joined(Corpus):
-    files: Sequence[str] = ()
-    """The file of each sequence."""
-    _OF_SEQUENCES = (*Corpus._OF_SEQUENCES, "files")
-
-    def where(self, token: int) -> str:
-        if self.lines is None:
-            return super().where(token)
-        sequence = int(np.searchsorted(self.starts, token, side="right")) - 1
-        return f"{self.files[sequence]}:{self.lines[token]}"
 
 
 def expanded(source: Source) -> list[str]:
@@ -37,12 +24,20 @@ def expanded(source: Source) -> list[str]:
     given = [source] if isinstance(source, str | os.PathLike) else source
     if not (names := flatten(_matches(os.fspath(name)) for name in given)):
         raise InputError("the list of files is empty")
-    return list(dict.fromkeys(names))
+    return _without_brat_companions(list(dict.fromkeys(names)))
+
+
+def _without_brat_companions(names: list[str]) -> list[str]:
+    """A `.ann` file stands for its text too, and brat's own configuration is no data."""
+    texts = {name.removesuffix(".ann") + ".txt" for name in names if name.endswith(".ann")}
+    return [name for name in names if name not in texts and not (texts and name.endswith(".conf"))]
 
 
 def _matches(name: str) -> list[str]:
-    """The name of a file or a folder that exists is never a pattern."""
+    """The name of a file or a folder that exists is never a pattern. A folder stands for brat's files in it."""
     path = Path(name)
+    if os.path.isdir(name):  # noqa: PTH112 - this never raises
+        return sorted(map(str, path.rglob("*.ann"))) or [name]
     if name.startswith(PREFIX) or os.path.lexists(name) or not path.parents:
         return [name]
     folder = next(filter(os.path.isdir, path.parents), path.parents[-1])
@@ -55,12 +50,14 @@ def _matches(name: str) -> list[str]:
 
 
 @contextmanager
-def advice_for(names: Sequence[str]) -> Iterator[None]:
+def advice_for(names: Sequence[Path]) -> Iterator[None]:
     """Where an error about one of several files advises a key, add that the key would change how all are read."""
     try:
         yield
     except InputError as error:
-        if len(names) == 1 or not re.search(r"[ (]data\.(columns|format|encoding|label|text|sequence)\b", str(error)):
+        if len(names) == 1 or not re.search(
+            r"[ (]data\.(columns|format|encoding|label|text|sequence|offsets)\b", str(error)
+        ):
             raise
         raise InputError(
             f"{error}. That key holds for all {len(names)} files, so if only this one differs, save it like the others"
@@ -86,14 +83,14 @@ def joined(parts: Sequence[Corpus]) -> Corpus:
         fields["weights"] = np.concatenate(
             [np.ones(len(part)) if part.weights is None else part.weights for part in parts]
         )
+    if any(part._inner_spans is not None for part in parts):
+        fields["_inner_spans"] = flatten(part._inner_spans or [()] * len(part) for part in parts)
     if fields["documents"] is not None:
         before = np.cumsum([0, *(np.max(part.documents) + 1 for part in parts[:-1])])  # type: ignore[arg-type]
         fields["documents"] += np.repeat(before, list(map(len, parts)))
+    fields["_origins"] = flatten(part._origins or [Origin(part.source)] * len(part) for part in parts)
     fields["columns"] = {name: flatten(part.columns[name] for part in parts) for name in first.columns}
-    fields["source"] = f"{first.source} and {len(parts) - 1} more"
-    if type(first) is not Corpus:
-        return replace(first, **fields)
-    return _Joined(**fields, files=flatten([part.source] * len(part) for part in parts))
+    return replace(first, **fields, source=f"{first.source} and {len(parts) - 1} more")
 
 
 def _check_alike(corpus: Corpus, model: Corpus) -> None:
@@ -104,4 +101,14 @@ def _check_alike(corpus: Corpus, model: Corpus) -> None:
 
 def _inputs(corpus: Corpus) -> str:
     numbers = [] if corpus.vectors is None else [f"{corpus.vectors.shape[1]} numbers"]
-    return ", ".join([*corpus.columns, *numbers, *["attributes"] * (corpus.attributes is not None)]) or "none"
+    return (
+        ", ".join(
+            [
+                *list(corpus.columns)[:1],
+                *sorted(list(corpus.columns)[1:]),
+                *numbers,
+                *["attributes"] * (corpus.attributes is not None),
+            ]
+        )
+        or "none"
+    )

@@ -1,85 +1,109 @@
-"""Entities given as character spans, turned into BIO labels."""
+"""Entities as spans of tokens, and the layers of BIO labels that spell them."""
 
-from bisect import bisect_right
-from collections.abc import Callable
-from typing import Any
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
-from jcrf._errors import InputError
-from jcrf.data._layout import excerpt
+import numpy as np
 
-_KEYS = (
-    ("start", "begin", "start_offset", "start_char"),
-    ("end", "end_offset", "end_char"),
-    ("label", "type", "tag", "entity", "entity_group", "labels"),
-)
+from jcrf import schemes
+from jcrf.data._cells import are_entity_tags
+from jcrf.data._corpus import UNKNOWN, Corpus, flatten
+from jcrf.schemes import Span
 
-
-def are_spans(value: Any) -> bool:
-    return isinstance(value, list) and (not value or isinstance(value[0], list | dict))
+_BETWEEN_LAYERS = re.compile(r"\^(?=[BI](?:-|$|\^)|O\^)")
+_EMPTY_LAYERS = re.compile(r"(?:\^O)+$")
 
 
-def to_labels(
-    spans: Any, text: str, offsets: list[tuple[int, int]], where: str, on_cut: Callable[[str], bool]
-) -> list[str]:
-    """A span counts characters from 0, and leaves out its end. Spaces at its edges do not matter.
+def outermost(spans: Iterable[Span], length: int) -> tuple[list[Span], list[Span]]:
+    """Those that one layer of labels spells, the longest having the first claim to their tokens; and the others.
 
-    `on_cut` is told of each span that cuts a token, and says whether to widen it or else to skip it.
-
-    >>> to_labels([[4, 11, "LOC"]], "In New York", [(0, 2), (3, 6), (7, 11)], "", lambda problem: True)
-    ['O', 'B-LOC', 'I-LOC']
+    >>> outermost([Span(2, 3, "LOC"), Span(0, 3, "ORG")], 4)
+    ([Span(begin=0, end=3, type='ORG')], [Span(begin=2, end=3, type='LOC')])
     """
-    if not isinstance(spans, list):
-        raise InputError(f"{where}: expected a list of spans, not {excerpt(spans)}")
-    labels, begins, ends = ["O"] * len(offsets), [begin for begin, _ in offsets], [end for _, end in offsets]
-    reach, reached, previous = 0, 0, ""
-    for begin, end, kind in sorted({_span(span, text, where) for span in spans}):
-        name = f"{begin}-{end} ({excerpt(text[begin:end])})"
-        first, last = bisect_right(ends, begin), bisect_right(begins, end - 1) - 1
-        if first > last:
-            raise InputError(f"{where}: the span {name} holds no token")
-        if begins[first] < begin or ends[last] > end:
-            left, right = offsets[first if begins[first] < begin else last]
-            if not on_cut(f"{where}: the span {name} cuts the token {excerpt(text[left:right])} at {left}-{right}"):
-                continue
-        if first < reach and begin < reached:
-            raise InputError(f"{where}: the span {name} overlaps the span {previous}; a token has one label")
-        if (first := max(first, reach)) <= last:  # of two widened spans, the earlier has the token that they share
-            labels[first : last + 1] = [f"B-{kind}", *[f"I-{kind}"] * (last - first)]
-            reach, reached, previous = last + 1, end, name
-    return labels
+    taken = bytearray(length)
+    outer = []
+    inner = []
+    for span in sorted(set(spans), key=lambda span: (span.begin - span.end, span)):
+        if taken.find(1, span.begin, span.end) < 0:
+            taken[span.begin : span.end] = b"\1" * (span.end - span.begin)
+            outer.append(span)
+        else:
+            inner.append(span)
+    return outer, inner
 
 
-def _span(span: Any, text: str, where: str) -> tuple[int, int, str]:
-    parts, quoted = span, None
-    if isinstance(span, dict):
-        fields = {key.lower(): value for key, value in span.items()}
-        parts = [next((fields[key] for key in keys if key in fields), None) for keys in _KEYS]
-        quoted = fields.get("text")
-    if isinstance(parts, list):
-        parts = [int(part) if isinstance(part, float) and part.is_integer() else part for part in parts]
-    match parts:
-        case [int(begin), int(end), str(kind) | [str(kind)]] if kind and bool not in (type(begin), type(end)):
-            pass
-        case _:
-            raise InputError(f"{where}: a span needs a start, an end and a label, as [0, 8, 'LOC']: {excerpt(span)}")
-    if isinstance(quoted, str) and not _says(quoted, text[begin:end]):
-        before, upto = (_characters(text, units) for units in (begin, end))
-        begin, end = (before, upto) if _says(quoted, text[before:upto]) else (begin, end)
-    if not 0 <= begin < end <= len(text):
-        raise InputError(f"{where}: the span {begin}-{end} is empty, or outside the text's {len(text)} characters")
-    if isinstance(quoted, str) and not _says(quoted, text[begin:end]):
-        raise InputError(
-            f"{where}: the span {begin}-{end} says {excerpt(quoted)} but covers {excerpt(text[begin:end])}; "
-            "offsets count characters, not bytes"
-        )
-    return begin, end, kind
+def spelled(spans: Sequence[Span], length: int) -> tuple[list[str], list[Span]]:
+    """The BIO labels of the outermost spans, and the other spans. One of the type `?` makes its free tokens unknown.
+
+    >>> spelled([Span(0, 3, "?"), Span(0, 2, "PER")], 4)
+    (['B-PER', 'I-PER', '?', 'O'], [])
+    """
+    labels = ["O"] * length
+    for begin, end, kind in spans:
+        if kind == UNKNOWN:
+            labels[begin:end] = [UNKNOWN] * (end - begin)
+    outer, inner = outermost((span for span in spans if span.type != UNKNOWN), length)
+    for begin, end, kind in outer:
+        hyphen = "-" if kind else ""
+        labels[begin:end] = [f"B{hyphen}{kind}", *[f"I{hyphen}{kind}"] * (end - begin - 1)]
+    return labels, inner
 
 
-def _says(quoted: str, covered: str) -> bool:
-    """Label Studio quotes a line break as a backslash and an n."""
-    return quoted.strip() in (covered.strip(), covered.replace("\n", "\\n").strip())
+def spans_in(labels: Sequence[str]) -> list[Span]:
+    """The entities of one layer, and a span of the type `?` for each unknown label."""
+    return [*schemes.spans(labels), *(Span(t, t + 1, UNKNOWN) for t, label in enumerate(labels) if label == UNKNOWN)]
 
 
-def _characters(text: str, units: int) -> int:
-    """Tools that run in a browser may count UTF-16 units, of which an emoji has two."""
-    return len(text.encode("utf-16-le", "replace")[: 2 * units].decode("utf-16-le", "replace"))
+def with_spans(corpus: Corpus, spans: Iterable[Sequence[Span]]) -> Corpus:
+    """The corpus, labelled with each sequence's spans."""
+    pairs = [spelled(own, length) for own, length in zip(spans, corpus.lengths.tolist(), strict=True)]
+    inner = [others for _, others in pairs]
+    return replace(corpus, token_labels=flatten(row for row, _ in pairs), _inner_spans=inner if any(inner) else None)
+
+
+def with_layers(corpus: Corpus, layers: Sequence[Sequence[str]]) -> Corpus:
+    """The corpus, labelled with the entities of several columns of tags. A lone column is kept as it is written."""
+    layers = flatten(map(_unstacked, layers))
+    filled = [layer for layer in layers if len(layers) == 1 or not {"O", "o"}.issuperset(layer)] or layers[:1]
+    if len(filled) == 1:
+        return replace(corpus, token_labels=filled[0])
+    return with_spans(corpus, (flatten(map(spans_in, rows)) for rows in zip(*map(corpus.split, filled), strict=True)))
+
+
+def stacked_labels(corpus: Corpus) -> Sequence[str]:
+    """One column that spells all the spans, for a writer. A token inside several has a tag for each: `I-ORG^B-LOC`."""
+    labels = corpus.token_labels or ()
+    if corpus._inner_spans is None:
+        return labels
+    layers = [labels]
+    rest = corpus._inner_spans
+    while any(rest):
+        pairs = [spelled(own, length) for own, length in zip(rest, corpus.lengths.tolist(), strict=True)]
+        layers.append(flatten(row for row, _ in pairs))
+        rest = [others for _, others in pairs]
+    return [_EMPTY_LAYERS.sub("", "^".join(tags)) for tags in zip(*layers, strict=True)]
+
+
+def _unstacked(labels: Sequence[str]) -> list[Sequence[str]]:
+    distinct = set(labels)
+    tags = {label: _BETWEEN_LAYERS.split(label) for label in distinct if "^" in label}
+    depth = max(map(len, tags.values()), default=1)
+    if depth == 1 or not are_entity_tags(distinct):
+        return [labels]
+    padded = {label: [*tags.get(label, [label]), *["O"] * depth] for label in distinct}
+    return [[padded[label][layer] for label in labels] for layer in range(depth)]
+
+
+def with_inner_moved(old: Corpus, sizes: np.ndarray, new: Corpus) -> Corpus:
+    """The new corpus with the inner spans of the old, each of whose tokens has become so many."""
+    if old._inner_spans is None:
+        return new
+    edges = np.r_[0, sizes.cumsum()]
+    moved: list[list[Span]] = [[] for _ in range(len(new))]
+    for start, spans in zip(old.starts.tolist(), old._inner_spans, strict=True):
+        for begin, end, kind in spans:
+            sequence = int(np.searchsorted(new.starts, edges[start + begin], side="right")) - 1
+            first, stop = (edges[[start + begin, start + end]] - new.starts[sequence]).tolist()
+            moved[sequence].append(Span(first, stop, kind))
+    return replace(new, _inner_spans=moved)

@@ -1,17 +1,16 @@
 """Bytes to blocks of whole lines, with errors that name the line."""
 
-import bz2
 import codecs
-import gzip
-import lzma
 import re
 import sys
-import zlib
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import nullcontext
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property, partial
+from importlib import import_module
+from io import BufferedIOBase
+from itertools import chain
 from pathlib import Path, PurePath
-from typing import Any
+from typing import NamedTuple, cast
 
 from jcrf._errors import InputError
 from jcrf.data._corpus import MAX_LENGTH
@@ -22,21 +21,17 @@ MAX_LINE = 100_000_000
 TO_BLANK_LINE = re.compile(r".*^[ \t]*\n", re.DOTALL | re.MULTILINE)
 
 _READ_SIZE = 1 << 19
-_MAX_RETURNS = 100
-_RETURNS = re.compile(r"(?<!\r)\r++$", re.MULTILINE)
-_FIRST_ENDS_IN_RETURN = re.compile(r"[^\r\n]*+\r")
-_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
+_ARCHIVES = (".zip", ".7z", ".zst", ".tgz", ".xlsx")
+_ENCODING_ADVICE = "name the file's encoding (data.encoding, or --encoding), such as cp1252 or utf-16"
 
 
-@dataclass(frozen=True)
-class Block:
+class Block(NamedTuple):
     """Consecutive whole lines of a file. Lines end in a bare line feed."""
 
     text: str
     source: str
     first_line: int = 1
-    header: str = ""
-    """The line that names the file's columns, where the format has one."""
 
     def where(self, index: int) -> str:
         """The place of a line, counted from 0 in this block, for a message."""
@@ -45,6 +40,40 @@ class Block:
     def lines(self) -> dict[int, str]:
         """The lines that are not blank, by their numbers in the file."""
         return {number: line for number, line in enumerate(self.text.split("\n"), self.first_line) if line.strip()}
+
+
+class File:
+    """A file to be read once, as one block or as its lines arrive. No path means standard input."""
+
+    def __init__(
+        self, path: Path | None, encoding: str = DEFAULT_ENCODING, is_streamed: bool = False, as_written: bool = False
+    ) -> None:
+        self.path = path
+        self.name = source_name(path)
+        self._pieces = read_pieces(path, encoding, as_written)
+        self.is_streamed = is_streamed
+
+    @cached_property
+    def opening(self) -> Block:
+        """The first block, by which a format is known."""
+        if not self.is_streamed:
+            return Block("".join(piece.text for piece in self._pieces), self.name)
+        texts = []
+        for piece in self._pieces:
+            texts.append(piece.text)
+            if not piece.text.isspace():
+                break
+        return Block("".join(texts), self.name)
+
+    def blocks(self) -> Iterator[Block]:
+        return chain([self.opening], self._pieces)
+
+    def whole(self) -> Block:
+        return Block("".join(block.text for block in self.blocks()), self.name)
+
+    def sequences(self, to_last_end: re.Pattern[str]) -> Iterator[Block]:
+        """Blocks that end where a sequence ends, each as soon as it is whole."""
+        return _regrouped(self.blocks(), to_last_end) if self.is_streamed else self.blocks()
 
 
 def source_name(path: Path | None) -> str:
@@ -58,91 +87,93 @@ def extension(source: str) -> str:
     '.csv'
     """
     path = PurePath(source.lower())
-    return PurePath(path.stem).suffix if path.suffix in _OPENERS else path.suffix
+    return PurePath(path.stem).suffix if path.suffix in _COMPRESSIONS else path.suffix
 
 
 def read_pieces(
     path: Path | None,
     encoding: str = DEFAULT_ENCODING,
-    bare_returns: bool = False,
     as_written: bool = False,
-    encoding_advice: str = "name the file's encoding (data.encoding, or --encoding), such as cp1252 or utf-16",
+    encoding_advice: str = _ENCODING_ADVICE,
 ) -> Iterator[Block]:
-    """Whole lines, as they arrive. No path means standard input.
-
-    A carriage return alone ends a line with `bare_returns`, or if it ends the first. Otherwise it is part of a text.
-    `as_written` leaves them all in place, for offsets into the file.
-    """
-    source, line, pending, waiting = source_name(path), 1, [""], 0
+    """Whole lines, as they arrive. `as_written` leaves their ends as they are, for offsets into the file."""
+    source = source_name(path)
+    line = 1
     try:
-        for text in _decoded(path, encoding, as_written):
-            bare_returns = bare_returns or (line == 1 and bool(_FIRST_ENDS_IN_RETURN.match(text)))
-            if bare_returns and not as_written:
-                text = text.replace("\r", "\n")
-            head, newline, tail = text.rpartition("\n")
-            if newline:
-                yield _checked(whole := "".join([*pending, head, newline]), source, line)
-                line, pending, waiting = line + whole.count("\n"), [], 0
-            pending.append(tail)
-            if (waiting := waiting + len(tail)) > MAX_LINE:
-                raise InputError(f"{source}:{line}: the line is past the limit of {MAX_LINE:,} characters")
-        yield _checked("".join(pending), source, line)
+        "".encode(encoding)  # unlike `codecs`, this refuses codecs that are not for text, such as zlib
+        with _opened(path) as stream:
+            for text in _whole_lines(codecs.iterdecode(iter(partial(stream.read1, _READ_SIZE), b""), encoding)):
+                if len(text) > MAX_LINE:
+                    raise InputError(f"{source}:{line}: the line is past the limit of {MAX_LINE:,} characters")
+                if "\r" in text and not as_written:
+                    # Python's csv module on Windows ends lines in \r\r\n.
+                    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+                if "\0" in text:
+                    line += text.count("\n", 0, text.index("\0"))
+                    raise InputError(f"{source}:{line}: holds a NUL, so it is not text, or its encoding is UTF-16")
+                yield Block(text.removeprefix("\ufeff") if line == 1 else text, source, line)
+                line += text.count("\n")
+    except InputError:
+        raise
     except LookupError:
         raise InputError(f"{source}: unknown encoding {encoding!r}") from None
-    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-        raise InputError(f"{source}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
     except UnicodeError as error:
         if isinstance(error, UnicodeDecodeError):
             line += len((error.object[: error.start] + b".").splitlines()) - 1
-        raise InputError(
-            f"{source}:{line}: these bytes are not {encoding.removesuffix('-sig')} text; {encoding_advice}"
-        ) from None
+        name = encoding.removesuffix("-sig")
+        raise InputError(f"{source}:{line}: these bytes are not {name} text; {encoding_advice}") from None
+    except Exception as error:  # each decompressor has errors of its own
+        raise InputError(f"{source}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
 
 
-def _decoded(path: Path | None, encoding: str, as_written: bool) -> Iterator[str]:
-    """The text as it arrives, without the carriage returns that stand before a line feed."""
-    "".encode(encoding)  # unlike `codecs`, this refuses codecs that are not for text, such as zlib
-    decoder, held = codecs.getincrementaldecoder(encoding)(), ""
-    if (packed := PurePath(path or "").suffix.lower()) in (".zip", ".7z", ".zst", ".tgz", ".xlsx"):
-        raise InputError(f"{path}: a {packed} file is not read; unpack it, or save it as text or as gz, bz2 or xz")
-    opener = _OPENERS.get(packed, open)
-    with nullcontext(sys.stdin.buffer) if path is None else opener(path, "rb") as stream:
-        while data := stream.read1(_READ_SIZE):  # type: ignore[union-attr]
-            text = held + decoder.decode(data)
-            if as_written:
-                yield text
-                continue
-            held = text[len(text.rstrip("\r")) :][:_MAX_RETURNS]  # a line feed may yet follow
-            text = text.rstrip("\r").replace("\r\n", "\n") if "\r" in text else text
-            yield _RETURNS.sub("", text) if "\r" in text else text
-    yield decoder.decode(b"", final=True)
+def _opened(path: Path | None) -> AbstractContextManager[BufferedIOBase]:
+    if path is None:
+        return nullcontext(cast(BufferedIOBase, sys.stdin.buffer))
+    suffix = path.suffix.lower()
+    if suffix in _ARCHIVES:
+        raise InputError(f"{path}: a {suffix} file is not read; unpack it, or save it as text or as gz, bz2 or xz")
+    return import_module(_COMPRESSIONS[suffix]).open(path) if suffix in _COMPRESSIONS else path.open("rb")
 
 
-def _checked(text: str, source: str, first_line: int) -> Block:
-    if (at := text.find("\0")) >= 0:
-        line = first_line + text.count("\n", 0, at)
-        raise InputError(f"{source}:{line}: holds a NUL character, so it is not text, or its encoding is UTF-16")
-    return Block(text.removeprefix("\ufeff") if first_line == 1 else text, source, first_line)
-
-
-def read_text(path: Path | None, encoding: str = DEFAULT_ENCODING, bare_returns: bool = False) -> str:
-    """The whole file, with line feeds for line ends."""
-    return "".join(piece.text for piece in read_pieces(path, encoding, bare_returns))
-
-
-def regroup(pieces: Iterable[Block], whole: re.Pattern[str]) -> Iterator[Block]:
-    """Yield what is `whole` without waiting for more input, and refuse a sequence that does not end."""
+def _whole_lines(texts: Iterable[str]) -> Iterator[str]:
+    """Cut after the last line end of each text, but for a final `\\r`, which a line feed may yet follow."""
     held: list[str] = []
-    line, lines, size = 1, 0, 0
+    size = 0
+    for text in texts:
+        end = text.rfind("\n") + 1 or text.rstrip("\r").rfind("\r") + 1
+        if end or size + len(text) > MAX_LINE:
+            yield "".join([*held, text[: end or None]])
+            held = []
+            size = 0
+        held.append(text[end:])
+        size += len(text) - end
+    if size:
+        yield "".join(held)
+
+
+def read_text(path: Path | None, encoding: str = DEFAULT_ENCODING, as_written: bool = False) -> str:
+    """The whole file."""
+    return "".join(piece.text for piece in read_pieces(path, encoding, as_written))
+
+
+def _regrouped(pieces: Iterable[Block], to_last_end: re.Pattern[str]) -> Iterator[Block]:
+    held: list[str] = []
+    line = 1
+    num_lines = size = 0
     for piece in pieces:
-        end = match.end() if (match := whole.match(piece.text)) else 0
-        if end:
-            yield Block(text := "".join([*held, piece.text[:end]]), piece.source, line)
-            held, line, lines, size = [], line + text.count("\n"), 0, 0
-        held.append(rest := piece.text[end:])
-        lines, size = lines + rest.count("\n"), size + len(rest)
-        if lines > MAX_LENGTH or size > MAX_LINE:
-            limit = f"{MAX_LENGTH:,} lines" if lines > MAX_LENGTH else f"{MAX_LINE:,} characters"
+        match = to_last_end.match(piece.text)
+        rest = piece.text[match.end() :] if match else piece.text
+        if match:
+            text = "".join([*held, match[0]])
+            yield Block(text, piece.source, line)
+            held = []
+            line += text.count("\n")
+            num_lines = size = 0
+        held.append(rest)
+        num_lines += rest.count("\n")
+        size += len(rest)
+        if num_lines > MAX_LENGTH or size > MAX_LINE:
+            limit = f"{MAX_LENGTH:,} lines" if num_lines > MAX_LENGTH else f"{MAX_LINE:,} characters"
             raise InputError(
                 f"{piece.source}:{line}: the sequence that starts here is past the limit of {limit}; "
                 "separate the sentences with blank lines"

@@ -31,10 +31,15 @@ class UaiModel(NamedTuple):
 
 
 class _Words:
-    """A file as words, to be read in order. Line ends mean nothing in these formats, but errors name them."""
+    """A file as words, to be read in order. Line ends mean nothing in these formats, but errors name them.
+
+    A comment runs from `#` to the end of its line.
+    """
 
     def __init__(self, path: str | Path) -> None:
-        self.path, self.text, self.read = path, read_text(locate(path)), 0
+        self.path = path
+        self.text = re.sub("#.*", "", read_text(locate(path)))
+        self.read = 0
         self.words = self.text.split()
 
     def error(self, message: str, back: int = 1) -> InputError:

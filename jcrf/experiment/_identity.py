@@ -21,7 +21,7 @@ _ALWAYS = {
     "clip_norm patience precision devices",
 }
 """The keys of checkpoint format 1. Any other counts only where it is set, so that a new key spoils no stored run."""
-_NEVER = {*PATH_KEYS, "train.checkpoint_every", "train.kernel"}
+_NEVER = {*PATH_KEYS, "data.roles", "train.checkpoint_every", "train.kernel"}
 
 
 def identity_of(job: Job, digest: str) -> dict[str, Any]:

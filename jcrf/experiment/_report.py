@@ -131,9 +131,10 @@ def _intervals(answers: Answers, sequences: list[int], by_entity: bool) -> dict[
     if len(sequences) < _bootstrap.ENOUGH_UNITS or not is_whole:
         return {}
     scheme = model._scheme if by_entity else "none"
-    gold, found = (
-        _bootstrap.items_of([side[i] for i in sequences], scheme) for side in (corpus.labels, answers.labels())
-    )
+    scored = corpus.take(np.array(sequences))
+    predicted = answers.labels()
+    gold = _bootstrap.items_of(scored.labels, scheme, scored._inner_spans)
+    found = _bootstrap.items_of([predicted[i] for i in sequences], scheme)
     [estimates] = _bootstrap.estimates(gold, [found], units)
     return {"intervals": {name: each.interval for name, each in estimates.items()}, "unit": unit}
 

@@ -13,9 +13,9 @@ import optax
 
 from jcrf import _version
 from jcrf._config import Config
-from jcrf._errors import InputError
+from jcrf._errors import InputError, notices
 from jcrf._share import WHOLE
-from jcrf.data._internal import columns
+from jcrf.data._internal import Sets, columns
 from jcrf.experiment import _report
 from jcrf.experiment._folder import Folder
 from jcrf.experiment._identity import identity_of, inputs_of
@@ -25,7 +25,7 @@ from jcrf.kinds import Answers, Fitted, Job, Kind
 from jcrf.kinds._internal import Reuse, hashed, kind_for, kind_of
 from jcrf.structures._internal import tagger_of
 from jcrf.tagger import Tagger
-from jcrf.tagger._internal import job_for, split_sets, trained, with_disjoint_files
+from jcrf.tagger._internal import describe_sets, job_for, split_sets, trained, with_disjoint_files
 from jcrf.training._internal import Checkpoints, Record, Watchers, changed_input
 
 OnStep = Callable[[Record], None] | None
@@ -46,7 +46,12 @@ def prepare(config: Config, folder: Folder | None, reuse: Reuse, on_step: OnStep
     data = config.data
     labelled, share = config.model.states is None, share_for(kind, config)
     source = kind._form, labelled, share, data.model_dump(exclude={"split"})
-    read = partial(read_share, share, data, kind._form, labelled)
+
+    def read() -> Sets:
+        sets = read_share(share, data, kind._form, labelled)
+        notices.info("%s", describe_sets(sets))
+        return sets
+
     split = source, data.split, config.seed if data.split.holds_out else None
     sets = reuse("split", split, lambda: split_sets(reuse("read", source, read), config))
     job = job_for(kind, config, sets, reuse, partial(Watchers, on_step))

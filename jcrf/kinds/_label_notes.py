@@ -11,8 +11,6 @@ from jcrf.schemes._internal import obeys, steps_in
 def note_oddities(corpus: Corpus, names: list[str]) -> None:
     if corpus.lengths.max() == 1 and any(name.startswith("I-") for name in names):
         notices.warning("%s: its labels spell entities, but each sequence is one token, labelled alone", corpus.source)
-    if {"B_", "I_"} <= {name[:2] for name in names}:
-        notices.warning("%s: labels spell entities only with a hyphen, as in B-PER, not B_PER", corpus.source)
     if len(corpus) == 1 and corpus.lines is not None and corpus.num_tokens > 500:
         notices.warning("%s: is one long sequence; a blank line separates sentences", corpus.source)
     if alike := spelled_alike(names):

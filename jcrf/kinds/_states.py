@@ -280,7 +280,7 @@ def _found_schemes(
     corpus: Corpus, names: list[str], steps: Counter[tuple[str, str]], is_partial: bool, repair: bool
 ) -> tuple[str | None, str | None]:
     """That of the labels; and where they must be converted or repaired, the one in which they are learnt."""
-    if corpus.lengths.max() == 1:
+    if corpus.lengths.max() == 1 or not (repair or all(name[1:2] != "_" for name in names)):
         return None, None
     obeyed = scheme_obeyed(steps, names)
     if obeyed == "iob1":

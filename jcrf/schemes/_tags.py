@@ -32,8 +32,8 @@ class Allowed(NamedTuple):
 
 @lru_cache(maxsize=1 << 14)
 def parse_label(label: str) -> tuple[str, str]:
-    """A label's role (B, I, E, S, O, or "" outside any scheme) and its type."""
-    prefix, _, kind = label.partition("-")
+    """A label's role (B, I, E, S, O, or "" outside any scheme) and its type. `B_PER` is as `B-PER`."""
+    prefix, _, kind = label.partition("_" if label[1:2] == "_" and label[0] in _ROLES else "-")
     return ("O", "") if label in ("O", "o") else (_ROLES.get(prefix.upper(), ""), kind)
 
 

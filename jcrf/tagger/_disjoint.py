@@ -52,8 +52,9 @@ def _named_outright(files: Files) -> set[FileId]:
 
 def _file_id(name: str) -> FileId:
     """The same for every link to a file. A name that is no file's is reported when it is read."""
+    annotations = name.removesuffix(".txt") + ".ann"  # either of brat's two files names the document
     try:
-        status = os.stat(name)  # noqa: PTH116
+        status = os.stat(annotations if os.path.isfile(annotations) else name)  # noqa: PTH113, PTH116
     except (OSError, ValueError):
         return name
     return status.st_dev, status.st_ino

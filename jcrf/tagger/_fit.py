@@ -15,7 +15,10 @@ from jcrf.training._internal import Watchers
 
 
 def job_for(kind: Kind, config: Config, sets: Sets, reuse: Reuse, watch: Callable[[], Watchers] = Watchers) -> Job:
-    config = _config.updated(config, kind._defaults(config, sets))
+    if problem := _sets.overlaps_in(sets.train, config):
+        raise InputError(problem)
+    _sets.check_question_marks(config.data, sets.train)
+    config = _config.updated(config, kind._defaults(config, sets) | {"data.roles": dict(sets.layout.roles)})
     if config.train.toward_init is None:
         config = _config.updated(config, {"train.toward_init": config.train.init is not None})
     if config.train.patience and "dev" not in sets.held_out:

@@ -5,5 +5,14 @@ from jcrf.tagger._disjoint import with_disjoint_files
 from jcrf.tagger._export import Export
 from jcrf.tagger._fit import job_for, trained
 from jcrf.tagger._selection import least_sure
-from jcrf.tagger._sets import headline, read_sets, scorable, score, split_sets
+from jcrf.tagger._sets import (
+    check_question_marks,
+    describe_sets,
+    headline,
+    overlaps_in,
+    read_sets,
+    scorable,
+    score,
+    split_sets,
+)
 from jcrf.tagger._threshold import by_threshold, spans_of

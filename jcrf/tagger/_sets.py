@@ -1,14 +1,16 @@
 """The train, dev and test sets of a config, and scores on them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from jcrf import metrics
 from jcrf._config import Config, Data
 from jcrf._errors import InputError
 from jcrf.data import Corpus
-from jcrf.data._internal import WHITESPACE, Form, Layout, Sets
+from jcrf.data._internal import UNKNOWN, WHITESPACE, Form, Layout, Precedent, Sets, counts, refusal, setting, summary
 from jcrf.kinds import Model
 from jcrf.kinds._internal import alternatives
+from jcrf.schemes._internal import has_entities
 from jcrf.tagger._split import split_corpus
 
 
@@ -26,22 +28,59 @@ def _layout(data: Data) -> Layout:
 
 
 def read_held_out(data: Data, form: Form, sets: Sets, labelled: bool = True) -> dict[str, Corpus]:
-    paths, train = {"dev": data.dev, "test": data.test}, sets.train
-    held_out = {name: form.read(path, _layout(data), labelled, sets.layout)[0] for name, path in paths.items() if path}
-    for corpus in held_out.values():
-        if list(corpus.columns) != list(train.columns):
-            ours, theirs = (", ".join(each.columns) or "none" for each in (corpus, train))
-            raise InputError(f"{corpus.where(0)}: has the input columns {ours}, but {train.source} has {theirs}")
+    train = sets.train
+    precedent = Precedent(train.source, sets.layout)
+    held_out = {}
+    for name, files in {"dev": data.dev, "test": data.test}.items():
+        if files:
+            corpus, _ = form.read(files, _layout(data), labelled, precedent)
+            if set(corpus.columns) != set(train.columns):
+                ours, theirs = (", ".join(each.columns) or "none" for each in (corpus, train))
+                raise InputError(f"{corpus.where(0)}: has the input columns {ours}, but {train.source} has {theirs}")
+            held_out[name] = replace(corpus, columns={column: corpus.columns[column] for column in train.columns})
     return held_out
 
 
+def describe_sets(sets: Sets) -> str:
+    """What was read, in a few lines."""
+    held_out = [f"{name}: {corpus.source}: {counts(corpus)}" for name, corpus in sets.held_out.items()]
+    return "\n".join([summary("train", sets.train, sets.layout), *held_out])
+
+
 def split_sets(sets: Sets, config: Config) -> Sets:
-    """Hold out from the training set what `data.split` asks for."""
-    if not config.data.split.holds_out:
-        return sets
-    parts = split_corpus(sets.train, config.data.split, config.seed)
-    train = parts.pop("train")
-    return Sets(train, dict(sorted((sets.held_out | parts).items())), sets.layout)
+    """Hold out from the training set what `data.split` asks for. What is held out keeps all its spans."""
+    if config.data.split.holds_out:
+        parts = split_corpus(sets.train, config.data.split, config.seed)
+        train = parts.pop("train")
+        sets = Sets(train, dict(sorted((sets.held_out | parts).items())), sets.layout)
+    if config.data.overlaps == "longest":
+        sets = sets._replace(train=replace(sets.train, _inner_spans=None))
+    return sets
+
+
+def overlaps_in(train: Corpus, config: Config) -> str | None:
+    """Why the kind cannot learn these spans, if it cannot."""
+    inner = [(i, span) for i, spans in enumerate(train._inner_spans or ()) for span in spans]
+    if not inner or config.data.overlaps == "longest":
+        return None
+    sequence, span = inner[0]
+    return (
+        f"{train.where(train.starts[sequence] + span.begin)}: a span of the type {span.type} overlaps another, as do "
+        f"{len(inner) - 1:,} more, and the kind {config.model.kind} gives a token one label. To learn the outermost "
+        f"spans, and be scored on all, set {setting('overlaps', 'longest')}"
+    )
+
+
+def check_question_marks(data: Data, train: Corpus) -> None:
+    """Where other labels are punctuation too, `?` may be one of them, and not an unknown label."""
+    labels = set(train.token_labels or ())
+    if not data.checks or "partial_labels" in data.model_fields_set or UNKNOWN not in labels:
+        return
+    marks = sorted(label for label in labels - {UNKNOWN} if label[0] in ".,!;:\u3002\uff0c" and not label[1:].isalnum())
+    if marks and not has_entities(labels):
+        readings = {"as a label": setting("partial_labels", False), "as unknown": setting("partial_labels", True)}
+        where = train.where(list(train.token_labels or ()).index(UNKNOWN))
+        raise refusal(f"{where}: {UNKNOWN} means an unknown label, but beside {marks[0]!r} it may be a label", readings)
 
 
 def scorable(corpus: Corpus, known: Sequence[str], partial: bool) -> list[int]:
@@ -55,7 +94,8 @@ def score(corpus: Corpus, predicted: list[list[str]], sequences: list[int], mode
     """The model says whether labels spell entities, however few of them the sequences hold."""
     gold, scheme = corpus.labels, model._scheme or model.states.scheme
     sides = [gold[i] for i in sequences], [predicted[i] for i in sequences]
-    return metrics.score(*sides, scheme=scheme, _label_names=model.states.labels)
+    inner = [corpus._inner_spans[i] for i in sequences] if corpus._inner_spans else ()
+    return metrics.score(*sides, scheme=scheme, _label_names=model.states.labels, _inner_spans=(inner, ()))
 
 
 def headline(summary: dict[str, float | None]) -> float:

@@ -135,7 +135,8 @@ def _counts(answers: Answers, sequences: list[int], decodings: list[Decoding]) -
     """
     model = answers._model
     labels = answers._corpus.labels
-    gold = [set(spans_of(labels[i], model)) for i in sequences]
+    inner = answers._corpus._inner_spans or [()] * len(labels)
+    gold = [{*spans_of(labels[i], model), *inner[i]} for i in sequences]
     entities = answers._likely(min(each for each in decodings if each is not None))
     likely = [(row, entity) for row, i in enumerate(sequences) for entity in entities[i]]
     rows = np.array([row for row, _ in likely], int)

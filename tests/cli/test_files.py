@@ -73,7 +73,7 @@ def test_score_reads_all_that_tag_writes(cli, tmp_path, model, name):
                 assert found["by_type"]["PER"] == {"precision": 1, "recall": 0.5, "f1": 2 / 3, "support": 2}
 
 
-@pytest.mark.parametrize("name", ["tags first.bio", "two layers.tsv", "slashes.txt", "objects.txt"])
+@pytest.mark.parametrize("name", ["tags first.bio", "empty last column.txt", "slashes.txt", "objects.txt"])
 def test_advice_works_on_the_command_line_through_to_the_score(cli, train, tmp_path, name):
     errors = cli("train", path := save(tmp_path, name, MISREAD[name]), *COUNTED, "--out", "m")[2]
     train(name, MISREAD[name], *COUNTED, *errors.split("read it with ")[1].split())
@@ -147,7 +147,7 @@ def test_a_model_of_words_tags_a_table_of_texts_or_of_tokens(cli, tmp_path, mode
 
 
 def test_objects_are_scored_although_the_model_cuts_their_texts_in_its_own_way(cli, tmp_path, model):
-    gold = [{"text": "saw www.example.org"}, {"text": TEXTS[0], "spans": [[0, 8, "PER"], [13, 17, "LOC"]]}]
+    gold = [{"text": "saw www.example.org", "spans": []}, {"text": TEXTS[0], "spans": [[0, 8, "PER"], [13, 17, "LOC"]]}]
     path = save(tmp_path, "a.jsonl", "".join(json.dumps(each) + "\n" for each in gold))
     tagged = cli("tag", model, path, "--output-format", "same")[1]
     assert json.loads(tagged.split("\n")[0])["prediction_tokens"] == ["saw", "www.example.org"]

@@ -1,6 +1,8 @@
 """A small file in each text format, and plain views of what was read."""
 
-from jcrf.data import _read
+from jcrf.data._output import written
+from jcrf.data._reading import stream
+from jcrf.data._sheet import Tagged
 
 SAMPLES = {
     "a.conll": "-DOCSTART- -X- O\n\nZoë NNP B-PER\nran VBD O\n\n# SYM O\nNew NNP B-LOC\nYork NNP I-LOC\n\n",
@@ -10,7 +12,7 @@ SAMPLES = {
         "2.1\there\there\tADV\tRB\t_\t_\t_\t_\t_\n\n# newdoc id = b\n1\t#\t#\tSYM\tNN\t_\t0\troot\t_\t_\n\n"
     ),
     "a.iob2": "# text = Zoë ran\n1\tZoë\tB-PER\t-\t-\n2\tran\tO\t-\t-\n\n1\tGo\tO\t-\t-\n\n",
-    "a.conllup": "# global.columns = ID UPOS FORM NE\n1\tPROPN\tZoë\tB-PER\n\n1\tVERB\tGo\tO\n\n",
+    "a.conllup": "# global.columns = ID UPOS FORM LEMMA\n1\tPROPN\tZoë\tzoë\n\n1\tVERB\tGo\tgo\n\n",
     "tokens.jsonl": (
         '{"tokens": ["Zoë", "ran"], "tags": ["B-PER", "O"], "vectors": [[1, 2], [3, 4.5]], "weight": 2}\n'
         '{"tokens": ["Go"], "tags": ["O"], "vectors": [[0, -1]]}\n'
@@ -29,6 +31,11 @@ SAMPLES = {
     "rows.csv": "sentence_id,word,size,tag\n1,Zoë,3,B-PER\n1,ran,0.5,O\n2,Go,2,O\n",
     "lists.csv": "tokens,tags\n\"['Zoë', 'ran']\",\"['B-PER', 'O']\"\n['Go' 'on'],['O' 'O']\n",
     "array.json": '[\n {"text": "Zoë ran",\n  "label": [[0, 3, "PER"]]},\n {"text": "Go!", "label": []}\n]\n',
+    "a.pubtator": "7|t|Zoë ran\n7|a|To New York. Go.\n7\t0\t3\tZoë\tPER\t-\n7\t11\t19\tNew York\tLOC\t-\n\n8|t|Go\n",
+    "webanno.tsv": (
+        "#FORMAT=WebAnno TSV 3.3\n#T_SP=x.NamedEntity|value\n\n#Text=Zoë ran\n1-1\t0-3\tZoë\tPER[1]|X\t\n"
+        "1-2\t4-7\tran\tPER[1]\t\n\n#Text=Go\n2-1\t8-10\tGo\t_\t\n"
+    ),
     "a.tsv": 'text\tlabel\tweight\nZoë ran\tsport\t2\n"Go" now\torder\t0.5\n',
 }
 
@@ -53,4 +60,11 @@ def content(*corpora):
 
 
 def streamed(path, layout):
-    return content(*(corpus for _, corpus in _read.stream(path, layout)))
+    return content(*(part.corpus for part in stream(path, layout)))
+
+
+def annotated(path, layout, **added):
+    """What `jcrf tag` prints by default, where each added column has one value."""
+    parts = list(stream(path, layout))
+    columns = [{name: [value] * part.corpus.num_tokens for name, value in added.items()} for part in parts]
+    return "".join(written(Tagged(part, layout, own)) for part, own in zip(parts, columns, strict=True))

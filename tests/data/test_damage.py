@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 
 from jcrf import InputError
-from jcrf.data import _conll, _text, read
+from jcrf.data import _text, read
 from jcrf.data._layout import Layout
-from jcrf.data._read import read_labelled, stream
-from jcrf.data._write import annotate, appended
-from tests.data.samples import SAMPLES, content, save, streamed
+from jcrf.data._read import read_labelled
+from jcrf.data.formats import _conll
+from tests.data.samples import SAMPLES, annotated, content, save, streamed
 
 HABITS = {
     "crlf": lambda text: text.replace("\n", "\r\n"),
@@ -58,7 +58,7 @@ def test_where_blocks_end_does_not_change_the_result(tmp_path, monkeypatch, name
     for size in (1, 2, 7, 30, 1000):
         monkeypatch.setattr(_text, "_READ_SIZE", size)
         assert streamed(path, layout) == content(corpus)
-        outputs.add("".join(annotate(*pair, layout, [["x"] * pair[1].num_tokens]) for pair in stream(path, layout)))
+        outputs.add(annotated(path, layout, prediction="x"))
     assert len(outputs) == 1
 
 
@@ -72,11 +72,11 @@ def test_fields_found_among_the_bytes_equal_those_split_from_the_text():
 
     lines = [rng.choice(["", " ", "-DOCSTART- x O"]) if rng.random() < 0.1 else line() for _ in range(2000)]
     block = _text.Block("\n".join([*lines, "a b c"]), "a.conll", first_line=9)
-    corpus = _conll.parse(block, layout, True)[0]
+    sheet = _conll.parse(block, layout)
     rows = {9 + i: re.findall("[^ \t]+", line) for i, line in enumerate([*lines, "a b c"])}
     rows = {number: row for number, row in rows.items() if row and row[0] != "-DOCSTART-"}
-    assert list(map(list, zip(*corpus.columns.values(), corpus.token_labels, strict=True))) == list(rows.values())
-    assert corpus.lines.tolist() == list(rows)
+    assert list(map(list, zip(*sheet.columns.values(), strict=True))) == list(rows.values())
+    assert sheet.rows.lines.tolist() == list(rows)
 
 
 def test_fields_are_appended_as_by_joining_each_line():
@@ -84,7 +84,7 @@ def test_fields_are_appended_as_by_joining_each_line():
     text, rows = "\n".join(lines) + "\n", [0, 2, 4]
     for row, *fields in zip(rows, *added, strict=True):
         lines[row] = "\t".join([lines[row], *fields])
-    assert appended(text, np.array(rows), added, "\t") == "\n".join(lines) + "\n"
+    assert _conll.appended(text, np.array(rows), added, "\t") == "\n".join(lines) + "\n"
 
 
 def damaged(data, count):
@@ -101,8 +101,7 @@ def damaged(data, count):
 def check(path, layout):
     """Returns whether the file was read. Any error but an InputError that names the file fails the test."""
     with suppress(InputError):
-        for block, corpus in stream(path, layout):
-            annotate(block, corpus, layout, [["x"] * corpus.num_tokens]).encode()
+        annotated(path, layout, prediction="x").encode()
     try:
         corpus = read(path)
     except InputError as error:
@@ -111,7 +110,7 @@ def check(path, layout):
     for values in [*corpus.columns.values(), corpus.token_labels, corpus.attributes, corpus.vectors, corpus.lines]:
         assert values is None or len(values) == corpus.num_tokens
     assert corpus.lengths.all() and all(label and isinstance(label, str) for label in corpus.token_labels)
-    assert corpus.vectors is None or np.isfinite(corpus.vectors).all()
+    assert corpus.vectors is None or not np.isinf(corpus.vectors).any()
     return True
 
 

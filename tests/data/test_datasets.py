@@ -86,3 +86,12 @@ def test_real_files_with_oddities(real):
     assert read("dataset:ud_en_ewt/en_ewt-ud-dev.conllu").num_tokens == 25_147
     assert len(read("dataset:wnut17/wnut17train.conll")) == 3394
     assert "\u3000" in read("dataset:crfpp/seg/train.data").columns["word"]
+
+
+@pytest.mark.parametrize(
+    ("name", "documents", "spans"),
+    [("litbank/test", 20, 2739), ("ncbi_disease/dev", 100, 787), ("ncbi_disease/train", 593, 5145)],
+)
+def test_real_spans_are_all_kept(real, name, documents, spans):
+    corpus = read(f"dataset:{name}")
+    assert (len(set(corpus.documents)), sum(map(len, corpus.spans))) == (documents, spans)

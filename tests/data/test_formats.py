@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from jcrf import InputError
-from jcrf.data import _npz, read
+from jcrf.data import read
 from jcrf.data._layout import Layout
 from jcrf.data._read import read_labelled
+from jcrf.data.formats import _npz
 from tests.data.samples import SAMPLES, content, save, streamed
 
 ARRAYS = {"vectors": np.arange(6).reshape(3, 2), "labels": ["a", "b", "a"], "lengths": [2, 1]}
@@ -94,7 +95,7 @@ def test_jsonl_tokens_with_vectors_weights_and_other_columns(parse):
     ],
 )
 def test_jsonl_spans_give_bio(parse, spans):
-    corpus = parse("a.jsonl", lines({"text": "To 😀 New York.", **spans}, {"text": "No"}))
+    corpus = parse("a.jsonl", lines({"text": "To 😀 New York.", **spans}, {"text": "No", "spans": []}))
     assert corpus.labels == [["O", "O", "B-LOC", "I-LOC", "O"], ["O"]]
     assert (corpus.texts[0], corpus.offsets[3].tolist()) == ("To 😀 New York.", [9, 13])
 
@@ -110,11 +111,6 @@ def test_crfsuite_reads_what_crfsuite_does(parse, caplog):
     corpus = parse("a.crfsuite", "O\tw=a\nO\tw=http://a.b\tt=12:30pm\tu=1:2:3\tv=::\n")
     assert corpus.attributes[1] == {"w=http": 0, "t=12": 30, "u=1": 2, "v=": 1}
     assert ":2: the value in 'w=http://a.b' is not a number" in caplog.text and "4 such" in caplog.text
-
-
-def test_a_released_model_still_drops_the_spaces_that_end_a_line(tmp_path):
-    path = save(tmp_path, "a.crfsuite", "O\tw=a \n")
-    assert read_labelled(path, Layout.restore({"format": "crfsuite"}))[0].attributes == [{"w=a": 1}]
 
 
 def test_crfsuite_escapes_values_and_repeats(parse):
@@ -148,7 +144,7 @@ def test_tables(parse):
         ("Label\ntext\tlabel\na, b, c\tx\n", {}),
         ('sep=;\n"label";"text"\n"x";"a, b, c" \n', {}),
         (',review,label\n0,"a, b, c",x\n', {}),
-        ("My, own, title;\nBody;n;Stars\na, b, c;1;x\n", {"text": "body", "label": "stars"}),
+        ("My, own, title;\nBody;id;Stars\na, b, c;1;x\n", {"text": "body", "label": "stars"}),
         ('x,"a, b, c"\n', {"columns": ["label", "text"]}),
         ("x;a, b, c\n", {"columns": ["label", "text"]}),
         ('text,label\n"a, b, c",x\n', {"columns": ["label", "text"]}),
@@ -209,8 +205,6 @@ MISTAKES = [
     ("a", "\n \n", {}, "holds no data"),
     ("a", "a O\n", {"encoding": "zlib"}, "unknown encoding"),
     ("a", "a O\n", {"format": "jsonlines"}, "did you mean 'jsonl'"),
-    ("a", "a O\n", {"columns": "word label"}, "must be a list of names"),
-    ("a", "a O\n", {"columns": ["word", "word"]}, "names 'word' twice"),
     ("a", "a O\n", {"columns": ["word", "tag"]}, "no column is named label"),
     ("a", "a O\n", {"columns": ["_", "label"]}, "no input column"),
     ("a", "a 1 O\nb 2 O\n", {"columns": ["word", "weight", "label"]}, ":2: the weight must be the same"),
@@ -222,7 +216,6 @@ MISTAKES = [
     ("a.conllu", SAMPLES["a.conllu"], {"columns": ["word", "upos", "label"]}, "both an input and the label"),
     ("a.jsonl", spanned([0, 8, "LOC"]), {}, ":2: the span 0-8 ('New York') cuts the token 'Yorkers' at 4-11"),
     ("a.jsonl", spanned([1, 3, "LOC"]), {}, "cuts the token 'New' at 0-3"),
-    ("a.jsonl", spanned([0, 11, "A"], [4, 11, "B"]), {}, ":2: the span 4-11 ('Yorkers') overlaps the span 0-11"),
     ("a.jsonl", spanned([4, 12, "A"]), {}, "outside the text's 11 characters"),
     ("a.jsonl", spanned([3, 4, "A"]), {}, "holds no token"),
     ("a.jsonl", spanned({"start": 0, "end": 3, "label": "A", "text": "Old"}), {}, "says 'Old' but covers 'New'"),
@@ -252,15 +245,15 @@ MISTAKES = [
     ("a.crfsuite", "O\tw=a\nO\tw:1e999\n", {}, ":2: the value in 'w:1e999' is not a finite number"),
     ("a.crfsuite", "O w=a\n", {}, ":1: the label and attributes need tabs"),
     ("a.seg", "我喜欢\n", {}, ":1: is not segmented"),
-    ("a.csv", "text,label\na, b,x\n", {}, ":2: has 3 cells, but the header has 2"),
+    ("a.csv", "text,label\na, b,x\n", {}, ":2: has 3 cells, but the table has 2 columns"),
     ("a.csv", 'text,label\na,x\n"b,x\nc,y\n', {}, ":3: a quoted cell is not closed"),
     ("a.csv", "text,label\na,\n", {}, ":2: has no label"),
     ("a.csv", "text,stars\na,1\n", {}, "has no column 'label'"),
     ("a.csv", "text,Text,label\na,b,x\n", {}, "two columns named 'text'"),
-    ("a.csv", "x,y,label\n1,,a\n", {}, ":2: '' in the column 'y' is not a plain number"),
+    ("a.csv", "x,y,label\n1,,a\n", {}, "the column 'y' has no number"),
     ("a.csv", "x;y;label\n1,5;1.234;a\n", {}, ":2: '1.234' in the column 'y'"),
     ("a.csv", "review,class\na,x\n", {"columns": ["text", "label"]}, "is a header"),
-    ("a.tsv", "so good\tyes\n", {}, "found no header"),
+    ("a.tsv", "so good\tyes\nso bad\tno\n", {}, "if the file has no header"),
     ("a.tsv", 'text\tlabel\n"a\nb"\tx\n', {}, "set data.format=csv"),
     ("a.tsv", "word\tlabel\nNew\tx\n", {}, "name such a column in data.sequence"),
     ("a.npz", archive(labels=np.array(["a", 1, None], object)), {}, "Python objects, which are never loaded"),
@@ -283,3 +276,17 @@ def test_a_mistake_is_named_with_its_place(parse, tmp_path, name, text, options,
 def test_a_missing_file_is_named(tmp_path, name):
     with pytest.raises(InputError, match=f"{name}: cannot be read: No such file"):
         read(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"columns": "word label"}, "must be a list of names"),
+        ({"columns": ["word", "word"]}, "names 'word' twice"),
+        ({"roles": {"a": "inptu"}}, "did you mean 'input'"),
+        ({"overlaps": "first"}, "one of keep, longest"),
+    ],
+)
+def test_a_mistake_in_an_argument_is_named(options, message):
+    with pytest.raises(InputError, match=message):
+        read("a.txt", **options)

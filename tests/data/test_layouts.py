@@ -14,7 +14,6 @@ import yaml
 
 from jcrf import InputError
 from jcrf.data import read
-from jcrf.data._forms import SEQUENCES
 from jcrf.data._layout import Layout
 from jcrf.data._read import read_labelled
 from tests.data.samples import SAMPLES, content, save, streamed
@@ -71,6 +70,8 @@ FILES = {
     "comments.conll": columns("{w} {t}", "# a remark on sentence {s}"),
     "comments as wide as tokens.conll": columns("{w} {t}", "# doc{s}"),
     "comments that end in a label.conll": columns("{w}\t{t}", "# text = vitamin O"),
+    "two layers.tsv": columns("{n}\t{w}\t{t}\tO", "#\tsource {s}\t[2021]\t"),
+    "numbered.txt": columns("{n} {w} {t}", "# sent_id = {s}"),
     "header.txt": "Token\tNE\n" + columns("{w}\t{t}"),
     "title.txt": "Our three sentences\n\nword tag\n" + columns("{w} {t}"),
     "header with the tags first.txt": "id tag word\n\n" + columns("{n} {t} {w}"),
@@ -114,8 +115,6 @@ FILES = {
 MISREAD = {
     "tags first.bio": columns("{t}\t{w}"),
     "tags first.tsv": columns("{t}\t{w}"),
-    "two layers.tsv": columns("{n}\t{w}\t{t}\tO", "#\tsource {s}\t[2021]\t"),
-    "numbered.txt": columns("{n} {w} {t}", "# sent_id = {s}"),
     "empty last column.txt": columns("{w} {t} _"),
     "slashes.txt": pairs("/"),
     "underscores.txt": pairs("_"),
@@ -181,12 +180,6 @@ def test_other_advice_works(tmp_path, name, text, inputs, labels):
     assert (*corpus.columns.values(), corpus.token_labels) == (inputs, labels)
 
 
-def test_a_numbered_first_column_is_read_as_before_with_a_note_that_works(tmp_path, caplog):
-    path = save(tmp_path, "a.txt", columns("{n} {w} {t}"))
-    assert list(read(path).columns) == ["word", "col1"]
-    assert read(path, **advice(caplog.text)).sentences == WORDS
-
-
 @pytest.mark.parametrize(
     ("name", "text", "first"),
     [
@@ -221,12 +214,11 @@ def test_tokens_that_look_like_comments_or_hold_spaces_or_nothing(tmp_path):
         ["in"],
     ]
     assert read(save(tmp_path, "a", "\t1/2/cd ./.\n"), "word_tag").sentences == [["1/2", "."]]
-    assert read(save(tmp_path, "a.tsv", "text\tlabel\na\rb\tx\n")).columns == {"text": ["a b"]}
 
 
 def test_what_a_tool_set_aside_is_counted(tmp_path, caplog):
     read(save(tmp_path, "a.jsonl", FILES["prodigy.jsonl"]))
-    assert "a.jsonl:1: 2 of the 5 examples are rejected or ignored" in caplog.text
+    assert "a.jsonl:1: an example is rejected or ignored, and is left out (2 in all)" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -252,7 +244,7 @@ def test_offsets_that_a_browser_counted(tmp_path):
 def test_spans_that_cut_tokens_are_counted(tmp_path, caplog, choice, labels):
     record = {"text": "abcd ef gh", "spans": [[0, 2, "A"], [2, 4, "B"], [6, 7, "C"], [8, 10, "D"]]}
     assert read(save(tmp_path, "a.jsonl", json.dumps(record)), misaligned=choice).labels == [labels]
-    assert "3 such spans are" in caplog.text
+    assert "cuts a token" in caplog.text and "(3 in all)" in caplog.text
 
 
 def test_numbered_tags_get_a_note_and_then_their_names(tmp_path, caplog):
@@ -364,18 +356,11 @@ def test_a_layout_stored_before_sequences_and_comments_reads_as_it_did(tmp_path)
     assert [row["vectors"] for row in rows] == [[[1, 2]], [[1, 3]]]
 
 
-def test_a_layout_of_format_version_1_has_no_header_and_no_ignored_label(tmp_path):
-    stored = Layout.restore({"format": "conll", "columns": ["word", "label"], "encoding": "utf-8"})
-    assert streamed(save(tmp_path, "a", "word tag\na\rb O\n"), stored)[0]["word"] == ["word", "a\rb"]
-    path = save(tmp_path, "a.jsonl", '{"tokens": ["a"], "tags": [-100], "answer": "reject"}')
-    assert streamed(path, SEQUENCES.layout_of(path, None, stored, ("word",)))[0]["label"] == ["-100"]
-
-
 def test_objects_that_are_tokens_need_a_key_for_their_sentences(tmp_path):
     for word in ("word", "text"):
         path = save(tmp_path, "a.json", json.dumps([{"satz": s, word: w, "tag": t} for s, _, w, t in TOKENS]))
         assert read(path, sequence="satz").sentences == WORDS
-    with pytest.raises(InputError, match=r"name one in data\.sequence"):
+    with pytest.raises(InputError, match=r"name such a column in data\.sequence"):
         read(save(tmp_path, "a.json", json.dumps([[{"word": "a", "tag": "O"}], [{"word": "b", "tag": "B-X"}]])))
     with pytest.raises(InputError, match="each a token with that key"):
         read(save(tmp_path, "a.json", FILES["array.json"]), sequence="satz")

@@ -7,14 +7,16 @@ import numpy as np
 import pytest
 
 from jcrf import InputError
-from jcrf.data import Corpus, _rows, _text, read
+from jcrf.data import Corpus, _text, read
 from jcrf.data._corpus import MAX_LENGTH
 from jcrf.data._layout import Layout
 from jcrf.data._raw import from_lines
-from jcrf.data._read import read_labelled, stream
+from jcrf.data._read import read_labelled
+from jcrf.data._reading import stream
 from jcrf.data._tokenizer import CHARACTERS
-from jcrf.data._write import annotate, columns
-from tests.data.samples import SAMPLES, save, streamed
+from jcrf.data.formats import _table
+from jcrf.data.formats._conll import columns
+from tests.data.samples import SAMPLES, annotated, save, streamed
 
 
 @pytest.fixture
@@ -30,9 +32,7 @@ def pipe(monkeypatch):
 
 
 def tagged(tmp_path, name, text, layout=None):
-    layout = layout or Layout()
-    blocks = stream(save(tmp_path, name, text), layout)
-    return "".join(annotate(b, c, layout, [["-0.5"] * c.num_tokens, ["P"] * c.num_tokens]) for b, c in blocks)
+    return annotated(save(tmp_path, name, text), layout or Layout(), extra1="-0.5", prediction="P")
 
 
 @pytest.mark.parametrize(
@@ -53,7 +53,7 @@ def tagged(tmp_path, name, text, layout=None):
 def test_a_sequence_with_no_labels_is_yielded_as_soon_as_it_is_whole(tmp_path, pipe, name, writes, inputs):
     _, layout = read_labelled(save(tmp_path, name, SAMPLES[name]), Layout())
     pipe(*writes)
-    _, corpus = next(stream(None, layout))
+    corpus = next(stream(None, layout)).corpus
     assert (corpus.attributes or next(iter(corpus.columns.values())), corpus.token_labels) == (inputs, None)
 
 
@@ -68,7 +68,7 @@ def test_a_runaway_sequence_is_refused_without_reading_on(pipe):
 )
 def test_a_runaway_line_or_cell_is_refused_without_reading_on(pipe, monkeypatch, format, writes):
     monkeypatch.setattr(_text, "MAX_LINE", 100)
-    monkeypatch.setattr(_rows, "MAX_LINE", 100)
+    monkeypatch.setattr(_table, "MAX_LINE", 100)
     pipe(*writes)
     with pytest.raises(InputError, match="past the limit of 100 characters"):
         list(stream(None, Layout(format)))
@@ -76,8 +76,8 @@ def test_a_runaway_line_or_cell_is_refused_without_reading_on(pipe, monkeypatch,
 
 def test_blocks_are_bounded_and_keep_their_line_numbers(tmp_path):
     blocks = list(stream(save(tmp_path, "a", f"{'a' * 97} O\n\n" * 12_000), Layout()))
-    assert len(blocks) == 3 and max(len(block.text) for block, _ in blocks) < 530_000
-    assert np.concatenate([corpus.lines for _, corpus in blocks]).tolist() == list(range(1, 24_000, 2))
+    assert len(blocks) == 3 and max(len(part.sheet.original[0].text) for part in blocks) < 530_000
+    assert np.concatenate([part.corpus.lines for part in blocks]).tolist() == list(range(1, 24_000, 2))
 
 
 def test_columns_may_not_change_between_blocks(pipe):
@@ -116,7 +116,7 @@ def test_columns_can_be_read_back_whatever_the_tokens(tmp_path):
     rng, parts = random.Random(0), ["", " ", "\t", "\n", "\r", "\0", "\ufeff", "\u3000", "\u2028", "-DOCSTART-", "#"]
     words = ["\ufeff", *("".join(rng.choices(parts, k=2)) for _ in range(599))]
     corpus = Corpus(np.array([3, 0] * 200), {"word": words}, token_labels=["B-Job title"] * 600)
-    again = read(save(tmp_path, "a", columns(corpus, [words[::-1]])))
+    again = read(save(tmp_path, "a", columns(corpus, [words[::-1]])), checks=False)
     assert again.lengths.tolist() == [3] * 200
     assert again.columns["col1"] == ["B-Job_title"] * 600
 

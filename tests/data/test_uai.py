@@ -93,3 +93,8 @@ def test_evidence_in_the_newer_and_the_older_form(saved, text, expected):
 def test_wrong_evidence_is_refused(saved, text, message):
     with pytest.raises(InputError, match=message):
         read_uai_evidence(saved(text), np.array([2, 3]))
+
+
+def test_comments_are_passed_over(tmp_path):
+    (tmp_path / "a.uai").write_text("BAYES # a net\n1\n2\n1\n1 0  # rain 3\n\n2\n0.25 0.75 #\n")
+    np.testing.assert_allclose(np.exp(read_uai(tmp_path / "a.uai").log_potentials[0]), [0.25, 0.75])

@@ -187,6 +187,7 @@ def test_with_standard_error_closed_a_run_is_whole(tmp_path):
 )
 def test_a_mistake_gets_one_short_message(cli, tmp_path, arguments, message):
     status, _, error = cli("run", QUICKSTART, *arguments, "--out", "m")
+    error = error[error.index("error: ") :]  # after the summary of what was read
     assert status == 2 and message in error and len(error) < 300 and not (tmp_path / "m").exists()
 
 

@@ -125,7 +125,7 @@ def test_a_gaussian_model_does_not_depend_on_where_its_data_is_centred():
 @pytest.mark.parametrize(
     ("good", "odd", "note"),
     [
-        ("B-X I-X O", "O B_X O", ":2: the nearest scheme is bio, in which 'B_X' cannot follow 'O'"),
+        ("B-X I-X O", "O B:X O", ":2: the nearest scheme is bio, in which 'B:X' cannot follow 'O'"),
         ("B-X I-X O", "I-X O", ":1: the nearest scheme is bio, in which 'I-X' cannot follow the start"),
         ("B-X E-X S-X", "? O B-X", ":3: the nearest scheme is bioes, in which the end cannot follow 'B-X'"),
     ],

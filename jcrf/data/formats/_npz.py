@@ -11,8 +11,9 @@ import numpy as np
 
 from jcrf._errors import InputError
 from jcrf.data._corpus import Corpus
-from jcrf.data._layout import Layout, excerpt, gather_labels
-from jcrf.data._text import source_name
+from jcrf.data._layout import Layout, excerpt
+from jcrf.data._sheet import Sheet
+from jcrf.data._text import File, source_name
 
 MAX_BYTES = 16 << 30
 """The most that an archive's arrays may take once unpacked."""
@@ -20,17 +21,13 @@ MAX_BYTES = 16 << 30
 _BLOCK_TOKENS = 1 << 15
 
 
-def read(path: Path | None, layout: Layout, labelled: bool) -> tuple[Corpus, Layout]:
-    arrays = load(path, ("vectors", "labels", "lengths", "words", "weight", "weights"))
-    corpus = from_arrays(arrays, source_name(path), labelled)
-    if not labelled and "word" in (layout.columns or ()) and not corpus.columns:
-        raise InputError(f"{corpus.source}: has no array 'words', which the model was trained with")
-    return corpus, layout._replace(columns=(*corpus.columns, "label"))
-
-
-def in_blocks(corpus: Corpus) -> Iterator[Corpus]:
+def read(file: File, layout: Layout) -> Iterator[Sheet]:
+    arrays = load(file.path, ("vectors", "labels", "lengths", "words", "weight", "weights"))
+    corpus = from_arrays(arrays, file.name)
     cuts = np.flatnonzero(np.diff(corpus.starts // _BLOCK_TOKENS)) + 1
-    return map(corpus.take, np.split(np.arange(len(corpus)), cuts))
+    for part in map(corpus.take, np.split(np.arange(len(corpus)), cuts)) if file.is_streamed else [corpus]:
+        labels = {} if part.token_labels is None else {"label": part.token_labels}
+        yield Sheet("npz", replace(part, columns={}, token_labels=None), {**part.columns, **labels}, is_closed=True)
 
 
 def load(path: Path | None, names: Sequence[str]) -> dict[str, np.ndarray]:
@@ -67,7 +64,7 @@ def _array(archive: zipfile.ZipFile, item: zipfile.ZipInfo, source: str) -> np.n
     return array
 
 
-def from_arrays(arrays: Mapping[str, np.ndarray], source: str, labelled: bool) -> Corpus:
+def from_arrays(arrays: Mapping[str, np.ndarray], source: str) -> Corpus:
     def checked(name: str, kinds: str, shape: tuple[int | None, ...], wanted: str) -> np.ndarray:
         if name not in arrays:
             raise InputError(f"{source}: has no array {name!r}, of {wanted}")
@@ -88,10 +85,10 @@ def from_arrays(arrays: Mapping[str, np.ndarray], source: str, labelled: bool) -
     corpus = replace(corpus, vectors=vectors.astype(np.float64 if vectors.itemsize > 4 else np.float32, copy=False))
     if "words" in arrays:
         words = checked("words", "US", (tokens,), f"{tokens:,} strings")
-        corpus = replace(corpus, columns={"word": _strings(words, source)})
-    if labelled or "labels" in arrays:
-        labels = _strings(checked("labels", "USbiu", (tokens,), f"{tokens:,} strings or integers"), source)
-        corpus = replace(corpus, token_labels=gather_labels(labels, corpus, labelled))
+        corpus = replace(corpus, columns={"word": strings_in(words, source)})
+    if "labels" in arrays:
+        labels = strings_in(checked("labels", "USbiu", (tokens,), f"{tokens:,} strings or integers"), source)
+        corpus = replace(corpus, token_labels=labels)
     for name in sorted({"weight", "weights"} & set(arrays)):
         weights = checked(name, "iuf", (len(corpus),), f"{len(corpus):,} numbers").astype(float)
         if not (valid := np.isfinite(weights) & (weights >= 0)).all():
@@ -100,7 +97,7 @@ def from_arrays(arrays: Mapping[str, np.ndarray], source: str, labelled: bool) -
     return corpus
 
 
-def _strings(array: np.ndarray, source: str) -> list[str]:
+def strings_in(array: np.ndarray, source: str) -> list[str]:
     try:
         values = [value.decode() if isinstance(value, bytes) else str(value) for value in array.tolist()]
         "".join(values).encode()

@@ -2,23 +2,34 @@
 
 import math
 import re
-from dataclasses import replace
+from collections.abc import Iterator
 
 import numpy as np
 
 from jcrf._errors import InputError, notices
+from jcrf.data._cells import to_float
 from jcrf.data._corpus import Corpus
-from jcrf.data._layout import Layout, excerpt, gather_labels, to_float, to_weight
-from jcrf.data._text import Block
+from jcrf.data._layout import Layout, excerpt
+from jcrf.data._sheet import Sheet, Tagged
+from jcrf.data._text import TO_BLANK_LINE, Block, File
 
 _NAME = re.compile(r"(?:\\[:\\]|[^:])*+")
 _ESCAPE = re.compile(r"\\([:\\])")
 _LEADING_NUMBER = re.compile(r" *[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?", re.ASCII)
 
 
-def parse(block: Block, layout: Layout, labelled: bool) -> tuple[Corpus, Layout]:
-    """A line `@weight:2` weighs its sequence. Unless the file must be `labelled`, the first field may be empty."""
-    labels: list[str | None] = []
+def read(file: File, layout: Layout) -> Iterator[Sheet]:
+    return map(_parse, file.sequences(TO_BLANK_LINE))
+
+
+def rewrite(tagged: Tagged) -> str:
+    labels = [re.sub(r"([:\\])", r"\\\1", label) for label in tagged.columns["prediction"]]
+    return tagged.rewritten_lines(lambda line, tokens: labels[tokens[0]] + "".join(line.partition("\t")[1:]))
+
+
+def _parse(block: Block) -> Sheet:
+    """A line `@weight:2` weighs its sequence. Where there is no label, the first field is empty."""
+    labels: list[str] = []
     attributes, lines, firsts, weights = [], [], [], []
     known = _Fields()
     weight, inside, spaced = 1.0, False, False
@@ -26,10 +37,12 @@ def parse(block: Block, layout: Layout, labelled: bool) -> tuple[Corpus, Layout]
         if not line.strip(" \t"):
             inside, weight = False, 1.0 if inside else weight
             continue
-        line = line.rstrip(" \t" if layout.literal else "\t")
+        line = line.rstrip("\t")
         label, *fields = line.split("\t")
         if label.startswith("@weight:") and not fields:
-            weight = to_weight(label.removeprefix("@weight:"), block.where(i))
+            weight = to_float(label.removeprefix("@weight:"))
+            if not 0 <= weight < math.inf:
+                raise InputError(f"{block.where(i)}: the weight in {excerpt(label)} is not a number of 0 or more")
         else:
             if not fields and " " in label.rstrip(" "):
                 raise InputError(f"{block.where(i)}: the label and attributes need tabs between them: {excerpt(line)}")
@@ -37,7 +50,7 @@ def parse(block: Block, layout: Layout, labelled: bool) -> tuple[Corpus, Layout]
                 firsts.append(len(labels))
                 weights.append(weight)
             inside = True
-            labels.append(_ESCAPE.sub(r"\1", label.strip(" ")) or None)
+            labels.append(_ESCAPE.sub(r"\1", label.strip(" ")))
             attributes.append(known.attributes(fields, block.where(i)))
             lines.append(block.first_line + i)
             if fields and line[-1] == " " and not spaced:
@@ -45,8 +58,6 @@ def parse(block: Block, layout: Layout, labelled: bool) -> tuple[Corpus, Layout]
                 notices.warning("%s: ends in a space, which as in CRFsuite belongs to the attribute", block.where(i))
         if inside:
             weights[-1] = weight
-    if labelled and labels and not any(attributes):
-        raise InputError(f"{block.source}: has no attributes; they follow the label, with tabs between")
     known.note_odd_values()
     corpus = Corpus(
         lengths=np.diff(np.array(firsts, int), append=len(labels)),
@@ -55,7 +66,7 @@ def parse(block: Block, layout: Layout, labelled: bool) -> tuple[Corpus, Layout]
         source=block.source,
         lines=np.array(lines, int),
     )
-    return replace(corpus, token_labels=gather_labels(labels, corpus, labelled)), layout
+    return Sheet("crfsuite", corpus, {"label": labels}, is_closed=True, original=block)
 
 
 class _Fields:

@@ -1,0 +1,252 @@
+"""The checks on the roles of training data. Each refusal has the settings for the readings that it leaves open.
+
+1. No column or annotation is dropped in silence.
+2. An input is no copy of the label, and no second layer of the same entity types.
+3. The words look like words.
+4. If a column holds entity tags and the label's does not, the user says which is meant.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from jcrf._errors import InputError, notices
+from jcrf.data import _names, _sequences
+from jcrf.data._cells import MISSING, are_entity_tags, parse_list, split_tags
+from jcrf.data._corpus import UNKNOWN, number
+from jcrf.data._layout import Layout, excerpt, refusal, role_setting, setting
+from jcrf.data._roles import Roles
+from jcrf.data._shapes import Shape, shape_of, share_types, tags_of
+from jcrf.data._sheet import SAMPLE, Sheet
+from jcrf.schemes._internal import has_entities
+
+_ENOUGH_ROWS = 8
+"""With fewer to go on, two columns may agree by chance."""
+_LONGEST_SENTENCE = 200
+_CELLS_STUDIED = 10_000
+
+
+def check(sheet: Sheet, roles: Roles, layout: Layout) -> None:
+    """Refuse roles that are in doubt. What the user's `layout` states is not."""
+    is_inferred = layout.columns is None
+    if roles.labels and roles.are_words and not roles.has_sequence_rows:
+        _check_sentences_are_marked(sheet, roles, layout)
+    if layout.checks:
+        if roles.labels:
+            _check_label(sheet, roles, layout)
+        if roles.inputs and not roles.has_sequence_rows:
+            _check_words(sheet, roles, is_inferred)
+        if roles.labels and is_inferred and not roles.has_sequence_rows:
+            _check_no_copy(sheet, roles, layout)
+        _check_numbers(sheet, roles, layout)
+    _note_doubts(sheet, roles, layout)
+
+
+def check_alone(sheet: Sheet, roles: Roles, layout: Layout) -> None:
+    """Of a file that took its roles from others, since with no header only its cells can show another order."""
+    goes_by_place = not sheet.has_header and roles.are_words and roles.labels and layout.columns is None
+    if goes_by_place and layout.checks and are_entity_tags(sheet.strings(roles.inputs["word"])[:_CELLS_STUDIED]):
+        _check_label(sheet, roles, layout)
+
+
+def _as_label(sheet: Sheet, roles: Roles, name: str) -> str:
+    """The setting that makes another column the label."""
+    if sheet.has_header:
+        return setting("label", name)
+    if sheet.is_flat:
+        return role_setting(name, "label")
+    varied = [other for other in sheet.columns if other != name and len(set(sheet.strings(other))) > 1]
+    inputs = [other for other in varied if other in (*roles.inputs.values(), *roles.labels)] or [roles.labels[0]]
+    word = inputs[0] if name != roles.inputs["word"] else max(inputs, key=lambda other: len(set(sheet.strings(other))))
+    names = {"word": word} | {f"col{int(other) - 1}": other for other in inputs if other != word}
+    return setting("columns", Roles(names, labels=(name,)).in_order(sheet))
+
+
+def _without(sheet: Sheet, roles: Roles, name: str) -> str:
+    """The setting that leaves an input out."""
+    if sheet.has_header:
+        return role_setting(name, "skip")
+    inputs = {own: column for own, column in roles.inputs.items() if column != name}
+    return setting("columns", replace(roles, inputs=inputs).in_order(sheet))
+
+
+def _title(sheet: Sheet, name: str) -> str:
+    return f"the column {name!r}" if sheet.has_header else f"column {name}"
+
+
+def _check_label(sheet: Sheet, roles: Roles, layout: Layout) -> None:
+    label = roles.labels[0]
+    main = next(iter(roles.inputs.values()), None)
+    if sheet.parts.get(label) and not sheet.is_flat:
+        readings = {part: setting("label", part) for part in map(str.capitalize, sheet.parts[label])}
+        raise refusal(f"{sheet.source}: {label} packs several fields, of which the label is one", readings)
+    shape = shape_of(sheet, label, main, wants_tags=roles.has_sequence_rows)
+    if shape in (Shape.SPANS, Shape.EMPTY_LISTS) and roles.has_sequence_rows:
+        return
+    labels = tags_of(sheet, label, shape)
+    distinct = set(labels)
+    is_chosen = layout.label or layout.columns or layout.label_names or dict(layout.roles).get(label) == "label"
+    if not is_chosen and not has_entities(distinct - {UNKNOWN}) and len(roles.labels) == 1:
+        _check_no_other_entities(sheet, roles, distinct, layout)
+    if distinct == {"_"}:
+        raise InputError(f"{sheet.source}: has no labels, as {label} is always _; pick another in data.label")
+    if not is_chosen and not sheet.has_header and not sheet.is_flat and main:
+        counts = Counter(labels[:_CELLS_STUDIED])
+        words = set(sheet.strings(main)[:_CELLS_STUDIED])
+        are_rare = 2 * list(counts.values()).count(1) > len(counts) >= 10
+        if are_rare and 2 * len(words) < len(counts) and max(map(len, words)) > 1:
+            problem = f"{sheet.where(0)}: the labels seem to be in column {main}, and not in the last"
+            raise refusal(problem, {"": _as_label(sheet, roles, main)})
+    if list(roles.inputs)[:1] == ["text"] and layout.columns is None:
+        _check_classes(sheet, labels, sheet.strings(roles.inputs["text"]))
+
+
+def _check_no_other_entities(sheet: Sheet, roles: Roles, labels: set[str], layout: Layout) -> None:
+    main = next(iter(roles.inputs.values()), None)
+    passed = {*dict(layout.roles), *roles.labels, *_names.answer_columns(list(sheet.columns))}
+    readings = {}
+    for name in (name for name in sheet.columns if name not in passed):
+        shape = shape_of(sheet, name, main)
+        tags = set() if shape == Shape.SPANS else set(tags_of(sheet, name, shape))
+        if (shape == Shape.SPANS and name in _names.LABELS) or (are_entity_tags(tags) and has_entities(tags)):
+            readings[f"to learn {_title(sheet, name)}"] = _as_label(sheet, roles, name)
+            found = name
+    if not readings:
+        return
+    label = roles.labels[0]
+    if len(labels) > 1 and found != main:
+        as_it_is = setting("label", label) if sheet.has_header else _without(sheet, roles, found)
+        readings[f"to learn {_title(sheet, label)}"] = as_it_is
+    problem = (
+        f"{sheet.where(0)}: {_title(sheet, found)} holds entities, but the label, {_title(sheet, label)}, does not"
+    )
+    raise refusal(problem, readings)
+
+
+def _check_classes(sheet: Sheet, labels: Sequence[str], texts: Sequence[str]) -> None:
+    """Refuse classes that are lists, objects, or a tag for each word."""
+    sample = labels[:SAMPLE]
+    as_classes = setting("columns", ["text", "label"])
+    nested = [label for label in sample if label.startswith('{"') or parse_list(label) is not None]
+    if not sheet.is_typed and 2 * len(nested) > len(sample):
+        problem = (
+            f"{sheet.where(labels.index(nested[0]))}: the label {excerpt(nested[0])} is JSON, but not spans or tags"
+        )
+        raise refusal(f"{problem}; name another in data.label, or for a class of each such value", {"": as_classes})
+    counts = [(len(split_tags(label)), len(text.split())) for label, text in zip(sample, texts, strict=False)]
+    if all(tags == words for tags, words in counts) and max(counts)[0] >= 3:
+        readings = {"as one class": as_classes, "as tags": setting("columns", ["word", "label"])}
+        raise refusal(f"{sheet.where(0)}: the label {excerpt(sample[0])} seems to hold a tag for each word", readings)
+
+
+def _check_words(sheet: Sheet, roles: Roles, is_inferred: bool) -> None:
+    name = next(iter(roles.inputs.values()))
+    words = sheet.strings(name)
+    advice = "name the words' column in data.text" if sheet.is_flat else "name the columns in order in data.columns"
+    if not any(words):
+        raise InputError(f"{sheet.where(0)}: the words, {_title(sheet, name)}, are all empty; {advice}")
+    if not is_inferred or not roles.are_words:
+        return
+    label = roles.labels[0] if roles.labels else name
+    if (
+        not sheet.has_header
+        and _names.key(words[0]) in _names.WORDS
+        and _names.key(sheet.strings(label)[0]) in _names.TAGS
+    ):
+        rows = enumerate(zip(words, sheet.strings(label), strict=True))
+        again = [row for row, pair in rows if pair == (words[0], sheet.strings(label)[0])][1:]
+        if again:
+            raise InputError(f"{sheet.where(again[0])}: repeats the header; give the files that were joined as a list")
+    sequences = _sequences.sequence_of_rows(sheet, roles.sequence, are_words=True)
+    inside = np.diff(sequences[:_CELLS_STUDIED]) == 0
+    is_constant = not np.diff(number(words[:_CELLS_STUDIED])[1])[inside].any()
+    if len(sheet.columns) > 2 and inside.sum() >= _ENOUGH_ROWS and is_constant:
+        problem = f"{_title(sheet, name)} is taken for the words, but is the same all through each sentence"
+        raise InputError(f"{sheet.where(0)}: {problem} ({excerpt(words[0])}); {advice}")
+
+
+def _check_no_copy(sheet: Sheet, roles: Roles, layout: Layout) -> None:
+    columns = [*roles.inputs.values(), *roles.numbers]
+    others = columns[1:] if roles.inputs else columns if len(columns) > 1 else []
+    labels = sheet.strings(roles.labels[0])[:_CELLS_STUDIED]
+    stated = dict(layout.roles)
+    for name in others:
+        if name not in stated and _gives_away(sheet.strings(name)[:_CELLS_STUDIED], labels):
+            as_input = role_setting(name, "input") if sheet.has_header else setting("columns", roles.in_order(sheet))
+            readings = {
+                "to use it, if new data will have it too": as_input,
+                "to leave it out": _without(sheet, roles, name),
+            }
+            problem = f"{sheet.where(0)}: {_title(sheet, name)} would be an input, but it gives the label away"
+            raise refusal(problem, dict(reversed(readings.items())))
+
+
+def _gives_away(cells: Sequence[str], labels: Sequence[str]) -> bool:
+    """Whether the cells are tags of the labels' entity types, those types alone, or the labels under other names."""
+    values = set(cells)
+    names = set(labels)
+    if len(values) > 1 and share_types(values, names):
+        return True
+    if not 1 < len(values) <= len(names) or len(labels) - len(names) < _ENOUGH_ROWS:
+        return False
+    pairs = set(zip(cells, labels, strict=True))
+    are_types = all(cell == label[2:] for cell, label in pairs if label != "O") and are_entity_tags(names)
+    return are_types or len(pairs) == len(values) == len(names)
+
+
+def _check_numbers(sheet: Sheet, roles: Roles, layout: Layout) -> None:
+    is_stated = layout.columns is not None or roles.weight in dict(layout.roles)
+    if roles.weight and not is_stated and (roles.numbers or not (roles.inputs or roles.vectors)):
+        readings = {
+            "as an input": role_setting(roles.weight, "input"),
+            "as the weight of each row in training": role_setting(roles.weight, "weight"),
+        }
+        raise refusal(f"{sheet.source}: among numbers, the column {roles.weight!r} may be a measurement", readings)
+    for name in roles.numbers:
+        if MISSING.issuperset(map(str.lower, sheet.strings(name))):
+            raise refusal(f"{sheet.source}: the column {name!r} has no number", {"": role_setting(name, "skip")})
+
+
+def _check_sentences_are_marked(sheet: Sheet, roles: Roles, layout: Layout) -> None:
+    if not sheet.is_flat or roles.sequence or any(sheet.breaks):
+        return
+    are_tags = are_entity_tags(sheet.strings(roles.labels[0]))
+    numbering = _sequences.numbering(sheet, roles.numbers)
+    if are_tags and not numbering and len(sheet) <= _LONGEST_SENTENCE and not sheet.is_typed:
+        return
+    advice = f"or if they are all one, set {setting('sequence', _sequences.WHOLE_FILE)}"
+    if numbering:
+        advice = f"as in {setting('sequence', numbering[0])}"
+    elif not are_tags:
+        advice = f"or to classify each row alone, set {setting('text', roles.inputs['word'])}"
+    raise InputError(
+        f"{sheet.source}: seems to hold a token a row, but no empty row or usual column marks the sentences; "
+        f"name such a column in data.sequence, {advice}"
+    )
+
+
+def _note_doubts(sheet: Sheet, roles: Roles, layout: Layout) -> None:
+    """Tell of the columns that are left out unasked, and of the settings that the file may need."""
+    stated = dict(layout.roles)
+    skipped = [name for name, role in roles.by_column(sheet).items() if role == "skip" and name not in stated]
+    if skipped and layout.columns is None and (not sheet.is_closed or set(skipped) & set(sheet.label_choices)):
+        notices.info("%s: leaves out these columns: %s; see data.roles", sheet.source, ", ".join(skipped))
+    if not roles.labels:
+        return
+    main = next(iter(roles.inputs.values()), None)
+    shape = shape_of(sheet, roles.labels[0], main, wants_tags=roles.has_sequence_rows)
+    labels = tags_of(sheet, roles.labels[0], shape) if shape in (Shape.TAGS, Shape.ONE) else ()
+    has_names = layout.label_names or sheet.label_names
+    are_numbers = labels and all(label.isdigit() or label in (UNKNOWN, "-100") for label in labels)
+    if roles.are_words and are_numbers and not has_names:
+        message = "%s: the labels are numbers, so there are no entities; name them in order in data.label_names"
+        notices.warning(message, sheet.source)
+    if sheet.is_flat and not roles.inputs and not roles.sequence and layout.sequence is None and len(labels) >= 12:
+        for name in _sequences.numbering(sheet, roles.numbers):
+            # A table that is sorted by its label has runs too, but no labels mix in those.
+            if len({*zip(sheet.strings(name), labels, strict=True)}) > len({*sheet.strings(name)}) > 2:
+                message = "%s: each row is labelled alone; if %r numbers sequences, set %s"
+                notices.warning(message, sheet.source, name, setting("sequence", name))
+                return

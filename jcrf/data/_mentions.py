@@ -1,0 +1,182 @@
+"""Entities as files give them: by offsets into a text, or into a list of tokens."""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from jcrf._errors import InputError
+from jcrf.data._corpus import UNKNOWN
+from jcrf.data._layout import excerpt
+from jcrf.schemes import Span
+
+Offsets = list[tuple[int, int]]
+Remark = Callable[[str], None]
+"""Counts an oddity, given its description."""
+
+ASTRAL = re.compile("[\U00010000-\U0010ffff]")
+"""A character that is two UTF-16 units."""
+_STARTS = ("start", "begin", "start_offset", "start_char")
+_ENDS = ("end", "end_offset", "end_char")
+_PAIRS = ("span", "offsets", "offset")
+_TYPES = ("label", "type", "tag", "entity", "entity_group", "labels")
+
+
+class Mention(NamedTuple):
+    """Offsets from 0 that leave out the end. The type `?` says that the labels there are unknown."""
+
+    begin: int
+    end: int
+    type: str
+    quoted: str | None = None
+    """The text that the file says it covers."""
+
+
+def are_spans(value: object) -> bool:
+    return isinstance(value, list) and (not value or isinstance(value[0], list | tuple | dict))
+
+
+def mentions_in(spans: object, text: str, where: str, remark: Remark) -> list[Mention]:
+    """From a list of `[start, end, label]`, or of objects with the usual keys."""
+    if not isinstance(spans, list):
+        raise InputError(f"{where}: expected a list of spans, not {excerpt(spans)}")
+    return [mention for span in spans for mention in _mentions(span, text, where, remark)]
+
+
+def _mentions(span: object, text: str, where: str, remark: Remark) -> list[Mention]:
+    if isinstance(span, Mention):
+        return [span]
+    pieces: object = None
+    kinds = quoted = None
+    if isinstance(span, dict):
+        fields = {name.lower(): value for name, value in span.items() if value is not None}
+        start, end, pair, kinds = (
+            next((fields[name] for name in names if name in fields), None) for names in (_STARTS, _ENDS, _PAIRS, _TYPES)
+        )
+        pieces = [[start, end]] if pair is None else pair if are_spans(pair) else [pair]
+        quoted = fields.get("text") if isinstance(fields.get("text"), str) else None
+    elif isinstance(span, list) and len(span) == 3:
+        pieces = [span[:2]]
+        kinds = span[2]
+    kinds = kinds if isinstance(kinds, list) else [kinds]
+    has_kinds = kinds and all(isinstance(kind, str) and kind.strip() for kind in kinds)
+    if not (has_kinds and isinstance(pieces, list) and pieces and all(map(_is_pair, pieces))):
+        raise InputError(f"{where}: a span needs a start, an end and a label, as [0, 8, 'LOC']: {excerpt(span)}")
+    offsets = [(int(begin), int(end)) for begin, end in pieces]
+    return [mention for kind in kinds for mention in from_pieces(offsets, kind, quoted, text, remark)]
+
+
+def _is_pair(piece: object) -> bool:
+    return (
+        isinstance(piece, list)
+        and len(piece) == 2
+        and all(type(each) is int or (type(each) is float and each.is_integer()) for each in piece)
+    )
+
+
+def from_pieces(pieces: Offsets, kind: str, quoted: str | None, text: str, remark: Remark) -> list[Mention]:
+    """Pieces with only whitespace between them are one span. Those of a discontinuous one are unknown."""
+    pieces = sorted(pieces)
+    if all(text[end:begin].isspace() or end == begin for (_, end), (begin, _) in pairwise(pieces)):
+        return [Mention(pieces[0][0], pieces[-1][1], kind.strip(), quoted)]
+    remark("a span is discontinuous, so the labels of its tokens are unknown")
+    return [Mention(begin, end, UNKNOWN) for begin, end in pieces]
+
+
+def from_utf16(mentions: Sequence[Mention], text: str) -> list[Mention]:
+    """Tools that run in a browser count UTF-16 units. An offset that falls inside a character becomes negative."""
+    seconds = [match.start() + count for count, match in enumerate(ASTRAL.finditer(text), 1)]
+
+    def characters(units: int) -> int:
+        before = bisect_left(seconds, units)
+        return -1 if seconds[before : before + 1] == [units] else units - before
+
+    return [each._replace(begin=characters(each.begin), end=characters(each.end)) for each in mentions]
+
+
+def is_quoted(mention: Mention, text: str) -> bool:
+    """Whether it covers what it quotes. Tools change the whitespace, and Label Studio spells line breaks out."""
+    if mention.quoted is None:
+        return True
+    covered = "".join(text[mention.begin : mention.end].split())
+    return covered in ("".join(mention.quoted.split()), "".join(mention.quoted.replace("\\n", " ").split()))
+
+
+def check(mention: Mention, text: str, where: str, remark: Remark) -> None:
+    """Refuse a span that does not lie in the text, or lies elsewhere than it says."""
+    begin, end, _, quoted = mention
+    if not 0 <= begin < end <= len(text):
+        raise InputError(f"{where}: the span {begin}-{end} is empty, or outside the text's {len(text)} characters")
+    if quoted is None or is_quoted(mention, text):
+        return
+    if len(quoted) != end - begin or 5 * sum(map(str.__ne__, quoted, text[begin:end])) > len(quoted):
+        raise InputError(
+            f"{where}: the span {begin}-{end} says {excerpt(quoted)} but covers {excerpt(text[begin:end])}; "
+            "offsets count characters, not bytes"
+        )
+    remark("a span quotes a slightly different text, and is read by its offsets")
+
+
+def misfits(mentions: Sequence[Mention], text: str, tokens: Offsets) -> int:
+    """How many lie outside the text, cut a token, or do not cover what they quote."""
+    inside = {place for begin, end in tokens for place in range(begin + 1, end)}
+    return sum(
+        not 0 <= each.begin < each.end <= len(text)
+        or not text[each.begin : each.end].strip()
+        or not is_quoted(each, text)
+        or (each.quoted is None and not inside.isdisjoint((each.begin, each.end)))
+        for each in mentions
+    )
+
+
+def cut_at(tokens: Offsets, mentions: Sequence[Mention], remark: Remark) -> Offsets:
+    """The tokens, cut wherever a span begins or ends inside one."""
+    edges = sorted({edge for mention in mentions for edge in mention[:2] if isinstance(edge, int)})
+    pieces: Offsets = []
+    for begin, end in tokens:
+        cuts = edges[bisect_right(edges, begin) : bisect_left(edges, end)]
+        if cuts:
+            remark("a token is cut where a span begins or ends")
+        pieces += pairwise([begin, *cuts, end])
+    return pieces
+
+
+def on_tokens(
+    mentions: Sequence[Mention], text: str, tokens: Offsets, misaligned: str, where: str, remark: Remark
+) -> list[Span]:
+    """From characters to tokens. Spaces at a span's edges do not matter.
+
+    >>> on_tokens([Mention(2, 11, "LOC")], "In New York", [(0, 2), (3, 6), (7, 11)], "refuse", "", print)
+    [Span(begin=1, end=3, type='LOC')]
+    """
+    begins = [begin for begin, _ in tokens]
+    ends = [end for _, end in tokens]
+    spans = []
+    last_character = last_token = 0
+    for begin, end, kind in sorted(each[:3] for each in mentions):
+        first = bisect_right(ends, begin)
+        stop = bisect_right(begins, end - 1)
+        if kind == UNKNOWN:
+            spans.append(Span(first, max(first, stop), kind))
+            continue
+        if first >= stop:
+            raise InputError(f"{where}: the span {begin}-{end} ({excerpt(text[begin:end])}) holds no token")
+        if begins[first] < begin or ends[stop - 1] > end:
+            left, right = tokens[first if begins[first] < begin else stop - 1]
+            if misaligned == "refuse":
+                raise InputError(
+                    f"{where}: the span {begin}-{end} ({excerpt(text[begin:end])}) cuts the token "
+                    f"{excerpt(text[left:right])} at {left}-{right}; to take the whole token set "
+                    "data.misaligned=widen, or else skip"
+                )
+            remark(f"a span cuts a token, and is {'skipped' if misaligned == 'skip' else 'widened'}")
+            if misaligned == "skip":
+                continue
+        if begin >= last_character:  # of two widened spans, the earlier has the token that they share
+            first = max(first, last_token)
+        if first < stop:
+            spans.append(Span(first, stop, kind))
+            last_character = max(last_character, end)
+            last_token = max(last_token, stop)
+    return spans

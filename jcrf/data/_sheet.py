@@ -1,0 +1,244 @@
+"""What every format reads a file into: named columns of cells, which have no roles yet."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import accumulate, islice
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jcrf._errors import InputError, suggestion
+from jcrf.data._cells import parse_list
+from jcrf.data._corpus import Corpus, flatten
+from jcrf.data._layout import Layout, excerpt
+from jcrf.data._names import key
+from jcrf.data._text import Block
+
+MAX_TITLE = 20
+"""A header is among this many first lines."""
+SAMPLE = 50
+"""So many cells show what a column holds."""
+
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    """A row is a token, an example to classify, or a whole sequence whose cells hold lists or a text."""
+
+    format: str
+    rows: Corpus
+    """A token for each row, with what the syntax says of it: its line, its sentence, its attributes or its vector."""
+    columns: Mapping[str, Sequence[Any]]
+    """By their names in lower case; or where the file names none, by their numbers from 1."""
+    has_header: bool = True
+    is_flat: bool = False
+    """Whether the syntax leaves it open which rows form a sequence, as in a table."""
+    is_typed: bool = False
+    """Whether cells are JSON's values, with None where there is none, and not strings."""
+    label_choices: tuple[str, ...] = ()
+    """The columns that the format offers as the label."""
+    is_closed: bool = False
+    """Whether the columns beside the words are the format's own fields, which are inputs only on request."""
+    parts: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For a column that packs several, those."""
+    offsets: str | None = None
+    """What its spans count, if the format says."""
+    has_decimal_commas: bool = False
+    breaks: Sequence[int] = ()
+    """The rows that follow an empty one."""
+    doubts: Sequence[str] = ()
+    """For each row, why a labelling tool does not vouch for it, or else nothing."""
+    remarks: Sequence[tuple[str, str]] = ()
+    """What the format passed over: a place and a description for each."""
+    label_names: tuple[str, ...] | None = None
+    original: Any = None
+    """What the format needs, to write the file back."""
+    original_rows: Sequence[Any] = ()
+    _strings: dict[str, Sequence[str]] = field(default_factory=dict, init=False)
+
+    def __len__(self) -> int:
+        return self.rows.num_tokens
+
+    @property
+    def source(self) -> str:
+        return self.rows.source
+
+    def where(self, row: int) -> str:
+        """The place of a row, for a message. A JSON array may be all on one line."""
+        lines = self.rows.lines
+        shares_line = (
+            self.is_typed and not self.offsets and lines is not None and len(lines) > 1 and lines[0] == lines[1]
+        )
+        return self.rows.where(row) + (f", object {row + 1}" if shares_line else "")
+
+    def require(self, name: str) -> str:
+        """The key of a column that must be there."""
+        if key(name) not in self.columns:
+            hint = suggestion(name, self.columns) if self.has_header else "its columns have no names"
+            raise InputError(f"{self.source}: has no column {name!r}; {hint}")
+        return key(name)
+
+    def strings(self, name: str) -> Sequence[str]:
+        """A column's cells as text, with no spaces around them."""
+        if not self.is_flat:
+            return self.columns[name]
+        if name not in self._strings:
+            cells = [(cell if type(cell) is str else _as_string(cell)).strip() for cell in self.columns[name]]
+            self._strings[name] = cells
+        return self._strings[name]
+
+    def holds_lists(self, name: str) -> bool:
+        sample = [cell for _, cell in self.filled(name)]
+        lists = sample if self.is_typed else map(parse_list, sample)
+        return self.is_flat and 2 * sum(isinstance(cell, list) for cell in lists) >= len(sample) > 0
+
+    def filled(self, name: str) -> list[tuple[int, Any]]:
+        """A column's first cells that are not empty, with their rows."""
+        return list(islice((pair for pair in enumerate(self.columns[name]) if pair[1] not in (None, "")), SAMPLE))
+
+    def values(self, name: str) -> Sequence[Any]:
+        """A column's cells as JSON would have them."""
+        cells = self.columns[name]
+        if self.is_typed or not self.holds_lists(name):
+            return cells
+        lists = [parse_list(cell) for cell in cells]
+        for row, cell in enumerate(cells):
+            if lists[row] is None and cell.strip():
+                raise InputError(f"{self.where(row)}: {name!r} is not a whole list: {excerpt(cell)}")
+        return lists
+
+    def take(self, rows: Sequence[int]) -> "Sheet":
+        """These rows of a flat sheet, in ascending order."""
+        columns = {name: [cells[row] for row in rows] for name, cells in self.columns.items()}
+        return replace(self, rows=self.rows.take(np.array(rows, int)), columns=columns, doubts=(), breaks=())
+
+    def without(self, names: Iterable[str]) -> "Sheet":
+        left_out = set(names)
+        return replace(self, columns={name: cells for name, cells in self.columns.items() if name not in left_out})
+
+
+def _as_string(cell: object) -> str:
+    if isinstance(cell, bool | list | dict):
+        return json.dumps(cell, ensure_ascii=False, default=str)
+    return "" if cell is None else str(cell)
+
+
+def check_text(strings: Iterable[str], name: str, where: str) -> None:
+    """JSON can spell strings that are not Unicode."""
+    if _SURROGATE.search("".join(strings)):
+        raise InputError(f"{where}: a {name} holds half of a surrogate pair (\\ud800 to \\udfff), which is not text")
+
+
+def by_name(names: Sequence[str], columns: Iterable[Sequence[Any]], source: str) -> dict[str, Sequence[Any]]:
+    """The columns under their keys. One with no name is called as pandas calls it."""
+    keys = [key(name) or f"unnamed: {place}" for place, name in enumerate(names)]
+    for name, count in Counter(keys).items():
+        if count > 1:
+            raise InputError(f"{source}: has two columns named {name!r}")
+    return dict(zip(keys, columns, strict=True))
+
+
+def by_number(columns: Iterable[Sequence[str]]) -> dict[str, Sequence[str]]:
+    return {str(number): cells for number, cells in enumerate(columns, 1)}
+
+
+def lone_rows(source: str, lines: ArrayLike) -> Corpus:
+    """The rows of a flat sheet."""
+    lines = np.asarray(lines, int)
+    return Corpus(np.ones(len(lines), int), source=source, lines=lines)
+
+
+def sentences_of(block: Block, tokens: ArrayLike, blanks: ArrayLike, markers: ArrayLike) -> Corpus:
+    """Takes the indices of the lines that are tokens, that are blank, and that mark documents."""
+    rows = np.asarray(tokens, int)
+    firsts = np.flatnonzero(np.diff(np.searchsorted(blanks, rows), prepend=-1))
+    documents = np.unique(np.searchsorted(markers, rows[firsts]), return_inverse=True)[1]
+    lengths = np.diff(firsts, append=len(rows))
+    return Corpus(lengths, documents=documents, source=block.source, lines=rows + block.first_line)
+
+
+def stacked(sheets: Sequence[Sheet]) -> Sheet:
+    """The rows of all, with no inputs but their cells. Only typed sheets may differ in their columns."""
+    first = sheets[0]
+    if len(sheets) == 1:
+        return first
+    names = dict.fromkeys(flatten(sheet.columns for sheet in sheets))
+    columns = {name: flatten(sheet.columns.get(name, [None] * len(sheet)) for sheet in sheets) for name in names}
+    starts = accumulate(map(len, sheets), initial=0)
+    lines = [sheet.rows.lines for sheet in sheets if sheet.rows.lines is not None]
+    rows = Corpus(
+        np.concatenate([sheet.rows.lengths for sheet in sheets]),
+        source=first.source,
+        lines=np.concatenate(lines) if lines else None,
+    )
+    return replace(
+        first,
+        rows=rows,
+        columns=columns,
+        label_choices=tuple(dict.fromkeys(flatten(sheet.label_choices for sheet in sheets))),
+        breaks=[start + row for start, sheet in zip(starts, sheets, strict=False) for row in sheet.breaks],
+        doubts=flatten(sheet.doubts or [""] * len(sheet) for sheet in sheets),
+        original_rows=flatten(sheet.original_rows for sheet in sheets),
+    )
+
+
+class Part(NamedTuple):
+    """Some sequences of an input, and where in it they lie."""
+
+    corpus: Corpus
+    sheet: Sheet | None = None
+    rows: np.ndarray | None = None
+    """The row of each token. None where each sequence is a row."""
+    label: str | None = None
+    """The column that has the labels."""
+
+
+class Tagged(NamedTuple):
+    """A part of the input with a model's answers: what a format's writer is given."""
+
+    part: Part
+    layout: Layout
+    columns: Mapping[str, Sequence[str]]
+    """A string a token, by their headings. The prediction is last."""
+    records: Callable[[], list[dict[str, Any]]] = list
+    """An object for each sequence."""
+    field: str | None = None
+    """The field of CoNLL-U that holds such labels, if any does."""
+    before: int = 0
+    """How many sequences with tokens have been written."""
+    format: str | None = None
+    """The output format that was asked for."""
+
+    def added(self) -> list[dict[str, Any]]:
+        """For each sequence, the prediction and what else was asked for, with any tokens that were cut from a text."""
+        corpus = self.part.corpus
+        left_out = {"text", "labels", "id", "start", "end", *(() if corpus.texts else ("tokens", "entities"))}
+        are_classes = set(corpus.columns) <= {"text"} and corpus.lengths.max(initial=1) == 1
+        return [
+            {f"prediction_{name}": value for name, value in record.items() if name not in left_out}
+            | {"prediction": record["labels"][0] if are_classes and record["labels"] else record["labels"]}
+            for record in self.records()
+        ]
+
+    def by_row(self) -> dict[str, list[str]]:
+        """The columns in the order of the file, where each token is a row."""
+        assert self.part.rows is not None
+        order = np.argsort(self.part.rows).tolist()
+        return {name: [column[token] for token in order] for name, column in self.columns.items()}
+
+    def rewritten_lines(self, make: Callable[[str, range], str]) -> str:
+        """For a format with a place for the prediction alone. `make` takes a line and its tokens."""
+        corpus, sheet, *_ = self.part
+        assert sheet is not None and corpus.lines is not None
+        if len(self.columns) > 1:
+            raise InputError(f"{sheet.format} has no place for the {next(iter(self.columns))}; write conll")
+        block: Block = sheet.original
+        lines = block.text.removesuffix("\n").split("\n")
+        for index, first, count in zip(*np.unique(corpus.lines, return_index=True, return_counts=True), strict=True):
+            lines[index - block.first_line] = make(lines[index - block.first_line], range(first, first + count))
+        return "\n".join(lines) + "\n"

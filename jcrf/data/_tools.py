@@ -1,0 +1,178 @@
+"""The exports of labelling tools, as plain sheets: a text with its spans or its class, and what the tool doubts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from jcrf._errors import InputError
+from jcrf.data._corpus import UNKNOWN
+from jcrf.data._layout import Layout, excerpt, refusal, setting
+from jcrf.data._mentions import Mention, are_spans
+from jcrf.data._names import LABELS, TEXTS, WORDS, first_of, key
+from jcrf.data._sheet import Sheet
+
+_ANSWERS = ("accept", "reject", "ignore")
+_NOT_ANNOTATED = "not annotated"
+_REPEATED = "a further annotation of a task"
+_SPAN_TYPES = ("labels", "taxonomy")
+_CLASS_TYPES = ("choices", "taxonomy")
+
+
+def plain(sheet: Sheet, layout: Layout) -> Sheet:
+    columns = sheet.columns
+    has_inputs = first_of((*TEXTS, *WORDS, "vectors", key(layout.text or "")), columns) is not None
+    if "annotation_id" in columns:
+        return _label_studio_rows(sheet, layout)
+    if not sheet.is_typed:
+        return sheet
+    if not has_inputs and any(isinstance(cell, dict) for cell in columns.get("data", ())):
+        return _label_studio_tasks(sheet, layout)
+    if not has_inputs and "data" in columns:  # doccano has called the text so
+        return replace(sheet, columns={"text" if name == "data" else name: cells for name, cells in columns.items()})
+    if any(cell in _ANSWERS for cell in columns.get("answer", ())) and "answer" not in (layout.label, layout.text):
+        return _prodigy(sheet, layout)
+    return sheet
+
+
+def _doubted(sheet: Sheet, doubts: Sequence[str], labels: Sequence[str]) -> Sheet:
+    """The tool's own fields are no inputs, and the rows in doubt have no labels."""
+    none = None if sheet.is_typed else ""
+    blanked = {
+        name: [none if doubt else cell for cell, doubt in zip(sheet.columns[name], doubts, strict=True)]
+        for name in labels
+    }
+    return replace(sheet, columns={**sheet.columns, **blanked}, doubts=doubts, is_closed=True)
+
+
+def _label_columns(sheet: Sheet, layout: Layout) -> list[str]:
+    return [name for name in sheet.columns if name in (*LABELS, key(layout.label or ""))]
+
+
+def _prodigy(sheet: Sheet, layout: Layout) -> Sheet:
+    """An accepted example with no spans has no entities. One that was only accepted or rejected vouches for its own."""
+    columns = dict(sheet.columns)
+    if "accept" in columns and not any(columns.get("spans", ())):
+        columns = {name: cells for name, cells in columns.items() if name != "spans"} | {"label": columns["accept"]}
+    elif "spans" in columns or not _label_columns(sheet, layout):
+        nothing = [None] * len(sheet)
+        rows = zip(*(columns.get(name, nothing) for name in ("spans", "_view_id", "text")), strict=True)
+        columns["spans"] = [
+            [*spans, Mention(0, len(str(text)), UNKNOWN)] if view == "ner" and are_spans(spans) else spans or []
+            for spans, view, text in rows
+        ]
+    doubts = ["rejected or ignored" if answer in _ANSWERS[1:] else "" for answer in columns["answer"]]
+    sheet = replace(sheet, columns=columns)
+    return _doubted(sheet, doubts, _label_columns(sheet, layout))
+
+
+def _label_studio_rows(sheet: Sheet, layout: Layout) -> Sheet:
+    """JSON-MIN and CSV have a row for each annotation, of which a task's first counts. One with no spans has none."""
+    seen = set()
+    doubts = []
+    tasks = sheet.strings("id") if "id" in sheet.columns else range(len(sheet))
+    for task, annotation in zip(tasks, sheet.strings("annotation_id"), strict=True):
+        doubts.append(_NOT_ANNOTATED if not annotation else _REPEATED if task in seen else "")
+        seen |= {task} if annotation else set()
+    spanned = [name for name in sheet.columns if sheet.holds_lists(name) and any(map(are_spans, sheet.values(name)))]
+    spans = {name: [_regions(cell) for cell in sheet.values(name)] for name in spanned}
+    if spans:  # the cells now have types, whatever the format
+        sheet = replace(sheet, columns={**sheet.columns, **spans}, is_typed=True)
+    return _doubted(sheet, doubts, [*spanned, *_label_columns(sheet, layout)])
+
+
+def _regions(cell: object) -> object:
+    return [_region(each) for each in cell] if isinstance(cell, list) else cell or []
+
+
+def _region(value: object) -> object:
+    """One that was marked but given no label is unknown. In a taxonomy, the label is the last of its path."""
+    if not isinstance(value, dict) or "start" not in value:
+        return value
+    return {**value, "labels": value.get("labels") or _leaves(value.get("taxonomy")) or [value.get("label", UNKNOWN)]}
+
+
+def _leaves(paths: object) -> list[object]:
+    return [path[-1] for path in paths if isinstance(path, list) and path] if isinstance(paths, list) else []
+
+
+def _label_studio_tasks(sheet: Sheet, layout: Layout) -> Sheet:
+    """Of a task's annotations, the one that is marked as the truth counts, or else the first that was not skipped."""
+    tasks = [dict(zip(sheet.columns, cells, strict=True)) for cells in zip(*sheet.columns.values(), strict=True)]
+    remarks: list[tuple[str, str]] = []
+    results = [_results(task, sheet.where(row), remarks) for row, task in enumerate(tasks)]
+    controls = {key(each["from_name"]) for own in results for each in own or ()}
+    chosen = key(layout.label) if layout.label and key(layout.label) in controls else None
+    results = [own and [each for each in own if chosen in (None, key(each["from_name"]))] for own in results]
+    _check_types(sheet, results)
+    values = [[each["value"] for each in own or ()] for own in results]
+    spans = [[_region(value) for value in own if "start" in value] for own in values]
+    classes = [[name for value in own for name in _classes(value)] for own in values]
+    by_class = "text" in layout.columns if layout.columns else any(classes) and not any(spans)
+    passed = "spans" if by_class else "choices"
+    others = spans if by_class else classes
+    remarks += [
+        (sheet.where(row), f"a task has {passed} too, which are passed over") for row, x in enumerate(others) if x
+    ]
+    data = [_task_data(task["data"]) for task in tasks]
+    names = dict.fromkeys(name for fields in data for name in fields)
+    columns: dict[str, Sequence[object]] = {name: [fields.get(name) for fields in data] for name in names}
+    columns |= {name: cells for name, cells in sheet.columns.items() if name == "id" or name.startswith("prediction_")}
+    columns |= {"prediction": sheet.columns["prediction"]} if "prediction" in sheet.columns else {}
+    labels = classes if by_class else spans
+    doubts = [
+        _NOT_ANNOTATED if own is None or (by_class and not labels[row]) else "" for row, own in enumerate(results)
+    ]
+    sheet = replace(sheet, columns={chosen or "label": labels, **columns}, remarks=remarks)
+    return _doubted(sheet, doubts, [chosen or "label"])
+
+
+def _task_data(data: Mapping[str, object]) -> dict[str, object]:
+    """A lone string is the text, whatever its key."""
+    fields = {key(name): value for name, value in data.items() if key(name) not in LABELS}
+    texts = [value for value in fields.values() if isinstance(value, str)]
+    return {"text": texts[0]} | fields if len(texts) == 1 else fields
+
+
+def _results(task: Mapping[str, Any], where: str, remarks: list[tuple[str, str]]) -> list[dict[str, Any]] | None:
+    """Those with a value, each with its `type` and `from_name`. None where the task was not annotated."""
+    try:
+        task["data"].items()
+        given = task.get("annotations") or task.get("completions") or []
+        done = [each for each in given if not (each.get("was_cancelled") or each.get("skipped"))]
+        if not done:
+            return None
+        results = max(done, key=lambda each: bool(each.get("ground_truth")))["result"]
+        valued = [
+            {
+                "value": {**each["value"]},
+                "type": key(each.get("type", "")),
+                "from_name": each.get("from_name", "").strip(),
+            }
+            for each in results
+            if "value" in each
+        ]
+    except (AttributeError, KeyError, TypeError):
+        raise InputError(f"{where}: is not a task as Label Studio exports them: {excerpt(task)}") from None
+    remarks += [(where, "a task has several annotations; the ground truth, or else the first, counts")] * (
+        len(done) > 1
+    )
+    remarks += [(where, "a relation is passed over")] * (len(results) - len(valued))
+    return valued
+
+
+def _classes(value: Mapping[str, object]) -> list[object]:
+    choices = value.get("choices")
+    return [] if "start" in value else choices if isinstance(choices, list) else _leaves(value.get("taxonomy"))
+
+
+def _check_types(sheet: Sheet, results: Sequence[list[dict[str, Any]] | None]) -> None:
+    def is_read(result: dict[str, Any]) -> bool:
+        return result["type"] in ("", *(_SPAN_TYPES if "start" in result["value"] else _CLASS_TYPES))
+
+    for row, own in enumerate(results):
+        for result in own or ():
+            if not is_read(result):
+                problem = f"{sheet.where(row)}: has a result of the type {result['type']!r}, which is not read"
+                controls = {each["from_name"] for some in results for each in some or () if is_read(each)} - {""}
+                readings = {f"only {name}": setting("label", name) for name in sorted(controls)}
+                raise refusal(problem, readings) if readings else InputError(f"{problem}; labels and choices are")

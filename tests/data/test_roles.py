@@ -1,0 +1,213 @@
+"""Each column gets the role that a person would give it, or the file is refused with settings that work."""
+
+import json
+
+import numpy as np
+import pytest
+
+from jcrf import InputError
+from jcrf.data import read
+from jcrf.data._layout import Layout
+from jcrf.data._read import read_labelled
+from jcrf.data._reading import Precedent
+from jcrf.schemes import Span
+from tests.data.advice import each_reading
+from tests.data.samples import SAMPLES, content, save
+from tests.data.test_layouts import FILES, NAMES, TAGS, TOKENS, WORDS, columns, table
+
+NESTED = [
+    ("Port", "B-ORG", "O"),
+    ("of", "I-ORG", "O"),
+    ("Bern", "I-ORG", "B-LOC"),
+    ("near", "O", "O"),
+    ("Thun", "B-LOC", "O"),
+]
+NESTED_SPANS = [[Span(0, 3, "ORG"), Span(2, 3, "LOC"), Span(4, 5, "LOC")]]
+
+
+def token_rows(line):
+    """`line` is a format of the word `w`, its offsets `a` and `b`, its number `n` and its tag `t`."""
+    text = ""
+    for s, i, word, tag in TOKENS:
+        text += line.format(w=word, a=len(text), b=len(text) + len(word), n=i, s=s, t=tag) + "\n"
+        text += "\n" * (i + 1 == len(WORDS[s]))
+    return text
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.txt", "".join(f"{w}\t{outer}\t{inner}\n" for w, outer, inner in NESTED)),
+        ("a.txt", "".join(f"{w} {inner} {outer} O\n" for w, outer, inner in NESTED)),
+        ("a.tsv", "".join(f"{n}\t{w}\t{outer}\t{inner}\n" for n, (w, outer, inner) in enumerate(NESTED, 1))),
+        ("a.csv", table("sent,word,tag,nested", [(1, *row) for row in NESTED])),
+        ("a.jsonl", json.dumps(dict(zip(["tokens", "ner_tags", "inner"], zip(*NESTED, strict=True), strict=True)))),
+    ],
+)
+def test_several_columns_of_the_same_entity_types_are_layers(tmp_path, name, text):
+    corpus = read(path := save(tmp_path, name, text))
+    assert (list(corpus.columns), corpus.spans) == (["word"], NESTED_SPANS)
+    assert corpus.labels == [[outer for _, outer, _ in NESTED]]
+    assert read(path, overlaps="longest").spans == [[Span(0, 3, "ORG"), Span(4, 5, "LOC")]]
+
+
+def test_chunks_before_entities_are_an_input(tmp_path):
+    corpus = read(save(tmp_path, "a.txt", "Ida NNP B-NP B-PER\nran VBD B-VP O\n"))
+    assert (corpus.sentences, corpus.labels) == ([[("Ida", "NNP", "B-NP"), ("ran", "VBD", "B-VP")]], [["B-PER", "O"]])
+
+
+@pytest.mark.parametrize(
+    "line", ["{w}\t{a}\t{b}\t{t}", "{a} {b} {w} {t}", "{w} {a}-{b} {t}", "{s} {n} {w} {t}", "{w} {a} {t}"]
+)
+def test_offsets_and_counters_are_no_inputs(tmp_path, line):
+    corpus = read(save(tmp_path, "a.txt", token_rows(line)))
+    assert (corpus.sentences, corpus.labels) == (WORDS, TAGS)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.csv", table("sentence_id,word,tag,tag_id", [(s, w, t, NAMES.index(t)) for s, _, w, t in TOKENS])),
+        ("a.csv", table("sentence_id,word,the.type,tag", [(s, w, t[2:] or "O", t) for s, _, w, t in TOKENS])),
+        ("a.txt", columns("{w} {t} {t}")),
+        ("a.txt", "word old tag\n" + columns("{w} {t} {t}").replace("B-LOC B-LOC", "O B-LOC", 1)),
+    ],
+)
+def test_a_copy_of_the_label_is_refused(tmp_path, name, text):
+    without, with_it = each_reading(save(tmp_path, name, text), "gives the label away")
+    assert (without.sentences, without.labels, with_it.labels) == (WORDS, TAGS, TAGS)
+    assert len(with_it.columns) == 2 or with_it.vectors is not None
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.csv", "id,text,stars,author,label\n7,so so,5,al,pos\n3,so so,1,bo,neg\n"),
+        (
+            "a.jsonl",
+            '{"id": 7, "text": "so so", "stars": 5, "label": "pos"}\n{"text": "so so", "stars": 1, "label": "neg"}',
+        ),
+    ],
+)
+def test_numbers_beside_a_text_are_inputs_and_what_is_left_out_is_named(tmp_path, caplog, name, text):
+    caplog.set_level("INFO", "jcrf")
+    corpus = read(save(tmp_path, name, text))
+    assert (corpus.columns, corpus.vectors.tolist()) == ({"text": ["so so"] * 2}, [[5], [1]])
+    assert "leaves out these columns: id" in caplog.text
+
+
+def test_a_weight_among_numbers_must_be_stated(tmp_path):
+    path = save(tmp_path, "a.csv", "height,Weight,label\n1.5,80,over\n1.9,70,normal\n")
+    as_input, as_weight = each_reading(path, "may be a measurement")
+    assert (as_input.vectors.tolist(), as_input.weights) == ([[1.5, 80], [1.9, 70]], None)
+    assert (as_weight.vectors.tolist(), as_weight.weights.tolist()) == ([[1.5], [1.9]], [80, 70])
+
+
+@pytest.mark.parametrize("heading", ["article", "story"])
+def test_sentences_may_be_numbered_within_each_document(tmp_path, heading):
+    rows = [("aab"[s], s % 2, w, t) for s, _, w, t in TOKENS]
+    corpus = read(save(tmp_path, "a.csv", table(f"{heading},sentence_id,word,tag", rows)))
+    assert (corpus.sentences, corpus.documents.tolist()) == (WORDS, [0, 0, 1])
+    assert read(save(tmp_path, "a.csv", table("sentence_id,word,tag", [row[1:] for row in rows]))).sentences == WORDS
+
+
+def test_numbers_are_matched_by_name_across_formats(tmp_path):
+    first = save(tmp_path, "a.csv", "trial,speed,pressure,label\n1,0.5,101,rest\n1,3,99,run\n")
+    objects = [
+        {"trial": 1, "pressure": 101, "speed": 0.5, "label": "rest"},
+        {"pressure": 99, "speed": 3, "label": "run", "trial": 1},
+    ]
+    second = save(tmp_path, "b.jsonl", "\n".join(map(json.dumps, objects)))
+    train, layout = read_labelled(first, Layout())
+    test, _ = read_labelled(second, Layout(), precedent=Precedent(train.source, layout))
+    assert content(test) == content(train) and content(read([first, second])) == content(train) * 2
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "order"),
+    [("weight", "22", 1), ("trial", "11", 1), ("trial", "11", -1), ("z", "48", 1), ("z", "48", -1)],
+)
+def test_a_column_that_only_some_tables_have_is_refused(tmp_path, name, cells, order):
+    plain = save(tmp_path, "a.csv", "x,label\n5,p\n3,q\n")
+    odd = save(tmp_path, "b.csv", f"x,{name},label\n5,{cells[0]},p\n3,{cells[1]},q\n")
+    [corpus] = each_reading([plain, odd][::order], rf"b\.csv: has the column '{name}', which .*a\.csv lacks")
+    assert content(corpus) == content(read(plain)) * 2
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        (
+            "a.conll",
+            "#begin document (d1)\n" + token_rows("d1 0 {n} {w} NN * (X) -"),
+            "the same all through each sentence",
+        ),
+        ("a.csv", table("sentence_id,word,tag", [(s, "", t) for s, _, _, t in TOKENS]), "are all empty"),
+        (
+            "a.xml",
+            "<All>\n" + "<Line><A>1</A> <B>Elm</B></Line>\n" * 3 + "</All>\n",
+            "begins '<All>'.* conll, conllu, .* brat",
+        ),
+        ("a.txt", "It rains.\nIt is cold and wet.\nOh no no.\nGo on and on.\n", "begins 'It rains.'.* conll, conllu"),
+    ],
+)
+def test_what_holds_no_words_is_refused(tmp_path, name, text, message):
+    with pytest.raises(InputError, match=message) as error:
+        read(save(tmp_path, name, text))
+    assert "=word_tag" not in str(error.value)
+
+
+def test_triples_give_a_second_column(tmp_path):
+    text = "".join(
+        " ".join(f"{w}|X|{t}" for w, t in zip(*pair, strict=True)) + "\n" for pair in zip(WORDS, TAGS, strict=True)
+    )
+    [corpus] = each_reading(save(tmp_path, "a.iob", text))
+    assert (corpus.split(corpus.columns["word"]), set(corpus.columns["col1"]), corpus.labels) == (WORDS, {"X"}, TAGS)
+
+
+@pytest.mark.parametrize("outside", ["Tag=O", "_"])
+def test_a_key_of_misc_may_be_the_label(tmp_path, outside):
+    text = columns("{n}\t{w}\t_\tX{s}\t_\t_\t0\tdep\t_\tSpaceAfter=No|Tag={t}").replace("SpaceAfter=No|Tag=O", outside)
+    path = save(tmp_path, "a.conllu", text)
+    assert read(path, label="Tag").labels == TAGS
+    entities, parts_of_speech = each_reading(path, "holds entities, but the label")
+    assert (entities.labels, parts_of_speech.labels[2]) == (TAGS, ["X2"] * 3)
+    with pytest.raises(InputError, match=r"data\.label=Tag"):
+        read(path, label="misc")
+
+
+def test_entities_that_are_not_the_label_must_be_chosen_or_passed_over(tmp_path):
+    entities, last = each_reading(save(tmp_path, "a.txt", columns("{w} {t} N{s}")))
+    assert (entities.labels, last.labels[1], last.sentences) == (TAGS, ["N1"] * 5, WORDS)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "datetime;speed;label\n2024-03-15 10:00:00;0,5;a\n2024-03-15 10:00:01;3;b\n",
+        "when,speed,label\n15/03/2024,0.5,a\n14/03/2024,3,b\n",
+        "time,speed,label\n1710496800,0.5,a\n1710496801,3,b\n",
+        '"speed","label"\n"1",0.5,"a"\n"2",3,"b"\n',
+        '"","speed","label"\n"first",0.5,"a"\n"second",3,"b"\n',
+    ],
+)
+def test_times_and_the_names_of_rows_are_left_out(tmp_path, text):
+    corpus = read(save(tmp_path, "a.csv", text))
+    assert (corpus.vectors.tolist(), corpus.columns, corpus.labels) == ([[0.5], [3]], {}, [["a"], ["b"]])
+
+
+def test_a_row_that_holds_a_usual_name_is_no_header(tmp_path):
+    corpus = read(save(tmp_path, "a.csv", '"speed","label"\n"1",0.5,"class"\n"2",3,"run"\n'))
+    assert corpus.labels == [["class"], ["run"]]
+
+
+def test_a_missing_number_is_nan(tmp_path):
+    corpus = read(save(tmp_path, "a.csv", "seq,x,y,label\n1,,2,a\n1,NA,NaN,b\n1,3,4,a\n"))
+    np.testing.assert_equal(corpus.vectors, [[np.nan, 2], [np.nan, np.nan], [3, 4]])
+
+
+@pytest.mark.parametrize("name", [*SAMPLES, *FILES])
+def test_the_roles_that_a_run_stores_give_the_same_reading(tmp_path, name):
+    corpus, layout = read_labelled(path := save(tmp_path, name, (SAMPLES | FILES)[name]), Layout())
+    again, same = read_labelled(path, Layout(roles=layout.roles))
+    assert (content(again), same) == (content(corpus), layout)
