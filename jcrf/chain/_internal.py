@@ -4,4 +4,4 @@ from jcrf.chain._chain import Argument, arguments, batch_shape, sizes
 from jcrf.chain._lattice import Lattice, Result, anywhere, each_sequence
 from jcrf.chain._log_domain import scan_alphas
 from jcrf.chain._losses import cost_table
-from jcrf.chain._probability import integers, spoil, unless_cancelled
+from jcrf.chain._probability import integers, nan_where, unless_cancelled

@@ -13,7 +13,7 @@ from jcrf.chain._chain import Chain, arguments, batch_shape, sizes
 from jcrf.chain._decoding import viterbi
 from jcrf.chain._lattice import Lattice, each_sequence
 from jcrf.chain._paths import fill, path_terms
-from jcrf.chain._probability import integers, log_prob, spoil
+from jcrf.chain._probability import integers, log_prob, nan_where
 
 Labels = Int[ArrayLike, "*batch time"]
 Cost = Float[ArrayLike, "label label"] | None
@@ -57,7 +57,7 @@ def hinge_loss(chain: Chain, labels: Labels, cost: Cost = None) -> Float[Array, 
 def softmax_margin_loss(chain: Chain, labels: Labels, cost: Cost = None) -> Float[Array, " *batch"]:
     """log sum_y exp(score(y) + cost(labels, y)) - score(labels): the hinge loss made smooth, so L-BFGS can use it."""
     loss = _gold_cost(chain, labels, cost) - log_prob(add_cost(chain, labels, cost), labels)
-    return spoil(loss, each_sequence(_is_unusable, chain, labels=(integers("labels", labels), sizes(chain)[:1])))
+    return nan_where(loss, each_sequence(_is_unusable, chain, labels=(integers("labels", labels), sizes(chain)[:1])))
 
 
 @jax.jit
@@ -71,7 +71,7 @@ def perceptron_loss(chain: Chain, labels: Labels) -> Float[Array, " *batch"]:
         theirs = path_terms(lattice, fill(lattice, best), finite(shifts))
         # Position by position, since the two scores of a long chain would cancel.
         loss = jnp.where(ours.sum() == -jnp.inf, jnp.inf, (theirs - ours).sum())
-        return spoil(loss, _is_unusable(lattice, labels) | jnp.isnan(best_score))
+        return nan_where(loss, _is_unusable(lattice, labels) | jnp.isnan(best_score))
 
     time, (best, best_score) = sizes(chain)[:1], viterbi(lax.stop_gradient(chain))
     return each_sequence(

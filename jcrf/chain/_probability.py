@@ -30,7 +30,7 @@ def integers(name: str, values: ArrayLike) -> Array:
     return values.astype(int)
 
 
-def spoil(value: Array, bad: Array) -> Array:
+def nan_where(value: Array, bad: Array) -> Array:
     """NaN where the labels are bad. It is a product so that the gradient is NaN too, rather than quietly 0."""
     return value * jnp.where(bad, jnp.nan, 1)
 
@@ -61,7 +61,7 @@ def score(chain: Chain, labels: Int[ArrayLike, "*batch time"]) -> Float[Array, "
 
     def one(lattice: Lattice, labels: Array) -> Array:
         outside = (labels < 0) | (labels >= len(lattice.start))
-        return spoil(path_score(lattice, fill(lattice, labels)), (lattice.kept & outside).any())
+        return nan_where(path_score(lattice, fill(lattice, labels)), (lattice.kept & outside).any())
 
     return each_sequence(one, chain, labels=(integers("labels", labels), sizes(chain)[:1]))
 
@@ -94,7 +94,7 @@ def _log_prob(lattice: Lattice, labels: Array) -> Array:
     value = jnp.where((gold == -jnp.inf) | (rest == jnp.inf), -jnp.inf, gold - rest)
     value = unless_cancelled(value, lambda: _log_domain.log_prob(lattice, labels), lattice.kept, lattice.transitions)
     value -= lax.stop_gradient(jnp.maximum(value, 0))  # rounding must not give a probability above 1
-    return spoil(value, too_large.any())
+    return nan_where(value, too_large.any())
 
 
 def unless_cancelled(difference: Array, recompute: Callable[[], Array], kept: Array, transitions: Array) -> Array:
@@ -129,7 +129,7 @@ def span_log_prob(
         positions = begin + jnp.arange(len(labels))
         spread = jnp.full(length, -1).at[positions].set(labels, mode="drop", wrap_negative_indices=False)
         outside = (positions < 0) | (positions >= length)
-        return spoil(_log_prob(lattice, spread), (outside & (labels >= 0)).any())
+        return nan_where(_log_prob(lattice, spread), (outside & (labels >= 0)).any())
 
     return each_sequence(one, chain, begin=(integers("begin", begin), ()), labels=(labels, labels.shape[-1:]))
 

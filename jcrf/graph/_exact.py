@@ -63,8 +63,8 @@ def _fitting(graph: FactorGraph, plan: Plan | None) -> Plan:
         return _plan.plan(graph)
     if not isinstance(plan, Plan):
         raise InputError(f"plan must come from graph.plan, and this is of type {type(plan).__name__}")
-    if table_shapes(check(graph)) != plan._shapes:
-        raise InputError(f"the plan is for a graph with tables of shapes {plan._shapes}, not {table_shapes(graph)}")
+    if table_shapes(check(graph)) != plan.shapes:
+        raise InputError(f"the plan is for a graph with tables of shapes {plan.shapes}, not {table_shapes(graph)}")
     fits = _fits(graph, plan)
     if is_concrete(fits) and not fits:
         raise InputError("the plan is for a graph with other variables or factors; make one for this graph")
@@ -72,8 +72,8 @@ def _fitting(graph: FactorGraph, plan: Plan | None) -> Plan:
 
 
 def _fits(graph: FactorGraph, plan: Plan) -> Array:
-    fits = (graph.num_states <= plan._num_states).all()
-    for (variables, _, mask), planned in zip(filter(is_clique, graph.factors), plan._variables, strict=True):
+    fits = (graph.num_states <= plan.num_states).all()
+    for (variables, _, mask), planned in zip(filter(is_clique, graph.factors), plan.variables, strict=True):
         same = (variables == planned).all(1)
         fits &= (same if mask is None else same | (mask == 0)).all()
     return fits
@@ -81,12 +81,12 @@ def _fits(graph: FactorGraph, plan: Plan) -> Array:
 
 def _planned_terms(graph: FactorGraph, plan: Plan) -> Terms:
     unary, cliques, valid = to_terms(graph)
-    agrees = (plan._evidence[:, None] < 0) | (plan._evidence[:, None] == jnp.arange(graph.max_states))
+    agrees = (plan.evidence[:, None] < 0) | (plan.evidence[:, None] == jnp.arange(graph.max_states))
     return Terms(jnp.where(agrees, unary, -jnp.inf), cliques, valid & _fits(graph, plan))
 
 
 def _row(plan: Plan, number: Array) -> Operations:
-    return jax.tree.map(lambda part: part[number], plan._operations)
+    return jax.tree.map(lambda part: part[number], plan.operations)
 
 
 def _read(buffer: Array, peaks: Array, operation: Operations, digits: Array, states: int) -> tuple[Array, Array]:
@@ -102,10 +102,10 @@ def _read(buffer: Array, peaks: Array, operation: Operations, digits: Array, sta
 def _read_chunk(buffer: Array, peaks: Array, plan: Plan, chunk: Array) -> tuple[Array, Array, Array]:
     """As `_read`, for one chunk of a message, and where that chunk lies. Past the message's end the sum is -inf."""
     operation = _row(plan, chunk[0])
-    entry = chunk[1] + jnp.arange(plan._chunk_size, dtype=jnp.int32)
+    entry = chunk[1] + jnp.arange(plan.chunk_size, dtype=jnp.int32)
     lengths = jnp.cumprod(operation.radices, dtype=jnp.int32)
     digits = jax.lax.rem(jax.lax.div(entry[None], (lengths // operation.radices)[:, None]), operation.radices[:, None])
-    indices, total = _read(buffer, peaks, operation, digits, plan._shapes[0][1])
+    indices, total = _read(buffer, peaks, operation, digits, plan.shapes[0][1])
     return indices, jnp.where(entry < lengths[-1], total, -jnp.inf), operation.output + chunk[1]
 
 
@@ -115,12 +115,12 @@ def _collect(terms: Terms, plan: Plan, reduce: Callable[[Array, int], Array]) ->
     A table or message is read with its largest entry taken off, which keeps float32 accurate. Those are the terms.
     """
     tables = [terms.unary]
-    for (_, table, mask), shape in zip(terms.cliques, plan._shapes[1:], strict=True):
+    for (_, table, mask), shape in zip(terms.cliques, plan.shapes[1:], strict=True):
         tables.append(masked(jnp.broadcast_to(table, shape), mask))
     shifts = [peak(table, table_axes(table)) for table in tables]
     given, _ = ravel_pytree([table - shift for table, shift in zip(tables, shifts, strict=True)])
-    buffer = jnp.pad(given, (1, plan._buffer_size - 1 - len(given)))
-    peaks = jnp.full(len(plan._operations.variable) + 1, -jnp.inf, buffer.dtype).at[-1].set(0)
+    buffer = jnp.pad(given, (1, plan.buffer_size - 1 - len(given)))
+    peaks = jnp.full(len(plan.operations.variable) + 1, -jnp.inf, buffer.dtype).at[-1].set(0)
 
     def write(carry: tuple[Array, Array], chunk: Array) -> tuple[tuple[Array, Array], None]:
         buffer, peaks = carry
@@ -130,7 +130,7 @@ def _collect(terms: Terms, plan: Plan, reduce: Callable[[Array, int], Array]) ->
         buffer = jax.lax.dynamic_update_slice(buffer, message, [start])
         return (buffer, peaks.at[chunk[0]].max(jax.lax.stop_gradient(message).max())), None
 
-    (buffer, peaks), _ = jax.lax.scan(write, (buffer, peaks), plan._chunks)
+    (buffer, peaks), _ = jax.lax.scan(write, (buffer, peaks), plan.chunks)
     return buffer, peaks, jnp.concatenate([peaks, *map(jnp.ravel, shifts)])
 
 
@@ -139,12 +139,12 @@ def _distribute(buffer: Array, peaks: Array, plan: Plan) -> list[Array]:
 
     def spread(marginals: Array, chunk: Array) -> tuple[Array, None]:
         indices, total, start = _read_chunk(buffer, peaks, plan, chunk)
-        joint = jax.lax.dynamic_slice(marginals, [start], [plan._chunk_size]) * jnp.exp(log_softmax(total, 0))
+        joint = jax.lax.dynamic_slice(marginals, [start], [plan.chunk_size]) * jnp.exp(log_softmax(total, 0))
         return marginals.at[indices].add(joint, mode="promise_in_bounds", wrap_negative_indices=False), None
 
-    marginals, _ = jax.lax.scan(spread, jnp.zeros_like(buffer).at[plan._roots].set(1), plan._chunks, reverse=True)
-    _, unravel = ravel_pytree([jnp.zeros(shape, buffer.dtype) for shape in plan._shapes])
-    tables = unravel(marginals[1 : given_size(plan._shapes)])
+    marginals, _ = jax.lax.scan(spread, jnp.zeros_like(buffer).at[plan.roots].set(1), plan.chunks, reverse=True)
+    _, unravel = ravel_pytree([jnp.zeros(shape, buffer.dtype) for shape in plan.shapes])
+    tables = unravel(marginals[1 : given_size(plan.shapes)])
     # Rounding accumulates down a deep tree, mostly as a common factor.
     return [normalize(table, table_axes(table)) for table in tables]
 
@@ -158,8 +158,8 @@ def _backtrack(buffer: Array, peaks: Array, plan: Plan, noise: Float[Array, "var
         best = jnp.argmax(total + noise.at[operation.variable].get(mode="clip"), axis=0)
         return labels.at[operation.variable].set(best.astype(labels.dtype)), None
 
-    labels, _ = jax.lax.scan(choose, jnp.zeros((count + 1, samples), jnp.int32), plan._operations, reverse=True)
-    return jnp.where(plan._evidence < 0, labels[:-1].T, plan._evidence)
+    labels, _ = jax.lax.scan(choose, jnp.zeros((count + 1, samples), jnp.int32), plan.operations, reverse=True)
+    return jnp.where(plan.evidence < 0, labels[:-1].T, plan.evidence)
 
 
 def _sum_product(terms: Terms, plan: Plan) -> tuple[Array, list[Array]]:

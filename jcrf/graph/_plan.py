@@ -50,15 +50,15 @@ class Plan:
 
     width: Any
     entries: Any
-    _operations: Operations
-    _chunks: Any  # [S, 2]: an operation, and the first entry of its message that this chunk writes
-    _roots: Any  # where the messages with no variables lie
-    _evidence: Any
-    _num_states: Any
-    _variables: tuple[Any, ...]  # of each group of cliques; -1 for a masked factor
-    _shapes: tuple[tuple[int, ...], ...] = field(metadata={"static": True})
-    _chunk_size: int = field(metadata={"static": True})
-    _buffer_size: int = field(metadata={"static": True})
+    operations: Operations
+    chunks: Any  # [S, 2]: an operation, and the first entry of its message that this chunk writes
+    roots: Any  # where the messages with no variables lie
+    evidence: Any
+    num_states: Any
+    variables: tuple[Any, ...]  # of each group of cliques; -1 for a masked factor
+    shapes: tuple[tuple[int, ...], ...] = field(metadata={"static": True})
+    chunk_size: int = field(metadata={"static": True})
+    buffer_size: int = field(metadata={"static": True})
 
 
 class _Table(NamedTuple):
@@ -114,15 +114,15 @@ def plan(graph: FactorGraph, evidence: Int[ArrayLike, " variables"] | None = Non
     return Plan(
         width=np.int32(ordering.width),
         entries=np.int32(ordering.entries),
-        _operations=operations,
-        _chunks=np.stack([owners, starts], axis=1).astype(np.int32),
-        _roots=operations.output[(lengths == 1) & (operations.variable < len(sizes))],
-        _evidence=fixed.astype(np.int32),
-        _num_states=num_states,
-        _variables=tuple(variables),
-        _shapes=shapes,
-        _chunk_size=chunk_size,
-        _buffer_size=given_size(shapes) + int(lengths.sum()) + chunk_size,
+        operations=operations,
+        chunks=np.stack([owners, starts], axis=1).astype(np.int32),
+        roots=operations.output[(lengths == 1) & (operations.variable < len(sizes))],
+        evidence=fixed.astype(np.int32),
+        num_states=num_states,
+        variables=tuple(variables),
+        shapes=shapes,
+        chunk_size=chunk_size,
+        buffer_size=given_size(shapes) + int(lengths.sum()) + chunk_size,
     )
 
 

@@ -40,12 +40,12 @@ class _GaussianWithGaps(NamedTuple):
     def log_prob(self, inputs: jax.Array, mask: jax.Array | None = None) -> jax.Array:
         return jnp.where(jnp.isnan(inputs), 0, self.gaussian.log_prob(jnp.nan_to_num(inputs), mask))
 
-    def _fit(self, inputs: jax.Array, posteriors: jax.Array, mask: jax.Array | None, smoothing: float) -> Self:
+    def fit(self, inputs: jax.Array, posteriors: jax.Array, mask: jax.Array | None, smoothing: float) -> Self:
         posteriors = jnp.where(jnp.isnan(inputs), 0, posteriors)
-        return self._replace(gaussian=self.gaussian._fit(jnp.nan_to_num(inputs), posteriors, mask, smoothing))
+        return self._replace(gaussian=self.gaussian.fit(jnp.nan_to_num(inputs), posteriors, mask, smoothing))
 
-    def _linear(self) -> tuple[jax.Array, jax.Array]:
-        return self.gaussian._linear()
+    def linear_form(self) -> tuple[jax.Array, jax.Array]:
+        return self.gaussian.linear_form()
 
 
 def estimate(
@@ -217,6 +217,6 @@ def _gaussian(vectors: np.ndarray, dimensions: np.ndarray, k: int) -> Group:
 def _as_weights(distribution: Any) -> tuple[np.ndarray, Any]:
     """Weights and a bias. An unseen symbol has no attribute, so its score goes in the bias, and out of the weights."""
     if not isinstance(distribution, hmm.Categorical):
-        return jax.device_get(jax.jit(type(distribution)._linear)(distribution))
-    slots = np.split(np.asarray(distribution.logits), np.cumsum(distribution._sizes)[:-1])
+        return jax.device_get(jax.jit(type(distribution).linear_form)(distribution))
+    slots = np.split(np.asarray(distribution.logits), np.cumsum(distribution.slot_sizes)[:-1])
     return np.concatenate([slot[:-1] - slot[-1] for slot in slots]), sum(slot[-1] for slot in slots)

@@ -48,7 +48,7 @@ def emitter(emissions: Distribution, inputs: Inputs, mask: Array | None) -> Emit
 
 
 def _symbols(emissions: Categorical, inputs: Attributes) -> Emitter:
-    log_probs = emissions._linear()[0]
+    log_probs = emissions.linear_form()[0]
     table = jnp.exp(jnp.pad(log_probs, ((0, 1), (0, 0))))  # the last row is for a missing symbol
     valid, rows = ~jnp.isnan(inputs.values).any(), jnp.where(inputs.values == 1, inputs.ids, len(log_probs))
     unchecked: dict = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
@@ -58,7 +58,7 @@ def _symbols(emissions: Categorical, inputs: Attributes) -> Emitter:
         least=_least(log_probs),
         zeros=jnp.zeros_like(table),
         add=lambda counts, rows, posteriors: counts.at[rows[:, 0]].add(posteriors, **unchecked),
-        estimate=lambda counts, smoothing: (valid, emissions._from_counts(counts[:-1], smoothing)),
+        estimate=lambda counts, smoothing: (valid, emissions.from_counts(counts[:-1], smoothing)),
     )
 
 
@@ -71,7 +71,7 @@ def _vectors(emissions: Gaussian, vectors: Array, mask: Array | None) -> Emitter
     widest = emissions.log_variances.max(1, keepdims=True)
     unit = jnp.exp(widest / 2)
     tokens = masked((vectors - origin[:, 0]) / unit[:, 0], mask)
-    weights, bias = Gaussian((emissions.means - origin) / unit, emissions.log_variances - widest)._linear()
+    weights, bias = Gaussian((emissions.means - origin) / unit, emissions.log_variances - widest).linear_form()
     bias -= widest.sum() / 2
 
     def statistics(vectors: Array) -> Array:
@@ -93,7 +93,7 @@ def _vectors(emissions: Gaussian, vectors: Array, mask: Array | None) -> Emitter
 
     def estimate(sums: Array, smoothing: Array) -> tuple[Array, Gaussian]:
         overall = moments(sums.sum(1, keepdims=True))[1]
-        new = emissions._from_moments(sums[-1], *moments(sums), overall, unit, smoothing)
+        new = emissions.from_moments(sums[-1], *moments(sums), overall, unit, smoothing)
         constant = (tokens == 0).reshape(-1, len(unit)).all(0)  # any other overall variance near 0 is rounding
         measured = (constant | (overall[:, 0] > jnp.finfo(unit.dtype).eps)).all()
         return measured & is_precise(emissions) & is_precise(new), new

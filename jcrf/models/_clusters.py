@@ -114,7 +114,7 @@ def clustered(key: jax.Array, inputs: ArrayLike, k: int, mask: ArrayLike | None)
 def _fit_mixture(points: jax.Array, memberships: jax.Array) -> tuple[jax.Array, Gaussian]:
     """The points' log-likelihood under a mixture of their clusters' Gaussians, and those Gaussians."""
     zeros = jnp.zeros((points.shape[1], memberships.shape[1]))
-    gaussian = Gaussian(zeros, zeros)._fit(points, memberships, None, 1.0)
+    gaussian = Gaussian(zeros, zeros).fit(points, memberships, None, 1.0)
     joint = gaussian.log_prob(points) + jnp.log(memberships.mean(0))
     return jax.nn.logsumexp(joint, 1).sum(), gaussian
 

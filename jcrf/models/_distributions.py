@@ -3,8 +3,8 @@
 Each is an exponential family: log p(x | y) = statistics(x) . weights[:, y] + bias[y]. So each has the same methods:
 
 - `log_prob(inputs, mask)`: log p(x | y) for every label, `[..., labels]`;
-- `statistics(inputs, mask)` and `_linear()`: the two sides of that formula;
-- `_fit(inputs, posteriors, mask, smoothing)`: the estimate where a token counts `posteriors[..., y]` times for y;
+- `statistics(inputs, mask)` and `linear_form()`: the two sides of that formula;
+- `fit(inputs, posteriors, mask, smoothing)`: the estimate where a token counts `posteriors[..., y]` times for y;
 - `sample(key, labels)`.
 
 The arrays are `[attributes, labels]`. They are normalised when used, so a gradient step leaves a valid distribution.
@@ -49,18 +49,18 @@ class Multinomial(NamedTuple):
         values = values_of(inputs, mask)
         return with_values(inputs, jnp.where(values < 0, jnp.nan, values))
 
-    def _linear(self) -> Linear:
+    def linear_form(self) -> Linear:
         return log_softmax(self.logits, 0), jnp.zeros_like(self.logits, shape=self.logits.shape[1])
 
     def log_prob(self, inputs: Inputs, mask: Mask = None) -> Array:
-        return safe_scores(self._linear()[0], self.statistics(inputs, mask))
+        return safe_scores(self.linear_form()[0], self.statistics(inputs, mask))
 
-    def _fit(self, inputs: Inputs, posteriors: Array, mask: Mask, smoothing: ArrayLike) -> "Multinomial":
+    def fit(self, inputs: Inputs, posteriors: Array, mask: Mask, smoothing: ArrayLike) -> "Multinomial":
         counts = count(self.statistics(inputs, mask), posteriors, self.logits)
         return Multinomial(frequencies(counts, self.logits, smoothing, lambda x: x.sum(0)))
 
     def sample(self, key: Array, labels: Array, draws: int = 1) -> Array:
-        return jax.random.multinomial(key, draws, jnp.exp(self._linear()[0]).T[labels])
+        return jax.random.multinomial(key, draws, jnp.exp(self.linear_form()[0]).T[labels])
 
 
 class Bernoulli(NamedTuple):
@@ -76,7 +76,7 @@ class Bernoulli(NamedTuple):
         ids, present = lax.sort((jnp.asarray(inputs.ids), present), num_keys=2)
         return Attributes(ids, jnp.where(jnp.diff(ids, append=ids[..., -1:] + 1) != 0, present, 0), inputs.mask)
 
-    def _linear(self) -> Linear:
+    def linear_form(self) -> Linear:
         return self.logits, jax.nn.log_sigmoid(-self.logits).sum(0)
 
     def log_prob(self, inputs: Inputs, mask: Mask = None) -> Array:
@@ -85,7 +85,7 @@ class Bernoulli(NamedTuple):
         total = safe_scores(jnp.where(needed, 0, self.logits), present) + absent
         return jnp.where(scores(needed.astype(total.dtype), present) < needed.sum(0), -jnp.inf, total)
 
-    def _fit(self, inputs: Inputs, posteriors: Array, mask: Mask, smoothing: ArrayLike) -> "Bernoulli":
+    def fit(self, inputs: Inputs, posteriors: Array, mask: Mask, smoothing: ArrayLike) -> "Bernoulli":
         totals = posteriors.reshape(-1, posteriors.shape[-1]).sum(0)
         counts = count(self.statistics(inputs, mask), posteriors, self.logits)
         logits = log(counts + smoothing) - log(jnp.maximum(totals - counts, 0) + smoothing)
@@ -111,14 +111,14 @@ class Categorical:
     unseen: bool = field(default=False, metadata={"static": True})
 
     @property
-    def _sizes(self) -> np.ndarray:
+    def slot_sizes(self) -> np.ndarray:
         if self.sizes is not None and sum(self.sizes) != len(self.logits):
             raise InputError(f"logits has shape {self.logits.shape}, but sizes {self.sizes} need a row for each symbol")
         return np.array([len(self.logits)] if self.sizes is None else self.sizes)
 
     def _by_slot(self, table: Table, largest: bool = False) -> Table:
         """The sum, or the maximum, of each slot's rows, repeated for each of them."""
-        if len(sizes := self._sizes) == 1:
+        if len(sizes := self.slot_sizes) == 1:
             return table.max(0) if largest else table.sum(0)
         slots = np.repeat(np.arange(len(sizes)), sizes)
         reduce = jax.ops.segment_max if largest else jax.ops.segment_sum
@@ -127,7 +127,7 @@ class Categorical:
     def statistics(self, inputs: Inputs, mask: Mask = None) -> Any:
         if isinstance(inputs, Attributes | Entries):
             return with_values(inputs, values_of(inputs, mask))
-        symbols, sizes = jnp.asarray(inputs), self._sizes
+        symbols, sizes = jnp.asarray(inputs), self.slot_sizes
         if jnp.issubdtype(symbols.dtype, jnp.inexact):
             raise InputError(f"categorical inputs must be integer symbols or Attributes, not {symbols.dtype}")
         if self.sizes is not None and symbols.shape[-1:] != sizes.shape:
@@ -136,19 +136,19 @@ class Categorical:
         values = jnp.where((symbols < sizes) | self.unseen, symbols >= 0, jnp.nan)
         return Attributes(jnp.clip(symbols, 0, sizes - 1) + sizes.cumsum() - sizes, masked(values, mask), mask)
 
-    def _linear(self) -> Linear:
+    def linear_form(self) -> Linear:
         logits = self.logits - self._by_slot(lax.stop_gradient(self.logits), largest=True)
         return logits - jnp.log(self._by_slot(jnp.exp(logits))), jnp.zeros_like(logits[0])
 
     def log_prob(self, inputs: Inputs, mask: Mask = None) -> Array:
-        return safe_scores(self._linear()[0], self.statistics(inputs, mask))
+        return safe_scores(self.linear_form()[0], self.statistics(inputs, mask))
 
-    def _fit(self, inputs: Inputs, posteriors: Array, mask: Mask, smoothing: ArrayLike) -> "Categorical":
-        return self._from_counts(count(self.statistics(inputs, mask), posteriors, self.logits), smoothing)
+    def fit(self, inputs: Inputs, posteriors: Array, mask: Mask, smoothing: ArrayLike) -> "Categorical":
+        return self.from_counts(count(self.statistics(inputs, mask), posteriors, self.logits), smoothing)
 
-    def _from_counts(self, counts: Table, smoothing: ArrayLike) -> "Categorical":
+    def from_counts(self, counts: Table, smoothing: ArrayLike) -> "Categorical":
         if self.unseen:
-            last = jnp.zeros((len(counts), 1), bool).at[self._sizes.cumsum() - 1].set(True)
+            last = jnp.zeros((len(counts), 1), bool).at[self.slot_sizes.cumsum() - 1].set(True)
             once = counts.sum(1, keepdims=True) < 1.5  # expected counts sum to 1 only up to rounding
             counts += last * self._by_slot(counts * (once & ~last))
         return replace(self, logits=frequencies(counts, self.logits, smoothing, self._by_slot))
@@ -158,7 +158,7 @@ class Categorical:
             each = jax.vmap(lambda p: jax.random.choice(key, len(p), labels.shape, p=p), 1)(table)
             return jnp.take_along_axis(each, labels[None], 0)[0]
 
-        tables = jnp.split(jnp.exp(self._linear()[0]), self._sizes.cumsum()[:-1])
+        tables = jnp.split(jnp.exp(self.linear_form()[0]), self.slot_sizes.cumsum()[:-1])
         symbols = list(map(draw, jax.random.split(key, len(tables)), tables))
         return symbols[0] if self.sizes is None else jnp.stack(symbols, -1)
 
@@ -191,7 +191,7 @@ class Gaussian(NamedTuple):
         vectors = self._vectors(inputs, mask)
         return jnp.concatenate([vectors, vectors**2], -1)
 
-    def _linear(self) -> Linear:
+    def linear_form(self) -> Linear:
         precisions = jnp.exp(-self.log_variances)
         bias = -(self.means**2 * precisions + self.log_variances + jnp.log(2 * jnp.pi)).sum(0) / 2
         return jnp.concatenate([self.means * precisions, -precisions / 2]), bias
@@ -199,13 +199,13 @@ class Gaussian(NamedTuple):
     def log_prob(self, inputs: Inputs, mask: Mask = None) -> Array:
         vectors = self._vectors(inputs, mask)
 
-        def of_label(label: Gaussian) -> Array:  # not `_linear`, whose terms cancel where the means are large
+        def of_label(label: Gaussian) -> Array:  # not `linear_form`, whose terms cancel where the means are large
             squares = ((vectors - label.means) * jnp.exp(-label.log_variances / 2)) ** 2
             return -(squares + label.log_variances + jnp.log(2 * jnp.pi)).sum(-1) / 2
 
         return jnp.moveaxis(lax.map(of_label, jax.tree.map(jnp.transpose, self)), 0, -1)
 
-    def _fit(self, inputs: Inputs, posteriors: Array, mask: Mask, smoothing: ArrayLike) -> "Gaussian":
+    def fit(self, inputs: Inputs, posteriors: Array, mask: Mask, smoothing: ArrayLike) -> "Gaussian":
         dimensions, num_labels = self.means.shape
         vectors = jnp.broadcast_to(self._vectors(inputs, mask), (*posteriors.shape[:-1], dimensions))
         vectors, posteriors = vectors.reshape(-1, dimensions), posteriors.reshape(-1, num_labels)
@@ -223,9 +223,9 @@ class Gaussian(NamedTuple):
 
         means, variances = (each.T for each in lax.map(moments, posteriors.T))
         overall = moments(weights)[1][:, None]
-        return self._from_moments(posteriors.sum(0), means, variances, overall, unit[:, None], smoothing)
+        return self.from_moments(posteriors.sum(0), means, variances, overall, unit[:, None], smoothing)
 
-    def _from_moments(
+    def from_moments(
         self, totals: Array, means: Table, variances: Table, overall: Array, unit: Array, smoothing: ArrayLike
     ) -> "Gaussian":
         """The labels' variances and the overall ones are in squares of the unit."""

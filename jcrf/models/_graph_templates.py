@@ -48,7 +48,7 @@ class Linear(_WithStates):
     def init(self, key: PRNGKeyArray) -> Array:
         return jnp.zeros(self.states if self.num_features is None else (self.num_features, *self.states))
 
-    def _log_potentials(self, weights: Array, features: Any) -> Array:
+    def log_potentials(self, weights: Array, features: Any) -> Array:
         if (features is None) != (self.num_features is None):
             raise InputError("a Linear template takes features if it has num_features, and only then")
         if self.symmetric:
@@ -72,7 +72,7 @@ class FeatureFunction(_WithStates):
     def init(self, key: PRNGKeyArray) -> Array:
         return jnp.zeros(self.num_features)
 
-    def _log_potentials(self, weights: Array, features: Any) -> Array:
+    def log_potentials(self, weights: Array, features: Any) -> Array:
         labellings = np.indices(self.states, np.int32).reshape(-1, math.prod(self.states)).T
 
         def entry(clique: Any, labels: Any) -> Array:
@@ -97,7 +97,7 @@ class Potential(_WithStates):
     function: Callable[[Any, Any], Array]
     init: Callable[[PRNGKeyArray], Any]
 
-    def _log_potentials(self, weights: Any, features: Any) -> Array:
+    def log_potentials(self, weights: Any, features: Any) -> Array:
         return _for_each(lambda x: self.function(weights, x), features)
 
 

@@ -43,9 +43,9 @@ class Independent(NamedTuple):
         each = (group.log_prob(x, mask) for group, x in zip(self.groups, inputs.groups, strict=True))
         return sum(each, jnp.tile(self.nothing, (len(inputs.sequences.owners), 1)))
 
-    def _fit(self, inputs: Any, posteriors: Array, mask: ArrayLike | None, smoothing: ArrayLike) -> "Independent":
+    def fit(self, inputs: Any, posteriors: Array, mask: ArrayLike | None, smoothing: ArrayLike) -> "Independent":
         pairs = zip(self.groups, inputs.groups, strict=True)
-        return self._replace(groups=[group._fit(x, posteriors, mask, smoothing) for group, x in pairs])
+        return self._replace(groups=[group.fit(x, posteriors, mask, smoothing) for group, x in pairs])
 
 
 def sequences_of(inputs: Any) -> Sequences | None:

@@ -70,7 +70,7 @@ def potentials(params: Params, inputs: Inputs) -> graph.FactorGraph:
         if group.mask is not None and len(group.mask):
             features = jax.tree.map(functools.partial(_cleared, mask=jnp.asarray(group.mask, bool)), features)
         try:
-            tables = cliques.template._log_potentials(params.weights[name], features)
+            tables = cliques.template.log_potentials(params.weights[name], features)
         except ValueError as error:
             raise InputError(f"cliques[{name!r}]: {error}") from error
         if tables.shape[1:] != cliques.template.states:

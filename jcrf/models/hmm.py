@@ -198,7 +198,7 @@ def _maximize(
     if counts.labels.ndim > 2 and counts.labels.shape[-2] == 1:
         notices.warning("hmm: each sequence has one position, so no transition is learned; symbols are [..., time]")
     start, transitions = _markov.estimate(counts, params.start, params.transitions, smoothing)
-    return Params(start, transitions, params.emissions._fit(inputs, counts.labels, mask, smoothing))
+    return Params(start, transitions, params.emissions.fit(inputs, counts.labels, mask, smoothing))
 
 
 def baum_welch(
@@ -262,7 +262,7 @@ def to_chain_crf(params: Params) -> chain_crf.Params:
 
     A Gaussian's terms cancel, so in float32 centre the inputs: means 100 deviations from 0 cost about 0.002.
     """
-    weights, bias = params.emissions._linear()
+    weights, bias = params.emissions.linear_form()
     step_weights = jnp.zeros((0, len(bias), len(bias)), bias.dtype)
     start, transitions = log_softmax(params.start), log_softmax(params.transitions)
     return chain_crf.Params(weights, bias, transitions, start, jnp.zeros_like(bias), step_weights)

@@ -122,7 +122,7 @@ def _fit(params: Params, inputs: Inputs, labels: ArrayLike, mask: Any, weights: 
     *positions, num_labels = jax.eval_shape(potentials, params, inputs).shape
     given = weighted(one_hot(checked(labels, tuple(positions)), num_labels, mask), weights, 1)
     prior = frequencies(given.reshape(-1, num_labels).sum(0), params.prior, 0, jnp.sum)
-    return Params(prior, params.emissions._fit(inputs, given, mask, smoothing))
+    return Params(prior, params.emissions.fit(inputs, given, mask, smoothing))
 
 
 @jax.jit
@@ -131,5 +131,5 @@ def to_maxent(params: Params) -> maxent.Params:
 
     A Gaussian's terms cancel, so in float32 centre the inputs: means 100 deviations from 0 cost about 0.002.
     """
-    weights, bias = params.emissions._linear()
+    weights, bias = params.emissions.linear_form()
     return maxent.Params(weights, bias + log_softmax(params.prior))

@@ -9,7 +9,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jcrf._log_space import finite, log_softmax, logsumexp, normalize
-from jcrf.chain._internal import integers, sizes, spoil, unless_cancelled
+from jcrf.chain._internal import integers, sizes, nan_where, unless_cancelled
 from jcrf.semi_markov._ratio import log_ratio
 from jcrf.semi_markov._semi_chain import Lattice, SemiChain, each_sequence, parts
 from jcrf.semi_markov._sweep import Total, prune, sweep
@@ -45,7 +45,7 @@ def _each_labelled(function: Callable[..., Array], s: SemiChain, labels: Labels,
     def one(lattice: Lattice, labels: Array, first: Array) -> Array:
         too_large = (labels >= len(lattice.start)) | (first > 1)
         labels = jnp.where(too_large, -1, labels)  # or no path would agree, and the gradient would be 0 in place of NaN
-        return spoil(function(lattice, labels, first), (lattice.kept & too_large).any())
+        return nan_where(function(lattice, labels, first), (lattice.kept & too_large).any())
 
     time = sizes(parts(s)[0])[:1]
     return each_sequence(one, s, labels=(integers("labels", labels), time), first=(integers("first", first), time))
@@ -60,7 +60,7 @@ def score(s: SemiChain, labels: Labels, first: First) -> Float[Array, " *batch"]
 
     def one(lattice: Lattice, labels: Array, first: Array) -> Array:
         unknown = lattice.kept & ((labels < 0) | (first < 0))
-        return spoil(_log_partition(_given(lattice, labels, first)).sum(), unknown.any())
+        return nan_where(_log_partition(_given(lattice, labels, first)).sum(), unknown.any())
 
     return _each_labelled(one, s, labels, first)
 

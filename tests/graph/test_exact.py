@@ -49,7 +49,7 @@ def test_a_hub_and_messages_of_many_chunks_equal_enumeration(x64):
     edges = [*itertools.combinations(range(8), 2), (0, 8), (0, 9)]
     g = graph.from_edges(rng.normal(size=(10, 3)), edges, rng.normal(size=(len(edges), 3, 3)))
     plan = graph.plan(g)
-    assert plan.width == 7 and plan._chunk_size < 3**7
+    assert plan.width == 7 and plan.chunk_size < 3**7
     assert_matches(graph.exact(g, plan), enumerate_graph(g))
 
 

@@ -106,7 +106,7 @@ def test_samples_are_fitted_back_to_their_distribution(name, x64):
 
     @jax.jit
     def refitted(emissions):
-        return emissions._fit(emissions.sample(jax.random.key(0), labels), jax.nn.one_hot(labels, K), None, 0)
+        return emissions.fit(emissions.sample(jax.random.key(0), labels), jax.nn.one_hot(labels, K), None, 0)
 
     for found, true in zip(*map(jax.tree.leaves, (refitted(emissions), emissions)), strict=True):
         if name == "gaussian":
