@@ -115,6 +115,7 @@ def parts(tagger: Tagger, files: Sequence[Path], options: Options) -> Iterator[t
         is_like_training = path is not None and not options.text  # typed text is not
         encoding = options.encoding or (layout.encoding if is_like_training else DEFAULT_ENCODING)
         layout = layout._replace(encoding=encoding, cut_by=model._tokenizer)
+        layout = layout._replace(keeps_documents=tagger.vocabulary.reads_documents)
         file_id = str(path) if path and is_collection else None
         if options.sentences and not _is_annotated(path, layout._replace(format=options.format)):
             found = _documents(tagger, path, layout._replace(format=options.format), file_id)
@@ -218,7 +219,8 @@ def _documents(tagger: Tagger, path: Path | None, layout: Layout, file_id: str |
     """They are tagged some sentences at a time."""
     for source, texts, ids in read_documents(path, layout, file_id):
         corpus = tagger._tokenize(list(texts), source, from_documents)
-        step = max(len(corpus), 1) if tagger._kind._form.is_whole else _SENTENCES_AT_ONCE
+        is_whole = tagger._kind._form.is_whole or layout.keeps_documents
+        step = max(len(corpus), 1) if is_whole else _SENTENCES_AT_ONCE
         for begin in range(0, len(corpus), step):
             yield Part(excerpts(corpus.take(np.arange(begin, min(begin + step, len(corpus)))), ids))
 

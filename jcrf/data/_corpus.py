@@ -65,8 +65,13 @@ class Corpus:
     _inner_spans: Sequence[Sequence[schemes.Span]] | None = None
     """For each sequence, the entities that the labels leave out. None where there are none at all."""
     _origins: Sequence[Origin] | None = None
+    lacks_document: np.ndarray | None = None
+    """True for each sequence of a file that marks no documents, and that `documents` therefore counts as one."""
     _OF_TOKENS: ClassVar = ("token_labels", "attributes", "vectors", "offsets", "lines")
-    _OF_SEQUENCES: ClassVar[tuple[str, ...]] = ("lengths", "weights", "documents", "texts", "_inner_spans", "_origins")
+    _OF_SEQUENCES: ClassVar[tuple[str, ...]] = (
+        *("lengths", "weights", "documents", "texts"),
+        *("_inner_spans", "_origins", "lacks_document"),
+    )
 
     def __post_init__(self) -> None:
         if self.num_tokens > MAX_LENGTH and self.lengths.max() > MAX_LENGTH:
@@ -90,6 +95,13 @@ class Corpus:
     def starts(self) -> np.ndarray:
         """The index of each sequence's first token."""
         return self.lengths.cumsum() - self.lengths
+
+    @property
+    def marked_documents(self) -> np.ndarray:
+        """The number of each sequence's document, or -1 where its file marks none."""
+        if self.documents is None:
+            return np.full(len(self), -1)
+        return self.documents if self.lacks_document is None else np.where(self.lacks_document, -1, self.documents)
 
     @property
     def sentences(self) -> list[list[Any]]:

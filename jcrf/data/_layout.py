@@ -42,6 +42,8 @@ class Layout(NamedTuple):
     """Whether the names are those of an earlier file, for which the usual ones may stand in this one."""
     cut_by: Tokenizer | None = None
     """How raw texts are cut, if not by the basic tokeniser. A model keeps this apart."""
+    keeps_documents: bool = False
+    """Whether a stream may not be cut inside a document, because the model reads across its sentences."""
 
     @staticmethod
     def of(

@@ -130,18 +130,6 @@ def misfits(mentions: Sequence[Mention], text: str, tokens: Offsets) -> int:
     )
 
 
-def cut_at(tokens: Offsets, mentions: Sequence[Mention], remark: Remark) -> Offsets:
-    """The tokens, cut wherever a span begins or ends inside one."""
-    edges = sorted({edge for mention in mentions for edge in mention[:2] if isinstance(edge, int)})
-    pieces: Offsets = []
-    for begin, end in tokens:
-        cuts = edges[bisect_right(edges, begin) : bisect_left(edges, end)]
-        if cuts:
-            remark("a token is cut where a span begins or ends")
-        pieces += pairwise([begin, *cuts, end])
-    return pieces
-
-
 def on_tokens(
     mentions: Sequence[Mention], text: str, tokens: Offsets, misaligned: str, where: str, remark: Remark
 ) -> list[Span]:
@@ -179,4 +167,6 @@ def on_tokens(
             spans.append(Span(first, stop, kind))
             last_character = max(last_character, end)
             last_token = max(last_token, stop)
+        else:
+            remark("a span lies in a token that another was widened to, and is left out")
     return spans

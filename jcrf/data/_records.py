@@ -119,8 +119,8 @@ def _spanned(
         counting = _counting.of_tokens(mentions)
     counting = counting or _counting.of_texts(sheet, texts, mentions, layout, asks=labelled and layout.checks)
     misaligned = layout.misaligned
-    if misaligned == "refuse":
-        misaligned = "cut" if sheet.offsets else "refuse" if labelled else "widen"
+    if misaligned == "refuse" and (sheet.offsets or not labelled):  # annotation tools let a span end anywhere
+        misaligned = "widen"
     tokens = []
     spans: list[list[Span] | None] = []
     for where, text, own in zip(places, texts, mentions, strict=True):
@@ -146,10 +146,9 @@ def _aligned(
     for mention in mentions:
         if mention.type != UNKNOWN:
             _mentions.check(mention, text, where, remark)
-    offsets = _mentions.cut_at(tokens.offsets, mentions, remark) if misaligned == "cut" else tokens.offsets
-    spans = _mentions.on_tokens(mentions, text, offsets, misaligned, where, remark)
+    spans = _mentions.on_tokens(mentions, text, tokens.offsets, misaligned, where, remark)
     check_text((span.type for span in spans), "label", where)
-    return _Tokens([text[begin:end] for begin, end in offsets], offsets), spans
+    return tokens, spans
 
 
 def _per_token(sheet: Sheet, name: str, cells: Sequence[object], lengths: list[int]) -> list[str]:

@@ -159,7 +159,13 @@ def sentences_of(block: Block, tokens: ArrayLike, blanks: ArrayLike, markers: Ar
     firsts = np.flatnonzero(np.diff(np.searchsorted(blanks, rows), prepend=-1))
     documents = np.unique(np.searchsorted(markers, rows[firsts]), return_inverse=True)[1]
     lengths = np.diff(firsts, append=len(rows))
-    return Corpus(lengths, documents=documents, source=block.source, lines=rows + block.first_line)
+    return Corpus(
+        lengths,
+        documents=documents,
+        source=block.source,
+        lines=rows + block.first_line,
+        lacks_document=None if np.size(markers) else np.ones(len(lengths), bool),
+    )
 
 
 def stacked(sheets: Sequence[Sheet]) -> Sheet:

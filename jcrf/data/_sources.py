@@ -86,6 +86,7 @@ def joined(parts: Sequence[Corpus]) -> Corpus:
     if any(part._inner_spans is not None for part in parts):
         fields["_inner_spans"] = flatten(part._inner_spans or [()] * len(part) for part in parts)
     if fields["documents"] is not None:
+        fields["lacks_document"] = np.concatenate([part.marked_documents < 0 for part in parts])
         before = np.cumsum([0, *(np.max(part.documents) + 1 for part in parts[:-1])])  # type: ignore[arg-type]
         fields["documents"] += np.repeat(before, list(map(len, parts)))
     fields["_origins"] = flatten(part._origins or [Origin(part.source)] * len(part) for part in parts)

@@ -71,9 +71,18 @@ class File:
     def whole(self) -> Block:
         return Block("".join(block.text for block in self.blocks()), self.name)
 
-    def sequences(self, to_last_end: re.Pattern[str]) -> Iterator[Block]:
-        """Blocks that end where a sequence ends, each as soon as it is whole."""
-        return _regrouped(self.blocks(), to_last_end) if self.is_streamed else self.blocks()
+    def sequences(self, to_last_end: re.Pattern[str], whole_from: re.Pattern[str] | None = None) -> Iterator[Block]:
+        """Blocks that end where a sequence ends, each as soon as it is whole.
+
+        Args:
+            to_last_end: Matches a text up to the end of its last whole sequence.
+            whole_from: The first block in which this is found takes in all the rest of the file.
+        """
+        blocks = _regrouped(self.blocks(), to_last_end) if self.is_streamed else self.blocks()
+        for block in blocks:
+            if whole_from and whole_from.search(block.text):
+                block = block._replace(text=block.text + "".join(later.text for later in blocks))
+            yield block
 
 
 def source_name(path: Path | None) -> str:

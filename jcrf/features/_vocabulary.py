@@ -103,6 +103,11 @@ class Vocabulary:
             )
         return names
 
+    @property
+    def reads_documents(self) -> bool:
+        """Whether a token's vector depends on the other sentences of its document."""
+        return any(getattr(each, "context", 0) for each in self._featurisers)
+
     def _dimension_name(self, i: int) -> str:
         name = self._dense.name(i, self._num_given) if i < self._num_given else f"vector[{i}]"
         origin = self._origin[i] if self._origin else 0

@@ -153,9 +153,17 @@ def test_the_tokens_of_a_discontinuous_span_are_unknown(tmp_path, caplog):
 
 def test_pubtator(tmp_path, caplog):
     corpus = read(save(tmp_path, "a.txt", PUBTATOR))
-    assert entities(corpus) == [[("Gout", "Disease")], [("gout", "Disease")], [("GOUT", "Gene")], []]
+    assert entities(corpus) == [[("Gout", "Disease")], [("gout", "Disease")], [("pGOUT", "Gene")], []]
     assert corpus.documents.tolist() == [0, 0, 0, 1]
-    assert "a token is cut" in caplog.text and "a relation" in caplog.text
+    assert "a span cuts a token, and is widened" in caplog.text and "a relation" in caplog.text
+
+
+def test_tokens_do_not_give_the_edges_of_gold_spans_away(tmp_path, caplog):
+    save(tmp_path, "a.txt", "The pGOUT gene")
+    bare = read(save(tmp_path, "a.ann", ""))
+    annotated = read(save(tmp_path, "a.ann", "T1\tX 4 5\tp\nT2\tGene 5 9\tGOUT\n"))
+    assert annotated.sentences == bare.sentences == [["The", "pGOUT", "gene"]]
+    assert entities(annotated) == [[("pGOUT", "X")]] and "is left out (1 in all)" in caplog.text
 
 
 def test_webanno(tmp_path):

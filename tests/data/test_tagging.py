@@ -140,3 +140,24 @@ def test_raw_text_in_any_script(text, tokens):
 
 def test_raw_characters():
     assert from_lines(["ab\u3000 京"], None, "", CHARACTERS, column="c").columns == {"c": ["a", "b", "京"]}
+
+
+def test_only_a_file_that_marks_documents_has_marked_ones(tmp_path):
+    plain = save(tmp_path, "a.txt", "a X\n\nb Y\n")
+    marked = save(tmp_path, "b.txt", "c X\n\nd Y\n\n-DOCSTART- O\n\ne X\n")
+    corpus, _ = read_labelled([plain, marked], Layout())
+    assert corpus.documents.tolist() == [0, 0, 1, 1, 2]
+    assert corpus.marked_documents.tolist() == [-1, -1, 1, 1, 2]
+    assert corpus.take(np.array([4, 0])).marked_documents.tolist() == [2, -1]
+
+
+@pytest.mark.parametrize(
+    ("format", "marker", "token"), [("conll", "-DOCSTART-", "a X"), ("conllu", "# newdoc", "1 a X")]
+)
+def test_a_stream_keeps_marked_documents_whole_on_request(tmp_path, monkeypatch, format, marker, token):
+    monkeypatch.setattr("jcrf.data._text._READ_SIZE", 32)
+    layout = Layout(format, keeps_documents=True)
+    sentences = f"{token}\n\n" * 20
+    [part] = stream(save(tmp_path, "a", f"{marker}\n{sentences}" * 2), layout)
+    assert part.corpus.marked_documents.tolist() == [0] * 20 + [1] * 20
+    assert len(list(stream(save(tmp_path, "a", sentences), layout))) > 1

@@ -25,7 +25,8 @@ _MISREAD_FIRST = re.compile(r"^(?=-DOCSTART-\t|\ufeff)", re.MULTILINE | re.IGNOR
 
 
 def read(file: File, layout: Layout) -> Iterator[Sheet]:
-    return (parse(block, layout) for block in file.sequences(_TO_SENTENCE_END))
+    for block in file.sequences(_TO_SENTENCE_END, _DOCUMENT if layout.keeps_documents else None):
+        yield parse(block, layout)
 
 
 def parse(block: Block, layout: Layout) -> Sheet:

@@ -20,14 +20,14 @@ _BAR = "\\p"
 """Stands for `|` inside a value of MISC."""
 _MAX_MISC_KEYS = 100
 _DECLARATION = re.compile(r"^[ \t]*#[ \t]*global\.columns[ \t]*=(.*)", re.MULTILINE | re.IGNORECASE)
-_DOCUMENT = re.compile(r"#[ \t]*newdoc\b", re.IGNORECASE)
+_DOCUMENT = re.compile(r"^[ \t]*#[ \t]*newdoc\b", re.MULTILINE | re.IGNORECASE)
 _NO_TOKEN = re.compile(r"\d+[-.]\d+\s")
 """The number of a multi-word token or of an empty node."""
 
 
 def read(file: File, layout: Layout) -> Iterator[Sheet]:
     declared: list[str] = []
-    for block in file.sequences(TO_BLANK_LINE):
+    for block in file.sequences(TO_BLANK_LINE, _DOCUMENT if layout.keeps_documents else None):
         match = _DECLARATION.search(block.text)
         declared = match[1].lower().split() if match else declared
         yield _parse(block, declared, layout)

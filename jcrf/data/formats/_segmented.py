@@ -49,7 +49,9 @@ def from_words(words: Corpus) -> Corpus:
     texts = [" ".join(sentence) for sentence in words.split(words.columns["word"])]
     corpus = from_lines(texts, words.lines[words.starts].tolist(), words.source, CHARACTERS)
     lines = np.repeat(words.lines, [len("".join(word.split())) for word in words.columns["word"]])
-    return replace(corpus, token_labels=_labels(" ".join(texts).split()), lines=lines, documents=words.documents)
+    labels = _labels(" ".join(texts).split())
+    corpus = replace(corpus, documents=words.documents, lacks_document=words.lacks_document)
+    return replace(corpus, token_labels=labels, lines=lines)
 
 
 def _labels(words: Iterable[str]) -> list[str]:
