@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 NATIVE := $(wildcard jcrf/_native/src/*)
-API := $(addprefix jcrf.,chain semi_markov graph models encoders training optim features data schemes metrics kinds tagger structures experiment sklearn)
+API := $(addprefix jcrf.,chain semi_markov graph models encoders training optim features data schemes metrics kinds tagger fitted experiment sklearn)
 
 .PHONY: demo test lint docs bench sanitize accelerator-check
 

@@ -49,7 +49,7 @@ def items_of(text):
 
 def disagreement(tagger, corpus, folder):
     """For python-crfsuite and for the import: the sequences with other labels, and the largest gap in a marginal."""
-    export, model, text = Export(tagger._model), folder / "export.crfsuite", folder / "attributes.txt"
+    export, model, text = Export(tagger.model), folder / "export.crfsuite", folder / "attributes.txt"
     model.write_bytes(export.to_bytes())
     text.write_text(content := export.text_of(corpus), encoding="utf-8")
     theirs, labels, marginals = pycrfsuite.Tagger(), [], []
@@ -58,10 +58,10 @@ def disagreement(tagger, corpus, folder):
         labels.append(theirs.tag(items))
         marginals += [[theirs.marginal(state, t) for state in tagger.states] for t in range(len(items))]
     imported = jcrf.Tagger.load(model).answers(data.read(text, format="crfsuite"))
-    ours, states = tagger.answers(corpus), tagger._model.states
+    ours, states = tagger.answers(corpus), tagger.model.states
 
     def compared(labels, marginals):
-        labels = [schemes.convert(row, states.scheme) for row in labels] if states._learnt_as else labels
+        labels = [schemes.convert(row, states.scheme) for row in labels] if states.learnt_as else labels
         differing = sum(a != b for a, b in zip(labels, filter(None, ours.labels()), strict=True))
         return differing, np.abs(np.array(marginals) - ours._chains.marginals()).max()
 
@@ -76,7 +76,7 @@ def main():
         tagger, found = jcrf.run(config, folder / name, resume=True)
         test, plain = (
             data.read(files["test"], columns=files.get("columns")),
-            replace(tagger._model, _min_probability=None),
+            replace(tagger.model, min_probability=None),
         )
         before, after = metrics.score(test.labels, jcrf.Tagger(plain).tag(test)).entities.f1, found["test"]["f1"]
         thresholds.append([name, found.get("min_probability", "none"), f"{100 * before:.2f}", f"{100 * after:.2f}"])

@@ -7,6 +7,7 @@ from importlib import import_module
 from pkgutil import iter_modules
 from typing import TYPE_CHECKING, Any
 
+from jcrf import _migrations
 from jcrf._errors import InputError
 from jcrf._version import __version__ as __version__
 
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from jcrf.tagger import Tagger
 
 __all__ = ["InputError", "Run", "Tagger", "run"]
+
+_migrations.redirect_moved_modules()
 
 _HOMES = {"Run": "experiment", "run": "experiment", "Tagger": "tagger"}
 _MODULES = [each.name for each in iter_modules(__path__) if each.name[0] != "_" and each.name != "sklearn"]

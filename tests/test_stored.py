@@ -9,6 +9,7 @@ import pickle
 import pickletools
 import shutil
 import signal
+import subprocess
 import sys
 from itertools import pairwise
 from pathlib import Path
@@ -17,11 +18,11 @@ import numpy as np
 import pytest
 
 import jcrf
-from jcrf import _files
-from jcrf.kinds._storage import FORMAT_VERSION as MODEL_VERSION
-from jcrf.structures import GraphTagger
-from jcrf.training._checkpoint import _MIGRATIONS, FORMAT_VERSION
+from jcrf import Tagger, _files, _migrations
+from jcrf.fitted._storage import FORMAT_VERSION as MODEL_VERSION
+from jcrf.training._checkpoint import FORMAT_VERSION
 from tests.encoders import tiny
+from tests.paths import ROOT
 
 SETS = sorted(Path(__file__).with_name("stored").glob("*/"))
 WORDS = [["Anna", "saw", "New", "York"], ["New", "ideas", "from", "Anna"]]
@@ -76,8 +77,7 @@ def leaves(value):
 def test_a_stored_model_gives_its_stored_answers(path, monkeypatch):
     monkeypatch.chdir(path.parent)  # the frozen encoder is a folder there
     inputs, (labels, marginals) = json.loads(path.read_text())
-    cls = GraphTagger if path.stem in ("skip_chain", "factorial", "grid", "relational") else jcrf.Tagger
-    found = answers(cls.load(path.with_suffix(".jcrf")), inputs)
+    found = answers(Tagger.load(path.with_suffix(".jcrf")), inputs)
     assert found[0] == labels and leaves(found[1]) == pytest.approx(leaves(marginals), abs=1e-4)
 
 
@@ -102,9 +102,32 @@ def test_the_other_objects_that_version_1_could_pickle_open():
     assert estimator.training_log_.last_iteration["scores"]["A"].f1 == estimator.score([[["a"]]], [["A"]]) == 1
 
 
+def test_the_other_objects_that_version_2_could_pickle_open(monkeypatch):
+    monkeypatch.chdir(SETS[1])
+    stored = pickle.loads((SETS[1].parent / "objects_of_2.pickle").read_bytes())
+    tagger, sentences = Tagger.load("chain_crf.jcrf"), [WORDS[0], ["New", "ideas"]]
+    assert type(stored["entity"]) is jcrf.tagger.Entity
+    assert tagger.entities(stored["corpus"])[0][1][:5] == stored["entity"][:5]
+    assert tagger.tag(sentences)[0] == stored["candidate"].labels == stored["explanation"].labels
+    assert stored["run"].model.tag(sentences)[0] == stored["graph_run"].model.tag(sentences)[0] == tagger.tag(WORDS)[0]
+    assert stored["run"].metrics["test"]["f1"] == 1
+    for name, vocabulary in stored["vocabularies"].items():
+        ids, values = stored["encoded"][name]
+        encoded = jcrf.features.encode(vocabulary, sentences)
+        assert encoded.ids.tolist() == ids
+        np.testing.assert_allclose(encoded.values, values, atol=1e-4)
+
+
+def test_pickles_that_name_moved_modules_open_before_jcrf_is_imported():
+    paths = [str(SETS[0] / "models.pickle"), str(SETS[0].parent / "objects_of_2.pickle")]
+    code = f"import pickle; pickle.loads(b'cjcrf.structures._tagger\\n_unpickle\\n.'); paths = {paths}\n"
+    code += "for path in paths: pickle.load(open(path, 'rb'))"
+    subprocess.run([sys.executable, "-c", code], check=True, env=os.environ | {"PYTHONPATH": str(ROOT)})
+
+
 def test_a_new_pickle_holds_the_model_file_and_one_public_name(tmp_path):
     taggers, estimator = pickle.loads((SETS[0] / "models.pickle").read_bytes())
-    names = ["jcrf Tagger", "jcrf.structures GraphTagger", "jcrf.sklearn CRF"]
+    names = ["jcrf Tagger", "jcrf Tagger", "jcrf.sklearn CRF"]
     for each, name in zip([*taggers.values(), estimator], names, strict=True):
         getattr(each, "tagger_", each).save(tmp_path / "model")
         operations = [(code.name, value) for code, value, _ in pickletools.genops(pickle.dumps(each, protocol=3))]
@@ -120,7 +143,9 @@ def test_a_stored_checkpoint_resumes(folder, name, tmp_path, monkeypatch):
     shutil.copy(f"{name}.checkpoint", tmp_path / "checkpoint.jcrf")
     records = []
     resumed = jcrf.run(config, tmp_path, resume=True, on_step=records.append)
-    stored = _files.read(folder / f"{name}.checkpoint", "checkpoint", FORMAT_VERSION, _MIGRATIONS)[0]["history"]
+    stored = _files.read(folder / f"{name}.checkpoint", "checkpoint", FORMAT_VERSION, _migrations.CHECKPOINT)[0][
+        "history"
+    ]
     assert records[: len(stored)] == stored
     unbroken = []
     whole = jcrf.run(config, on_step=unbroken.append)
@@ -177,7 +202,7 @@ def store():
     for name in ("frozen", "fine_tuned"):
         with_a_relative_encoder(Path(f"{name}.jcrf"))
     estimator = CRF().fit([[["a"], ["b"]], [["b"], ["a"]]], [["A", "B"], ["B", "A"]])
-    taggers = {"chain_crf": jcrf.Tagger.load("chain_crf.jcrf"), "grid": GraphTagger.load("grid.jcrf")}
+    taggers = {"chain_crf": jcrf.Tagger.load("chain_crf.jcrf"), "grid": Tagger.load("grid.jcrf")}
     Path("models.pickle").write_bytes(pickle.dumps((taggers, estimator)))
     for name, train in RESUMABLE.items():
         jcrf.run(

@@ -13,7 +13,7 @@ from jcrf.tagger._internal import Export, recognises
 def export(model: Path, out: Path) -> None:
     if out.is_dir():
         raise InputError(f"{out}: is a folder; name a file, such as model.crfsuite")
-    exported = Export(Tagger.load(model)._model)
+    exported = Export(Tagger.load(model).model)
     if out.suffix == ".jcrf" or (out.exists() and out.samefile(model)):
         raise InputError(f"{out}: would take the place of a model of jcrf's; name another, such as model.crfsuite")
     if out.is_file() and out.stat().st_size and not recognises(out):
@@ -23,6 +23,6 @@ def export(model: Path, out: Path) -> None:
 
 def attributes(model: Path, path: Path | None, options: _tag.Options) -> None:
     tagger = _tag.opened(model, options)
-    exported = Export(tagger._model)
+    exported = Export(tagger.model)
     for _, part in _tag.parts(tagger, [path] if path else [], options):
         show(exported.text_of(part.corpus))

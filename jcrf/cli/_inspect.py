@@ -5,7 +5,7 @@ from math import fsum
 from pathlib import Path
 
 from jcrf._errors import printable
-from jcrf.kinds._internal import check_labels
+from jcrf.fitted._internal import check_labels
 from jcrf.tagger import Explanation, Tagger
 
 _CONTRIBUTIONS = 5
@@ -13,9 +13,9 @@ _CONTRIBUTIONS = 5
 
 def inspect(path: Path, count: int, chosen: Sequence[str]) -> str:
     tagger, parts = Tagger.load(path), []
-    model = tagger._model
-    check_labels(chosen, [*model.states.names, *(model._second.states.names if model._second else ())])
-    for lines, lists in tagger._kind._inspect(model, count, chosen):
+    model = tagger.model
+    check_labels(chosen, [*model.states.names, *(model.second.states.names if model.second else ())])
+    for lines, lists in tagger.kind.inspect(model, count, chosen):
         for heading, found in lists.items():
             lines += ["", heading, *(f"{weight:+10.4f}  {name}" for name, weight in found)] if found else []
         parts.append(join(lines))

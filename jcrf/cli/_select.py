@@ -11,8 +11,8 @@ from jcrf._errors import InputError, notices
 from jcrf.cli import _options, _tag
 from jcrf.cli._terminal import show, show_records
 from jcrf.data._internal import OUTPUT_FORMATS, SEQUENCES, Layout, Part, Tagged, field_for, written
-from jcrf.kinds import Answers
-from jcrf.kinds._internal import texts_and_offsets
+from jcrf.fitted import Answers
+from jcrf.fitted._internal import texts_and_offsets
 from jcrf.schemes import Span
 from jcrf.tagger._internal import least_sure, spans_of
 
@@ -22,7 +22,7 @@ FORMATS = ("doccano", "label-studio", *(name for name in OUTPUT_FORMATS if name 
 def select(model: Path, path: Path | None, count: int, options: _tag.Options) -> None:
     output = _options.output_format(options.output_format, FORMATS)
     tagger = _tag.opened(model, options)
-    if tagger._kind._form is not SEQUENCES or not tagger.vocabulary.columns:
+    if tagger.kind.form is not SEQUENCES or not tagger.vocabulary.columns:
         raise InputError("select is for a model that reads text, a sentence or an example at a time")
     parts = _tag.parts(tagger, [path] if path else [], options)
     chosen = least_sure((tagger.answers(part.corpus) for _, part in parts), count)
@@ -39,15 +39,15 @@ def select(model: Path, path: Path | None, count: int, options: _tag.Options) ->
         tasks = [_task(text, spans, is_class) for text, spans in _guesses(answers, is_class)]
         show(json.dumps(tasks, ensure_ascii=False, indent=1) + "\n")
     else:
-        columns, field = {"prediction": answers._token_labels}, field_for(tagger._model._layout, tagger.labels)
+        columns, field = {"prediction": answers.token_labels}, field_for(tagger.model.layout, tagger.labels)
         records = partial(_tag.sequence_records, answers, options)
         show(written(Tagged(Part(chosen), Layout(), columns, records, field, format=output)))
 
 
 def _guesses(answers: Answers, is_class: bool) -> Iterator[tuple[str, list[tuple[int, int, str]]]]:
     """Each text, and the characters of its entities, or else of each token with its label."""
-    corpus, model = answers._corpus, answers._model
-    (texts, offsets), by_token = texts_and_offsets(corpus), is_class or model._tags() is None
+    corpus, model = answers.corpus, answers.model
+    (texts, offsets), by_token = texts_and_offsets(corpus), is_class or model.tags() is None
     for text, places, labels in zip(texts, corpus.split(offsets.tolist()), answers.labels(), strict=True):
         spans = [Span(t, t + 1, label) for t, label in enumerate(labels)] if by_token else spans_of(labels, model)
         yield text, [(places[span.begin][0], places[span.end - 1][1], span.type) for span in spans]

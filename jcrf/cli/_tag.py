@@ -35,8 +35,8 @@ from jcrf.data._internal import (
     locate,
     read_documents,
 )
-from jcrf.kinds import Answers, Model
-from jcrf.kinds._internal import check_labels, check_probability, texts_and_offsets, words
+from jcrf.fitted import Answers, Model
+from jcrf.fitted._internal import check_labels, check_probability, texts_and_offsets, words
 from jcrf.schemes._internal import parse_label
 from jcrf.tagger import Explanation, Tagger
 
@@ -69,8 +69,8 @@ def tag(model: Path, files: Sequence[Path], options: Options) -> None:
     if options.explain and not (options.jsonl or output) and (options.marginals or options.top_k):
         raise InputError("--explain prints no columns; add --jsonl to have it beside --marginals or --top-k")
     tagger = opened(model, options)
-    form = tagger._kind._form
-    field = field_for(tagger._model._layout, tagger.labels)
+    form = tagger.kind.form
+    field = field_for(tagger.model.layout, tagger.labels)
     num_written = 0
     last_layout = None
     text = ""
@@ -107,14 +107,14 @@ def opened(model: Path, options: Options) -> Tagger:
 
 def parts(tagger: Tagger, files: Sequence[Path], options: Options) -> Iterator[tuple[Layout, Part]]:
     """The input, which is read only as its parts are asked for. With no files it is standard input."""
-    model = tagger._model
+    model = tagger.model
     paths = [locate(name) for name in expanded(files)] if files else [None]
     is_collection = len(paths) > 1 or any(paths != [locate(file)] for file in files)
     for path in paths:
-        layout = tagger._kind._form.layout_of(path, options.format, model._layout, tagger.vocabulary.columns)
+        layout = tagger.kind.form.layout_of(path, options.format, model.layout, tagger.vocabulary.columns)
         is_like_training = path is not None and not options.text  # typed text is not
         encoding = options.encoding or (layout.encoding if is_like_training else DEFAULT_ENCODING)
-        layout = layout._replace(encoding=encoding, cut_by=model._tokenizer)
+        layout = layout._replace(encoding=encoding, cut_by=model.tokenizer)
         layout = layout._replace(keeps_documents=tagger.vocabulary.reads_documents)
         file_id = str(path) if path and is_collection else None
         if options.sentences and not _is_annotated(path, layout._replace(format=options.format)):
@@ -133,20 +133,20 @@ def _is_annotated(path: Path | None, layout: Layout) -> bool:
 
 
 def _as_asked(tagger: Tagger, options: Options) -> Tagger:
-    model, scheme = tagger._model, _options.scheme(options.scheme)
-    model._tags(scheme)
-    tokenizer = WHITESPACE if options.whitespace else model._tokenizer
-    model = replace(model, _tokenizer=tokenizer, _scheme=scheme or model._scheme)
-    return Tagger(replace(model, _min_probability=_min_probability(model, options)))
+    model, scheme = tagger.model, _options.scheme(options.scheme)
+    model.tags(scheme)
+    tokenizer = WHITESPACE if options.whitespace else model.tokenizer
+    model = replace(model, tokenizer=tokenizer, read_as=scheme or model.read_as)
+    return Tagger(replace(model, min_probability=_min_probability(model, options)))
 
 
 def _min_probability(model: Model, options: Options) -> float | None:
     if options.min_probability is None:
-        return None if model._tags() is None else model._min_probability
+        return None if model.tags() is None else model.min_probability
     check_probability(options.min_probability, "--min-probability")
-    if "entities" not in (answers := Tagger(model).answers([]))._offers:
-        raise answers._lacks("--min-probability")
-    if model._tags() is None:
+    if "entities" not in (answers := Tagger(model).answers([])).offers:
+        raise answers.unsupported("--min-probability")
+    if model.tags() is None:
         raise InputError("--min-probability is for entities, and the model's labels spell none; see --scheme")
     return options.min_probability
 
@@ -155,21 +155,21 @@ def _check(tagger: Tagger, options: Options) -> None:
     """Refuse what the model does not offer before waiting for any input."""
     check_labels([] if options.rival is None else [options.rival], tagger.labels)
     asked = {"--text": options.text, "--encoding": options.encoding, "--format": options.format not in (None, "npz")}
-    refused = [name for name in tagger._kind._form.refused if asked[name]]
+    refused = [name for name in tagger.kind.form.refused if asked[name]]
     if refused or options.top_k or options.explain:
         answers = tagger.answers([])
-        refused += ["--top-k"] * bool(options.top_k and "top_k" not in answers._offers)
-        refused += ["--explain"] * (options.explain and "explain" not in answers._offers)
+        refused += ["--top-k"] * bool(options.top_k and "top_k" not in answers.offers)
+        refused += ["--explain"] * (options.explain and "explain" not in answers.offers)
         if refused:
-            raise answers._lacks(refused[0])
+            raise answers.unsupported(refused[0])
     if options.text:
         (tagger.split_sentences if options.sentences else tagger.tokenize)([])
 
 
 def _rows(tagger: Tagger, path: Path | None, layout: Layout) -> Iterator[Part]:
-    checked = "--text" in tagger._kind._form.refused
+    checked = "--text" in tagger.kind.form.refused
     try:
-        for part in tagger._kind._form.parts(path, layout):
+        for part in tagger.kind.form.parts(path, layout):
             if part.corpus.num_tokens and not checked:
                 _check_placed(part, tagger)
                 checked = True
@@ -177,7 +177,7 @@ def _rows(tagger: Tagger, path: Path | None, layout: Layout) -> Iterator[Part]:
     except InputError as error:
         if checked or (path is not None and not path.is_file()):
             raise
-        advice = _ATTRIBUTES if tagger._needs_attributes else "for raw text give --text, or see --format"
+        advice = _ATTRIBUTES if tagger.needs_attributes else "for raw text give --text, or see --format"
         raise InputError(f"{error}. The input was read as {layout.format}; {advice}") from None
 
 
@@ -207,19 +207,19 @@ def _check_placed(part: Part, tagger: Tagger) -> None:
 
 
 def _raw_lines(tagger: Tagger, path: Path | None, layout: Layout, file_id: str | None) -> Iterator[Part]:
-    for block in File(path, layout.encoding, is_streamed=not tagger._kind._form.is_whole).blocks():
+    for block in File(path, layout.encoding, is_streamed=not tagger.kind.form.is_whole).blocks():
         if block.text:
             texts = block.text.removesuffix("\n").split("\n")
             lines = range(block.first_line, block.first_line + len(texts))
-            corpus = tagger._tokenize(texts, block.source, partial(from_lines, lines=lines))
+            corpus = tagger.cut_texts(texts, block.source, partial(from_lines, lines=lines))
             yield Part(replace(corpus, _origins=[Origin(block.source, file_id)] * len(corpus)) if file_id else corpus)
 
 
 def _documents(tagger: Tagger, path: Path | None, layout: Layout, file_id: str | None) -> Iterator[Part]:
     """They are tagged some sentences at a time."""
     for source, texts, ids in read_documents(path, layout, file_id):
-        corpus = tagger._tokenize(list(texts), source, from_documents)
-        is_whole = tagger._kind._form.is_whole or layout.keeps_documents
+        corpus = tagger.cut_texts(list(texts), source, from_documents)
+        is_whole = tagger.kind.form.is_whole or layout.keeps_documents
         step = max(len(corpus), 1) if is_whole else _SENTENCES_AT_ONCE
         for begin in range(0, len(corpus), step):
             yield Part(excerpts(corpus.take(np.arange(begin, min(begin + step, len(corpus)))), ids))
@@ -241,8 +241,8 @@ def _columns(answers: Answers, options: Options) -> dict[str, Sequence[str]]:
                 for found in candidates
             )
     if options.marginals:
-        extra["probability"] = [f"{probability:.6f}" for probability in answers._token_confidence.tolist()]
-    return extra | {"prediction": answers._token_labels}
+        extra["probability"] = [f"{probability:.6f}" for probability in answers.token_confidence.tolist()]
+    return extra | {"prediction": answers.token_labels}
 
 
 def _with_probability(labels: list[str], probability: float) -> Iterable[str]:
@@ -251,13 +251,13 @@ def _with_probability(labels: list[str], probability: float) -> Iterable[str]:
 
 def sequence_records(answers: Answers, options: Options) -> list[dict[str, Any]]:
     """An object for each sequence."""
-    corpus = answers._corpus
+    corpus = answers.corpus
     fields: dict[str, Sequence[Any]] = {
         "text": texts_and_offsets(corpus)[0],
         "tokens": corpus.split(words(corpus)),
         "labels": answers.labels(),
     }
-    if answers._model._tags() is not None and "entities" in answers._offers:
+    if answers.model.tags() is not None and "entities" in answers.offers:
         fields["entities"] = [[entity._asdict() for entity in found] for found in answers.entities()]
     origins = corpus._origins or ()
     if any(origin.id is not None for origin in origins):
@@ -284,14 +284,14 @@ def sequence_records(answers: Answers, options: Options) -> list[dict[str, Any]]
 
 def _node_records(answers: Any, options: Options) -> list[dict[str, Any]]:
     marginals = {"marginals": flatten(answers.marginals())} if options.marginals else {}
-    return _by_row({"id": answers._corpus.ids, "label": answers._token_labels, **marginals})
+    return _by_row({"id": answers.corpus.ids, "label": answers.token_labels, **marginals})
 
 
 def _grid_records(answers: Any, options: Options) -> list[dict[str, Any]]:
-    grids, labels = answers._corpus, answers._model.states.labels
-    fields = {"labels": [cells.tolist() for cells in grids.fold(answers._token_labels)]}
+    grids, labels = answers.corpus, answers.model.states.labels
+    fields = {"labels": [cells.tolist() for cells in grids.fold(answers.token_labels)]}
     if options.marginals:
-        tables = [table.transpose(2, 0, 1).tolist() for table in grids.fold(answers._table)]
+        tables = [table.transpose(2, 0, 1).tolist() for table in grids.fold(answers.label_marginals)]
         fields["marginals"] = [dict(zip(labels, table, strict=True)) for table in tables]
     return _by_row(fields)
 
@@ -307,14 +307,14 @@ def _explained(
     answers: Answers, rival: str | None
 ) -> Iterator[tuple[Sequence[str], list[str], Iterable[Explanation | None]]]:
     """Each sequence's tokens and labels, and for each token an explanation, unless it can have no rival."""
-    corpus = answers._corpus
+    corpus = answers.corpus
     for i, (tokens, labels) in enumerate(zip(corpus.split(words(corpus)), answers.labels(), strict=True)):
         if len(tokens) > MAX_EXPLAINED:
             raise InputError(
                 f"{corpus.where(corpus.starts[i])}: the sequence is past the limit of {MAX_EXPLAINED:,} tokens for "
                 "--explain; separate the sentences"
             )
-        yield tokens, labels, answers._explain(i, range(len(tokens)), rival)
+        yield tokens, labels, answers.explain(i, range(len(tokens)), rival)
 
 
 def _explanation(found: Explanation) -> dict[str, Any]:

@@ -9,8 +9,9 @@ from jcrf._config import FORMER_DEFAULTS, PATH_KEYS, Config, value_at
 from jcrf._errors import InputError
 from jcrf.data import Corpus
 from jcrf.data._internal import locate
+from jcrf.fitted._internal import sequence_hashes
 from jcrf.kinds import Job
-from jcrf.kinds._internal import hashed, sequence_hashes
+from jcrf.kinds._internal import hashed
 
 _ALWAYS = {
     "data": "split format columns encoding label text partial_labels",
@@ -26,7 +27,7 @@ _NEVER = {*PATH_KEYS, "data.roles", "train.checkpoint_every", "train.kernel"}
 
 def identity_of(job: Job, digest: str) -> dict[str, Any]:
     """What the paths held is in the digest of the data."""
-    config, identity = job._config, dict[str, Any](seed=job.seed)
+    config, identity = job.config, dict[str, Any](seed=job.seed)
     counted = {*config.changed(), *(f"model.{key}" for key in job.keys)} - _NEVER
     plain = config.model_dump(mode="json")
     counted |= {key for key, former in FORMER_DEFAULTS.items() if value_at(plain, key) != former}
@@ -38,7 +39,7 @@ def identity_of(job: Job, digest: str) -> dict[str, Any]:
         counted |= {f"{section}.{key}" for key in always.split()}
         identity |= {name: value for key, value in values.items() if (name := f"{section}.{key}") in counted}
     if config.train.patience:
-        dev = job._sets.held_out["dev"]
+        dev = job.sets.held_out["dev"]
         identity["the dev set"] = hashed((dev.columns, dev.token_labels))
     return identity | {"the training data": digest}
 
@@ -48,12 +49,12 @@ def inputs_of(job: Job) -> dict[str, str]:
 
     The identity has only what reaches the training set's attributes. Runs of the first release stored none of these.
     """
-    train = job._reuse("training digest", job.corpus, lambda: _of_corpus(job.corpus))
-    digests = {"the training data": hashed(job._sets.share.gather(train))}
-    if "dev" in job._sets.held_out:
-        digests["the dev set"] = _of_corpus(job._sets.held_out["dev"])
-    files = dict(_files_of(job._config))
-    return digests | job._reuse("file digests", files, lambda: {key: _of_files(path) for key, path in files.items()})
+    train = job.cache("training digest", job.corpus, lambda: _of_corpus(job.corpus))
+    digests = {"the training data": hashed(job.sets.share.gather(train))}
+    if "dev" in job.sets.held_out:
+        digests["the dev set"] = _of_corpus(job.sets.held_out["dev"])
+    files = dict(_files_of(job.config))
+    return digests | job.cache("file digests", files, lambda: {key: _of_files(path) for key, path in files.items()})
 
 
 def _of_corpus(corpus: Corpus) -> str:

@@ -16,8 +16,9 @@ from jcrf.data import Corpus
 from jcrf.experiment import _report_charts as charts
 from jcrf.experiment import _report_entities as entities
 from jcrf.experiment._report_charts import Cell, Chart, HeatMap
-from jcrf.kinds import Answers, Model
-from jcrf.kinds._internal import Weights, kind_of
+from jcrf.fitted import Answers, Model
+from jcrf.fitted._internal import Weights
+from jcrf.kinds._internal import kind_of
 from jcrf.schemes._internal import has_entities, parse_label
 from jcrf.tagger._internal import scorable
 
@@ -75,7 +76,7 @@ def render(
         parts |= {"kind": model.kind} | (_weights(weights(model), confusion) if weights else {})
     if answers is not None and shown:
         parts |= _confidence(answers, partial_labels)
-        sequences = scorable(answers._corpus, answers._model.states.labels, partial_labels)
+        sequences = scorable(answers.corpus, answers.model.states.labels, partial_labels)
         by_entity = sets[shown].get("f1") is not None
         parts |= _intervals(answers, sequences, by_entity)
         parts |= entities.mistakes(answers, sequences, train) if by_entity else {}
@@ -124,13 +125,13 @@ def _curves(history: Sequence[Mapping[str, Any]], sets: Mapping[str, Any]) -> li
 
 def _intervals(answers: Answers, sequences: list[int], by_entity: bool) -> dict[str, Any]:
     """None where the units are too few, or are scored in part."""
-    corpus, model = answers._corpus, answers._model
+    corpus, model = answers.corpus, answers.model
     documents = None if corpus.documents is None else corpus.documents[sequences]
     unit, units = _bootstrap.units_of(documents, len(sequences))
-    is_whole = len(sequences) == len(corpus) or kind_of(model)._form.scored(corpus) is corpus
+    is_whole = len(sequences) == len(corpus) or kind_of(model).form.scored(corpus) is corpus
     if len(sequences) < _bootstrap.ENOUGH_UNITS or not is_whole:
         return {}
-    scheme = model._scheme if by_entity else "none"
+    scheme = model.read_as if by_entity else "none"
     scored = corpus.take(np.array(sequences))
     predicted = answers.labels()
     gold = _bootstrap.items_of(scored.labels, scheme, scored._inner_spans)
@@ -196,15 +197,15 @@ def _transitions(weights: Weights, labels: list[str]) -> HeatMap:
 
 
 def _confidence(answers: Answers, partial_labels: bool) -> dict[str, Any]:
-    corpus, model = answers._corpus, answers._model
+    corpus, model = answers.corpus, answers.model
     scored = np.array(scorable(corpus, model.states.labels, partial_labels), int)
     order = np.random.default_rng(0).permutation(scored)
     most = min(_MOST_TOKENS, _MOST_SCORES // len(model.states))
     order = order[(corpus.lengths[order] > 0) & (corpus.lengths[order] <= min(most, _MOST_LENGTH))]
     if not len(chosen := np.sort(order[corpus.lengths[order].cumsum() <= most])):
         return {}
-    answers = answers if len(chosen) == len(corpus) else answers._of(chosen)
-    sample, labels, confidence = answers._corpus, answers._token_labels, answers._token_confidence
+    answers = answers if len(chosen) == len(corpus) else answers.take(chosen)
+    sample, labels, confidence = answers.corpus, answers.token_labels, answers.token_confidence
     right = np.array([a == b for a, b in zip(labels, sample.token_labels or (), strict=True)])
     wrong = np.flatnonzero(~right)[np.argsort(-confidence[~right], kind="stable")]
     sequences = np.searchsorted(sample.starts, wrong, side="right") - 1
@@ -213,18 +214,18 @@ def _confidence(answers: Answers, partial_labels: bool) -> dict[str, Any]:
         Mistake(
             confidence[t],
             labels[t],
-            *_in_context(sample, i, t, model._characters),
+            *_in_context(sample, i, t, model.by_characters),
             _where(corpus, chosen[i], t - sample.starts[i]),
         )
         for t, i in zip(wrong[worst], sequences[worst], strict=True)
     ]
     parts = {"calibration": _calibration(confidence, right, len(chosen) < len(scored)), "mistakes": mistakes}
-    return parts | (entities.trade_off(answers) if "entities" in answers._offers and model._tags() else {})
+    return parts | (entities.trade_off(answers) if "entities" in answers.offers and model.tags() else {})
 
 
 def doubtful_labels(answers: Answers, partial_labels: bool) -> list[dict[str, Any]]:
     """Of a fold, which its model never saw: its surest mistakes, where the gold label may be what is wrong."""
-    found = _confidence(answers._by_best_path(), partial_labels).get("mistakes", ())
+    found = _confidence(answers.by_best_path(), partial_labels).get("mistakes", ())
     return [each._asdict() | {"probability": float(each.probability)} for each in found if each.probability > 0.5]
 
 

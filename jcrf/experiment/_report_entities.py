@@ -8,8 +8,8 @@ import numpy as np
 
 from jcrf.data import Corpus
 from jcrf.experiment import _report_charts as charts
-from jcrf.kinds import Answers, Model
-from jcrf.kinds._internal import words
+from jcrf.fitted import Answers, Model
+from jcrf.fitted._internal import words
 from jcrf.metrics import Counts
 from jcrf.schemes import Span
 from jcrf.tagger._internal import by_threshold, spans_of
@@ -42,12 +42,12 @@ def faults_in(gold: list[Span], found: list[Span]) -> Iterator[tuple[str, Pair]]
 
 
 def _named(tokens: list[str], span: Span, model: Model) -> Named:
-    return Named(("" if model._characters else " ").join(tokens[span.begin : span.end]), span.type)
+    return Named(("" if model.by_characters else " ").join(tokens[span.begin : span.end]), span.type)
 
 
 def mistakes(answers: Answers, sequences: list[int], train: Corpus | None) -> dict[str, Any]:
     """Each fault's count and commonest cases; and scores on the texts that are entities in training, and on others."""
-    corpus, model = answers._corpus, answers._model
+    corpus, model = answers.corpus, answers.model
     tokens, gold, predicted = corpus.split(words(corpus)), corpus.labels, answers.labels()
     known, cases, tallies = _texts(train, model), {fault: Counter[Any]() for fault in FAULTS}, np.zeros((2, 3), int)
     for i in sequences:
@@ -73,7 +73,7 @@ def _texts(train: Corpus | None, model: Model) -> set[str]:
 
 def trade_off(answers: Answers) -> dict[str, Any]:
     """Precision against recall, at the thresholds that leave any entity."""
-    rows = {p: counts for p, counts in by_threshold(answers, list(range(len(answers._corpus)))).items() if counts.found}
+    rows = {p: counts for p, counts in by_threshold(answers, list(range(len(answers.corpus)))).items() if counts.found}
     if not rows:
         return {}
     shares = {name: 100 * np.array([getattr(each, name) for each in rows.values()]) for name in ("recall", "precision")}

@@ -21,9 +21,9 @@ from jcrf.experiment._folder import Folder
 from jcrf.experiment._identity import identity_of, inputs_of
 from jcrf.experiment._scores import in_scheme_of, scores_of
 from jcrf.experiment._sharing import read_share, share_for
-from jcrf.kinds import Answers, Fitted, Job, Kind
+from jcrf.fitted import Answers
+from jcrf.kinds import Fitted, Job, Kind
 from jcrf.kinds._internal import Reuse, hashed, kind_for, kind_of
-from jcrf.structures._internal import tagger_of
 from jcrf.tagger import Tagger
 from jcrf.tagger._internal import describe_sets, job_for, split_sets, trained, with_disjoint_files
 from jcrf.training._internal import Checkpoints, Record, Watchers, changed_input
@@ -45,10 +45,10 @@ def prepare(config: Config, folder: Folder | None, reuse: Reuse, on_step: OnStep
     config = with_disjoint_files(config)
     data = config.data
     labelled, share = config.model.states is None, share_for(kind, config)
-    source = kind._form, labelled, share, data.model_dump(exclude={"split"})
+    source = kind.form, labelled, share, data.model_dump(exclude={"split"})
 
     def read() -> Sets:
-        sets = read_share(share, data, kind._form, labelled)
+        sets = read_share(share, data, kind.form, labelled)
         notices.info("%s", describe_sets(sets))
         return sets
 
@@ -71,7 +71,7 @@ def prepare(config: Config, folder: Folder | None, reuse: Reuse, on_step: OnStep
             on_step(record)
 
     def watch() -> Watchers:
-        folder.begin(job._config, history)
+        folder.begin(job.config, history)
         return Watchers(log, None, checkpoints)
 
     job = replace(job, _watch=watch, _conditions=checkpoints.is_conditioned)
@@ -82,14 +82,14 @@ def prepare(config: Config, folder: Folder | None, reuse: Reuse, on_step: OnStep
 def _as_finished(folder: Folder, job: Job, metrics: dict[str, Any], fingerprint: str, inputs: dict[str, str]) -> Run:
     if metrics.get("fingerprint") != fingerprint:
         raise InputError(
-            f"{folder.path}: holds a finished run with other data or settings ({folder.difference(job._config)}); "
+            f"{folder.path}: holds a finished run with other data or settings ({folder.difference(job.config)}); "
             "choose another folder, or overwrite it with --force"
         )
-    tagger = tagger_of(Tagger.load(folder.model)._model)
-    held_out = job._sets.held_out
+    tagger = Tagger.load(folder.model)
+    held_out = job.sets.held_out
     if "inputs" in metrics:  # the first release scored the labels as they were written
-        held_out = {name: in_scheme_of(tagger._model, corpus) for name, corpus in held_out.items()}
-    scores = scores_of(job._config, {name: tagger.answers(each) for name, each in held_out.items()}, None)
+        held_out = {name: in_scheme_of(tagger.model, corpus) for name, corpus in held_out.items()}
+    scores = scores_of(job.config, {name: tagger.answers(each) for name, each in held_out.items()}, None)
     for name in ("dev", "test"):
         if scores.get(name, {}).get("confusion") != metrics.get(name, {}).get("confusion") or (
             name in scores and scores[name]["f1"] not in (None, metrics[name]["f1"])
@@ -113,15 +113,15 @@ def _carry_out(
     """The metrics get the `stamp` by which `--resume` knows the run, and any `doubts`: the training labels that
     earlier runs on folds found doubtful.
     """
-    config = job._config
+    config = job.config
     fitted, choice = trained(kind, job)
-    held_out = {name: in_scheme_of(fitted._model, corpus) for name, corpus in job._sets.held_out.items()}
-    tagger, history = tagger_of(fitted._model), fitted._result.history
+    held_out = {name: in_scheme_of(fitted.model, corpus) for name, corpus in job.sets.held_out.items()}
+    tagger, history = Tagger(fitted.model), fitted.result.history
     if folder is not None and folder.writes:
         folder.begin(config, history)
         tagger.save(folder.model)
     answers = {name: tagger.answers(corpus) for name, corpus in held_out.items()}
-    simpler: Any = fitted._baseline and {name: kind.answer(fitted._baseline, each) for name, each in held_out.items()}
+    simpler: Any = fitted.baseline and {name: kind.answer(fitted.baseline, each) for name, each in held_out.items()}
     scores = scores_of(config, answers, simpler)
     if choice.cross_validated_f1 is not None:
         scores["dev"]["cross_validated_f1"] = choice.cross_validated_f1
@@ -135,24 +135,24 @@ def _carry_out(
             folder.write("predictions.txt", _predictions(shown))
         if config.report and folder.writes:
             source = config.data.train if isinstance(config.data.train, str) else job.corpus.source
-            train = job.corpus if job._sets.share == WHOLE else None
-            page = _report.render(source, metrics, history, fitted._model, shown, partial_labels, train)
+            train = job.corpus if job.sets.share == WHOLE else None
+            page = _report.render(source, metrics, history, fitted.model, shown, partial_labels, train)
             folder.write("report.html", page)
         folder.finish(metrics)
     return Run(tagger, metrics)
 
 
 def _facts(fitted: Fitted, began: float) -> dict[str, Any]:
-    result = fitted._result
+    result = fitted.result
     scored = [record for record in result.history if "dev" in record]
     return {
         "objective": result.objective if np.isfinite(result.objective) else None,
         "weights": result.num_weights,
-        **fitted._sizes,
-        "labels": len(fitted._model.states.labels),
+        **fitted.sizes,
+        "labels": len(fitted.model.states.labels),
         "steps": result.steps,
         **({"best_step": max(scored, key=lambda record: record["dev"])["step"]} if scored else {}),
-        **({} if (least := fitted._model._min_probability) is None else {"min_probability": least}),
+        **({} if (least := fitted.model.min_probability) is None else {"min_probability": least}),
         "stop_reason": result.stop_reason,
         "seconds": round(time.perf_counter() - began, 3),
         "versions": {
@@ -167,7 +167,7 @@ def _facts(fitted: Fitted, began: float) -> dict[str, Any]:
 
 def _predictions(answers: Answers) -> str:
     """The gold and the predicted label come last, for `jcrf score`."""
-    corpus = answers._corpus
-    first = kind_of(answers._model)._form.identifying(corpus)
-    second = {} if answers.second is None else {"": answers.second._token_labels}
-    return columns(replace(corpus, columns={**first, **second}), [answers._token_labels])
+    corpus = answers.corpus
+    first = kind_of(answers.model).form.identifying(corpus)
+    second = {} if answers.second is None else {"": answers.second.token_labels}
+    return columns(replace(corpus, columns={**first, **second}), [answers.token_labels])

@@ -9,7 +9,7 @@ from jcrf._config import Config
 from jcrf._errors import notices
 from jcrf.data import Corpus
 from jcrf.data._internal import flatten
-from jcrf.kinds import Answers, Model
+from jcrf.fitted import Answers, Model
 from jcrf.kinds._internal import kind_of
 from jcrf.metrics import Scores, sequence_accuracy
 from jcrf.schemes import convert
@@ -37,12 +37,12 @@ def scores_of(config: Config, answers: Mapping[str, Answers], baseline: Mapping[
 
 def _scored(answers: Answers, column: str | None, partial: bool) -> tuple[Corpus, Model, Scores, dict[str, float]]:
     """Of the first layer of labels, or of the second, whose gold labels are in this column."""
-    gold = kind_of(answers._model)._form.scored(answers._corpus)
+    gold = kind_of(answers.model).form.scored(answers.corpus)
     if column is not None and answers.second is not None:
         gold, answers = replace(gold, token_labels=gold.columns[column]), answers.second
-    model, predicted = answers._model, gold.split(answers._token_labels)
+    model, predicted = answers.model, gold.split(answers.token_labels)
     sequences, more = scorable(gold, model.states.labels, partial), {}
-    if model._scheme == "runs":
+    if model.read_as == "runs":
         sides = ([side[i] for i in sequences] for side in (gold.labels, predicted))
         more["sequence_accuracy"] = sequence_accuracy(*sides)
     return gold, model, score(gold, predicted, sequences, model), more
@@ -57,7 +57,7 @@ def _documents(gold: Corpus) -> dict[str, list[int]]:
 
 def _note_oddities(gold: Corpus, model: Model, scores: Scores) -> None:
     states = model.states
-    scores._note_unprefixed(gold.source, model._scheme)
+    scores._note_unprefixed(gold.source, model.read_as)
     if scores.tokens.gold < gold.num_tokens:
         count = len(gold) - len(scorable(gold, states.labels, partial=True))
         notices.warning("%s: %d sequences with partial labels are not scored", gold.source, count)

@@ -19,7 +19,7 @@ def share_for(kind: Kind, config: Config) -> Share:
     """Splits, minibatches and vectors' statistics need all the sequences in one place."""
     count, features = jax.process_count(), config.features
     needs_all = config.data.split.holds_out or config.train.minibatch or features.encoder or features.word_vectors
-    if count == 1 or needs_all or not kind._takes_shares(config) or len(expanded(config.data.train or "")) < count:
+    if count == 1 or needs_all or not kind.takes_shares(config) or len(expanded(config.data.train or "")) < count:
         return WHOLE
     are_alike = len(set(Counter(device.process_index for device in jax.devices()).values())) == 1
     return Share(jax.process_index(), count, _exchange) if are_alike else WHOLE

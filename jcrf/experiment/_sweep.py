@@ -20,7 +20,6 @@ from jcrf.experiment._folder import FINAL, Folder
 from jcrf.experiment._run import OnStep, Run, prepare
 from jcrf.experiment._sharing import share_for
 from jcrf.kinds._internal import Reuse, kind_for
-from jcrf.structures._internal import tagger_of
 from jcrf.tagger import Tagger
 
 MAX_RUNS = 10_000
@@ -136,7 +135,7 @@ def _sweep(config: Config, folder: Folder | None, on_step: OnStep) -> Run:
         best, metrics = carry_out(FINAL, _on_all_folds(configs[name], summary), list(of_folds.values()))
         summary[FINAL] = _summary.brief(metrics)
         summary["stop_reason"] = "interrupted" if metrics["stop_reason"] == "interrupted" else "finished"
-    best = tagger_of(Tagger.load(best)._model) if isinstance(best, Path) else best
+    best = Tagger.load(best) if isinstance(best, Path) else best
     if folder is not None:
         folder.begin(as_begun)
         if best is not None and folder.writes:

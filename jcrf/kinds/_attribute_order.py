@@ -23,6 +23,6 @@ def with_sorted_attributes(job: Job) -> Job:
         vocabulary = replace(vocabulary, transitions=transitions)
         inputs = inputs._replace(steps=renumbered(inputs.steps, old_ids))
     numbers = job._numbers._replace(vocabulary=vocabulary, inputs=inputs)
-    job = replace(job, _reuse=Reuse())
-    job._reuse("features", job._features_key, lambda: numbers)
+    job = replace(job, cache=Reuse())
+    job.cache("features", job._features_key, lambda: numbers)
     return job

@@ -11,13 +11,13 @@ from jcrf._errors import InputError
 from jcrf._share import WHOLE
 from jcrf.data._internal import Sets
 from jcrf.features._internal import encode_flat
+from jcrf.fitted._log_linear import LinearAnswers, params_for, pruned
+from jcrf.fitted._model import Model
+from jcrf.fitted._second_order import PairStates, allowed_with, second_order
+from jcrf.fitted._weights import Weights, count_active
 from jcrf.kinds import _defaults, _losses
 from jcrf.kinds._job import Fitted, Job, digest
 from jcrf.kinds._kind import Kind, kind_of
-from jcrf.kinds._log_linear import LinearAnswers, params_for, pruned
-from jcrf.kinds._model import Model
-from jcrf.kinds._second_order import PairStates, allowed_with, second_order
-from jcrf.kinds._weights import Weights, count_active
 from jcrf.schemes import Allowed
 
 if TYPE_CHECKING:
@@ -32,9 +32,9 @@ def fit(job: Job, **changes: Any) -> Fitted:
     from jcrf._chain_loss import LIKELIHOOD, PERCEPTRON, Examples
 
     _start(job)  # a model that cannot be started from is refused before its features are read
-    config, (vocabulary, inputs, targets, weights) = job._config, job._numbers
+    config, (vocabulary, inputs, targets, weights) = job.config, job._numbers
     model, train = config.model, config.train
-    examples = Examples(inputs, targets.ids, targets.sets, weights, share=job._sets.share)
+    examples = Examples(inputs, targets.ids, targets.sets, weights, share=job.sets.share)
     allowed = _constraints(job, examples) if model.constrain_training else None
     if model.loss not in (None, "likelihood") and examples.is_partial:
         where = job.corpus.where(int((targets.ids >= len(targets.states)).argmax()))
@@ -50,11 +50,11 @@ def fit(job: Job, **changes: Any) -> Fitted:
         examples, fold = Examples(inputs, ids, sets, weights, parents=states.pairs[:, 1]), states.folded
         allowed = allowed_with(states.pairs, len(job.states), allowed)
     if train.patience and job._dev_score:
-        dev = encode_flat(vocabulary, job._sets.held_out["dev"], float if vocabulary._dimensions else train.precision)
+        dev = encode_flat(vocabulary, job.sets.held_out["dev"], float if vocabulary._dimensions else train.precision)
         job = replace(job, _answer=partial(LinearAnswers, encoded=dev))
     examples = examples._replace(costs=_losses.costs(config, states), allowed=allowed)
     criterion = PERCEPTRON if model.loss in _losses.NOT_SMOOTH else LIKELIHOOD
-    return minimize(job, examples, criterion, lambda params: job._model(fold(params), states), **changes)
+    return minimize(job, examples, criterion, lambda params: job.model(fold(params), states), **changes)
 
 
 def _constraints(job: Job, examples: Examples) -> Allowed:
@@ -80,7 +80,7 @@ def minimize(
     from jcrf.models.chain_crf import Params
     from jcrf.training._internal import chain_problem, conditioned, from_start
 
-    config, start, inputs = job._config, _start(job, examples.num_labels), examples.inputs
+    config, start, inputs = job.config, _start(job, examples.num_labels), examples.inputs
     model, train, coordinates = config.model, config.train, None
     trained = Trained(config.features.pairs, model.transitions or "all", model.boundaries, bool(model.bias))
     trained = trained._replace(**changes)
@@ -101,16 +101,16 @@ def minimize(
     )
     key = job.vocabulary, trained, model, train.kernel, train.devices, train.minibatch, coordinates and job
     with jax.enable_x64(train.precision == "float64"):
-        problem = job._reuse("problem", key, make)
+        problem = job.cache("problem", key, make)
         problem = from_start(problem) if train.toward_init else problem
         result = job._solve(problem, lambda params: model_of(params._asdict()))
     fitted = job._fitted(pruned(model_of(result.params._asdict())), result)
-    return replace(fitted, _sizes=fitted._sizes | {"active_weights": count_active(result.params)})  # before any folding
+    return replace(fitted, sizes=fitted.sizes | {"active_weights": count_active(result.params)})  # before any folding
 
 
 def _start(job: Job, num_states: int = 0) -> dict[str, Any]:
     """The weights of `train.init`, with zeros for the new attributes and states."""
-    if (old := job._earlier) is None:
+    if (old := job.init) is None:
         return {}
     if kind_of(old)._weights is None:
         raise InputError(f"train.init: a model of the kind {old.kind} cannot be started from")
@@ -136,7 +136,7 @@ def log_linear(fit: Callable[[Job], Fitted], defaults: Any, weights: Callable[..
         _refuses=[f"model.{key}" for key in ("states", "order", "loss", "cost")],
         _defaults=defaults,
         _digest=lambda job: digest(job, _start(job).values()),
-        _inspect=lambda model, count, chosen: weights(model).listing(count, chosen),
+        inspect=lambda model, count, chosen: weights(model).listing(count, chosen),
         _weights=weights,
     )
 
@@ -146,4 +146,4 @@ def takes_shares(config: Config) -> bool:
     return config.model.order != 2 and config.model.loss not in _losses.NOT_SMOOTH
 
 
-KIND = _losses.offered_by(replace(log_linear(fit, defaults_for), _honours=("model.order",), _takes_shares=takes_shares))
+KIND = _losses.offered_by(replace(log_linear(fit, defaults_for), _honours=("model.order",), takes_shares=takes_shares))

@@ -17,13 +17,13 @@ from jcrf._errors import InputError
 from jcrf.data._internal import Sets
 from jcrf.encoders._internal import Batches, load_with_reading
 from jcrf.features._internal import pad
+from jcrf.fitted._featurisers import FineTuned, words_of
+from jcrf.fitted._log_linear import params_for, pruned
+from jcrf.fitted._model import Model
+from jcrf.fitted._weights import count_active
 from jcrf.kinds import _chain_crf, _defaults
-from jcrf.kinds._featurisers import FineTuned, words_of
 from jcrf.kinds._job import Fitted, Job, digest, hashed
 from jcrf.kinds._kind import NOT_FOR_EVERY_KIND
-from jcrf.kinds._log_linear import params_for, pruned
-from jcrf.kinds._model import Model
-from jcrf.kinds._weights import count_active
 from jcrf.models import chain_crf
 from jcrf.training._internal import Group, choose_devices, network_problem, planned_batches
 
@@ -77,7 +77,7 @@ def _crf_loss(crf: chain_crf.Params, emissions: jax.Array, batch: Batch) -> jax.
 
 
 def fit(job: Job) -> Fitted:
-    train, vocabulary, (encoder, published) = job._config.train, job.vocabulary, _load(job)
+    train, vocabulary, (encoder, published) = job.config.train, job.vocabulary, _load(job)
     is_cpu = jax.default_backend() == "cpu"  # where one device has all the cores, and bfloat16 is slower
     devices = choose_devices(train.devices, 0 if is_cpu else 1e9)
     batches, table = Batches(encoder, words_of(job.corpus), len(devices)), np.asarray(published["embeddings"]["pieces"])
@@ -92,7 +92,7 @@ def fit(job: Job) -> Fitted:
         whole[batches.used] = params["encoder"]["embeddings"]["pieces"]
         tuned = FineTuned(encoder.checksum, encoder.width, asdict(encoder), with_table(params["encoder"], whole))
         crf["weights"] = np.insert(crf["weights"], vocabulary._dimensions, params["head"], axis=0)
-        return job._model(crf, vocabulary=vocabulary._with(tuned))
+        return job.model(crf, vocabulary=vocabulary._with(tuned))
 
     # The pieces that training never sees have no gradient, so they are left out. They can be most of the weights.
     encoder_rate = train.encoder_learning_rate or RATE_TIMES_WIDTH / encoder.width
@@ -106,14 +106,14 @@ def fit(job: Job) -> Fitted:
     problem = network_problem(loss, groups, len(job.corpus), _batcher(job, batches), devices, job.seed)
     result = job._solve(problem, model_of)
     fitted = job._fitted(pruned(model_of(result.params)), result)
-    fitted._sizes["active_weights"] += count_active(result.params["encoder"])
+    fitted.sizes["active_weights"] += count_active(result.params["encoder"])
     return fitted
 
 
 def _batcher(job: Job, batches: Batches) -> Any:
     """From some sequences to their `Batch`, which has one of a few shapes."""
     _, inputs, targets, weights = job._numbers
-    count = batches.rounded(min(job._config.train.batch_size, len(weights)))
+    count = batches.rounded(min(job.config.train.batch_size, len(weights)))
     slots = [each is not None and np.diff(each.indptr).max(initial=0) for each in (inputs.matrix, inputs.steps)]
 
     def batch(sequences: np.ndarray) -> Batch:
@@ -144,9 +144,9 @@ def _batcher(job: Job, batches: Batches) -> Any:
 
 
 def _load(job: Job) -> tuple[encoders.Encoder, Any]:
-    name = str(job._config.features.encoder)
-    reading = job._config.features.encoder_reading
-    return job._reuse("encoder", (name, reading), partial(load_with_reading, name, None, reading))
+    name = str(job.config.features.encoder)
+    reading = job.config.features.encoder_reading
+    return job.cache("encoder", (name, reading), partial(load_with_reading, name, None, reading))
 
 
 def _defaults_for(config: Config, sets: Sets) -> dict[str, Any]:

@@ -13,9 +13,9 @@ from scipy.sparse import csr_array
 from jcrf import graph
 from jcrf._errors import InputError, notices
 from jcrf.data import Corpus
+from jcrf.fitted._model import Model
+from jcrf.fitted._weights import Named, count_active, extremes
 from jcrf.kinds._job import Fitted, Job
-from jcrf.kinds._model import Model
-from jcrf.kinds._weights import Named, count_active, extremes
 from jcrf.models import graph_crf
 from jcrf.models.graph_crf import Inputs, Params
 from jcrf.training import Result

@@ -14,13 +14,13 @@ from jcrf._config import Config
 from jcrf._errors import InputError, notices
 from jcrf.data._internal import GRIDS, Grids, Sets, number
 from jcrf.features import Vocabulary
+from jcrf.fitted._answers import Answers
+from jcrf.fitted._model import Model
+from jcrf.fitted._states import States, targets_of
+from jcrf.fitted._weights import Listing
 from jcrf.kinds import _graphs, _grid_features
-from jcrf.kinds._answers import Answers
 from jcrf.kinds._job import Fitted, Job, hashed
 from jcrf.kinds._kind import NOT_FOR_EVERY_KIND, Kind
-from jcrf.kinds._model import Model
-from jcrf.kinds._states import States, targets_of
-from jcrf.kinds._weights import Listing
 from jcrf.models import graph_crf
 from jcrf.models.graph_crf import Cliques, Inputs, Linear
 from jcrf.training import Result
@@ -41,7 +41,7 @@ _LOSSES: dict[str, Any] = {
 
 def fit(job: Job) -> Fitted:
     grids: Any = job.corpus
-    preset = job._config.features.preset
+    preset = job.config.features.preset
     cells = grids.vectors
     colours = np.stack([cells.min(0), cells.max(0)]) if preset == "photo" else _palette(cells, MAX_COLOURS)
     if colours is None:
@@ -49,7 +49,7 @@ def fit(job: Job) -> Fitted:
     states, labels = job._once(_labels)
     fixed = {"preset": preset, "colours": colours}
     inputs = _inputs(fixed, _images(fixed, grids), len(states), grids.source, edges=True)
-    for held_out in job._sets.held_out.values():
+    for held_out in job.sets.held_out.values():
         _images(fixed, held_out)  # type: ignore[arg-type]  # refuse them before training
     data = _graphs.Labelled(inputs, labels, True)
     grid_of_cell = np.repeat(np.arange(len(grids)), grids.lengths)
@@ -58,14 +58,14 @@ def fit(job: Job) -> Fitted:
         return _graphs.train(job, _LOSSES[loss], 1, data, grid_of_cell, _graphs.ones(data.inputs), model_of)
 
     cells_only = data._replace(inputs=inputs._replace(cliques={"cell": inputs.cliques["cell"]}))
-    loss: str | None = job._config.model.loss
+    loss: str | None = job.config.model.loss
     baseline = train(loss or "pseudolikelihood", cells_only).params
     if loss is None:
         trial = train("pseudolikelihood", data).params
         loss = _chosen_loss(_error(trial, data, grids.source), _error(baseline, cells_only, grids.source))
 
     def model_of(tables: _graphs.Tables) -> Model:
-        return job._model({"weights": tables, "loss": loss, **fixed}, states, Vocabulary((), ()))
+        return job.model({"weights": tables, "loss": loss, **fixed}, states, Vocabulary((), ()))
 
     return _graphs.fitted(train(loss, data, model_of), baseline, model_of)
 
@@ -152,8 +152,8 @@ def _labels(job: Job) -> tuple[States, np.ndarray]:
     """Those that are numbers come first, in their order."""
     written = number(job.corpus.token_labels or ())[0]
     numbers = sorted(filter(str.isdecimal, written), key=lambda name: (len(name), name))
-    targets = targets_of(job.corpus, "none", job._config.data.partial_labels, numbers)
-    return targets.states, targets.known(job.corpus, job._config.model.kind)
+    targets = targets_of(job.corpus, "none", job.config.data.partial_labels, numbers)
+    return targets.states, targets.known(job.corpus, job.config.model.kind)
 
 
 def _defaults_for(config: Config, sets: Sets) -> dict[str, Any]:
@@ -186,11 +186,11 @@ _OF_DATA = [f"data.{key}" for key in ("train", "dev", "test", "split", "format",
 KIND = Kind(
     fit,
     answer,
-    _form=GRIDS,
+    form=GRIDS,
     _refuses=(*NOT_FOR_EVERY_KIND, "data.*", "features.*"),
     _honours=(*_OF_DATA, "features.preset", "features.pairs"),
     _losses=("pseudolikelihood", "marginal"),
     _defaults=_defaults_for,
     _digest=_digest,
-    _inspect=_inspect,
+    inspect=_inspect,
 )

@@ -9,16 +9,16 @@ import numpy as np
 
 from jcrf._errors import InputError
 from jcrf.data._internal import Sets
+from jcrf.fitted._model import Model
 from jcrf.kinds import _defaults, _naive_bayes
 from jcrf.kinds._job import Fitted, Job
-from jcrf.kinds._model import Model
 
 if TYPE_CHECKING:
     from jcrf._config import Config
 
 
 def fit(job: Job) -> Fitted:
-    if job._config.model.states:
+    if job.config.model.states:
         return _fit_without_labels(job)
     model = _naive_bayes.counted(job, job._known_states())
     return job._in_closed_form(model, _size(model), "baum_welch" if job._known_states().min() < 0 else "closed_form")
@@ -33,7 +33,7 @@ def _fit_without_labels(job: Job) -> Fitted:
     from jcrf.kinds import _hidden
     from jcrf.training import Result
 
-    corpus, train, courses = job.corpus, job._config.train, []
+    corpus, train, courses = job.corpus, job.config.train, []
     if corpus.lengths.max() == 1:
         raise InputError(
             f"{corpus.source}: each sequence is one token, so an HMM has no steps to learn; name the column that marks "

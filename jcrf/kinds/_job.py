@@ -16,12 +16,13 @@ from jcrf.data import Corpus
 from jcrf.data._internal import BASIC, Sets, Tokenizer, tokenizer_for
 from jcrf.features import Attributes, Vocabulary
 from jcrf.features._internal import Dimensions, Encoded, Values, build, encode_flat, pad
-from jcrf.kinds import _defaults, _storage
-from jcrf.kinds._answers import Answers
-from jcrf.kinds._featurisers import featurisers_for
-from jcrf.kinds._model import Model, arrays_in
-from jcrf.kinds._states import States, Targets, hidden_targets, targets_in
-from jcrf.kinds._weights import count_active
+from jcrf.fitted import _storage
+from jcrf.fitted._answers import Answers
+from jcrf.fitted._featurisers import featurisers_for
+from jcrf.fitted._model import Model, arrays_in
+from jcrf.fitted._states import States, Targets, hidden_targets, targets_in
+from jcrf.fitted._weights import count_active
+from jcrf.kinds import _defaults
 
 if TYPE_CHECKING:
     from jcrf._config import Config
@@ -55,11 +56,11 @@ class Reuse:
 class Fitted:
     """A model, and the course of its training. `Job.minimize` and `Job.fitted` make one."""
 
-    _model: Model
-    _result: Result
-    _sizes: dict[str, int]
+    model: Model
+    result: Result
+    sizes: dict[str, int]
     """For the metrics."""
-    _baseline: Model | None = None
+    baseline: Model | None = None
     """A simpler model, to be scored beside it."""
 
 
@@ -77,13 +78,13 @@ class Numbers(NamedTuple):
 class Job:
     """One model to train. The features are worked out when they are first asked for."""
 
-    _config: Config
+    config: Config
     """With a value for each default that depends on the data."""
-    _sets: Sets
+    sets: Sets
     _answer: Callable[..., Answers]
-    _earlier: Model | None = None
+    init: Model | None = None
     """The model of `train.init`."""
-    _reuse: Reuse = field(default_factory=Reuse)
+    cache: Reuse = field(default_factory=Reuse)
     _watch: Callable[[], Watchers] | None = None
     """Called as training begins, and so after all that could refuse the job."""
     _dev_score: Callable[[Answers], float] | None = None
@@ -95,16 +96,16 @@ class Job:
     @property
     def corpus(self) -> Corpus:
         """The training set."""
-        return self._sets.train
+        return self.sets.train
 
     @property
     def keys(self) -> dict[str, Any]:
         """The values of the kind's own config keys."""
-        return self._config.model.own_keys()
+        return self.config.model.own_keys()
 
     @property
     def seed(self) -> int:
-        return self._config.seed
+        return self.config.seed
 
     @property
     def vocabulary(self) -> Vocabulary:
@@ -137,17 +138,15 @@ class Job:
         from jcrf.training._internal import summed_problem
 
         _storage.describe_params(params)  # refuse what cannot be saved before it is trained
-        problem = summed_problem(loss, params, data, self._numbers.weights, self._config.train.batch_size)
-        result = self._solve(problem, self._model)
-        return self._fitted(self._model(result.params), result)
+        problem = summed_problem(loss, params, data, self._numbers.weights, self.config.train.batch_size)
+        result = self._solve(problem, self.model)
+        return self._fitted(self.model(result.params), result)
 
     def fitted(self, params: Any) -> Fitted:
         """For parameters that were found without `minimize`."""
         import jax
 
-        model = self._model(
-            jax.tree.map(lambda leaf: np.asarray(leaf) if isinstance(leaf, jax.Array) else leaf, params)
-        )
+        model = self.model(jax.tree.map(lambda leaf: np.asarray(leaf) if isinstance(leaf, jax.Array) else leaf, params))
         _storage.describe_params(model.params)
         return self._in_closed_form(model, sum(array.size for array in arrays_in(model.params)))
 
@@ -160,8 +159,8 @@ class Job:
         attributes = len(self.vocabulary) + len(self.vocabulary.transitions or ())
         return Fitted(model, result, {"active_weights": count_active(model.params), "attributes": attributes})
 
-    def _model(self, params: Any, states: States | None = None, vocabulary: Vocabulary | None = None) -> Model:
-        config, layout = self._config, self._sets.layout
+    def model(self, params: Any, states: States | None = None, vocabulary: Vocabulary | None = None) -> Model:
+        config, layout = self.config, self.sets.layout
         by_name = layout.format == "segmented" or config.features.preset == "characters"
         return Model(
             config.model.kind,
@@ -169,11 +168,11 @@ class Job:
             self.states if states is None else states,
             self.vocabulary if vocabulary is None else vocabulary,
             keys=self.keys,
-            _structure=config.model.structure,
-            _layout=layout._replace(cut_by=None),
-            _characters=by_name or _defaults.by_characters(self._sets),
-            _tokenizer=self._tokenizer,
-            _scheme=None if config.data.scheme == "auto" else config.data.scheme,
+            structure=config.model.structure,
+            layout=layout._replace(cut_by=None),
+            by_characters=by_name or _defaults.by_characters(self.sets),
+            tokenizer=self.tokenizer,
+            read_as=None if config.data.scheme == "auto" else config.data.scheme,
         )
 
     def _solve(self, problem: Problem, model_of: Callable[[Any], Model] | None, **changes: Any) -> Result:
@@ -182,9 +181,9 @@ class Job:
 
         watchers, score = self._watch() if model_of and self._watch else Watchers(), self._dev_score
         if model_of and score:
-            dev = self._sets.held_out["dev"]
+            dev = self.sets.held_out["dev"]
             watchers = watchers._replace(evaluate=lambda params: score(self._answer(model_of(params), dev)))
-        keys = self._config.train.model_dump(include=set(Settings.model_fields))
+        keys = self.config.train.model_dump(include=set(Settings.model_fields))
         result = solve(problem, Settings(**keys | changes, seed=self.seed), watchers)
         if result.stop_reason == "interrupted" and not (model_of and self._watch):
             raise KeyboardInterrupt
@@ -192,41 +191,41 @@ class Job:
         return result
 
     def _known_states(self) -> np.ndarray:
-        return self._numbers.targets.known(self.corpus, self._config.model.kind)
+        return self._numbers.targets.known(self.corpus, self.config.model.kind)
 
-    def _of(self, sequences: np.ndarray) -> Job:
+    def take(self, sequences: np.ndarray) -> Job:
         """On some of the sequences, with the attributes and states of all."""
         vocabulary, inputs, targets, weights = self._numbers
         targets = targets._replace(ids=targets.ids[inputs.tokens_of(sequences)])
-        job = replace(self, _reuse=Reuse())
+        job = replace(self, cache=Reuse())
         numbers = Numbers(vocabulary, inputs.take(sequences), targets, weights[sequences])
-        job._reuse("features", job._features_key, lambda: numbers)
+        job.cache("features", job._features_key, lambda: numbers)
         return job
 
     def _once(self, stage: Callable[[Job], T]) -> T:
-        return self._reuse(stage, self, partial(stage, self))
+        return self.cache(stage, self, partial(stage, self))
 
     @property
-    def _tokenizer(self) -> Tokenizer:
-        asked, earlier = self._config.data.tokenizer, self._earlier
-        if asked == "auto" and earlier is not None and earlier._tokenizer != BASIC:
-            return earlier._tokenizer
-        given = self.corpus, asked, self._config.features.min_count
-        return self._reuse("tokenizer", given, partial(tokenizer_for, *given))
+    def tokenizer(self) -> Tokenizer:
+        asked, earlier = self.config.data.tokenizer, self.init
+        if asked == "auto" and earlier is not None and earlier.tokenizer != BASIC:
+            return earlier.tokenizer
+        given = self.corpus, asked, self.config.features.min_count
+        return self.cache("tokenizer", given, partial(tokenizer_for, *given))
 
     @property
     def _constraints(self) -> str:
         """Labels that are not read as tags have none, and a model that goes on from another learns them as that did."""
-        asked, scheme = self._config.model.constraints, self._config.data.scheme
+        asked, scheme = self.config.model.constraints, self.config.data.scheme
         if scheme != "auto" and asked not in ("auto", "none"):
             raise InputError(f"model.constraints is {asked}, but data.scheme is {scheme}; remove one of them")
-        learnt_as = self._earlier and self._earlier.states._learnt_as
+        learnt_as = self.init and self.init.states.learnt_as
         inherited = learnt_as.lower() if learnt_as in ("BIOES", "BMES") else asked
         return "none" if scheme != "auto" else inherited if asked == "auto" else asked
 
     @property
     def _features_key(self) -> Any:
-        config = self._config
+        config = self.config
         model, train = config.model, config.train
         labels = self._constraints, model.states, config.data.repair_labels
         has_flags = self.corpus.vectors is not None and not sums_gaps_out(config)
@@ -234,31 +233,31 @@ class Job:
 
     @cached_property
     def _numbers(self) -> Numbers:
-        return self._reuse("features", self._features_key, partial(_to_numbers, self))
+        return self.cache("features", self._features_key, partial(_to_numbers, self))
 
 
 def _to_numbers(job: Job) -> Numbers:
-    config, corpus, old = job._config, job.corpus, job._earlier
+    config, corpus, old = job.config, job.corpus, job.init
     if old is not None and (missing := set(old.vocabulary.columns) - set(corpus.columns)):
         raise InputError(f"{corpus.source}: lacks the column {missing.pop()!r}, which train.init reads")
     if config.model.states:
         targets = hidden_targets(corpus, config.model.states)
     else:
         known = old.states.names if old else ()
-        targets = targets_in(job._sets, job._constraints, config.data.partial_labels, known, config.data.repair_labels)
+        targets = targets_in(job.sets, job._constraints, config.data.partial_labels, known, config.data.repair_labels)
     gazetteers = {**(old.vocabulary._gazetteers if old else {}), **_defaults.gazetteers(config)}
     gazetteers |= _defaults.lexicons(config)
-    templates = _defaults.templates(config, job._sets, gazetteers)
-    dense = _dimensions(corpus, job._sets.layout.numeric or (), config) if old is None else old.vocabulary._dense
+    templates = _defaults.templates(config, job.sets, gazetteers)
+    dense = _dimensions(corpus, job.sets.layout.numeric or (), config) if old is None else old.vocabulary._dense
     values = Values(dense.gather(corpus), gazetteers)
-    vocabulary = build(values, templates, config.features.min_count, old.vocabulary if old else None, job._sets.share)
+    vocabulary = build(values, templates, config.features.min_count, old.vocabulary if old else None, job.sets.share)
     if old is None:
         vocabulary = vocabulary._reading(dense)
     used = {name for each in (vocabulary, vocabulary.transitions) if each is not None for name in each._functions}
     for name in sorted(set(gazetteers) - used):
         what = "lexicon" if name in config.features.lexicons else "gazetteer"
         notices.warning("no template uses the %s %s; add one such as %s(word[0])", what, name, name)
-    featurisers = featurisers_for(config, job._sets)
+    featurisers = featurisers_for(config, job.sets)
     if old is None:
         vocabulary = vocabulary._with(*featurisers)
     elif not {each.checksum for each in featurisers} <= {each.checksum for each in vocabulary._featurisers}:
@@ -306,9 +305,9 @@ def digest(job: Job, start: Any = ()) -> str:
         vectors = None if inputs.vectors is None else inputs.vectors.astype(inputs.matrix.dtype, copy=False)
         others = [inputs.lengths, vectors, targets.ids, targets.sets, weights, *start]
         arrays |= {str(i): array for i, array in enumerate(others) if array is not None}
-        return hashed(("".join(job._sets.share.gather(_files.digest(arrays))), targets.states.names))
+        return hashed(("".join(job.sets.share.gather(_files.digest(arrays))), targets.states.names))
 
-    return job._reuse("digest", job._features_key, worked_out)
+    return job.cache("digest", job._features_key, worked_out)
 
 
 def hashed(value: Any) -> str:

@@ -13,12 +13,12 @@ from jcrf import _registry
 from jcrf._errors import InputError, notices
 from jcrf.data import Corpus
 from jcrf.data._internal import SEQUENCES, Form, Sets
+from jcrf.fitted._answers import Answers
+from jcrf.fitted._model import Model
+from jcrf.fitted._weights import Listing, Weights, summary
 from jcrf.kinds import _defaults
-from jcrf.kinds._answers import Answers
 from jcrf.kinds._attribute_order import with_sorted_attributes
 from jcrf.kinds._job import Fitted, Job, digest
-from jcrf.kinds._model import Model
-from jcrf.kinds._weights import Listing, Weights, summary
 
 if TYPE_CHECKING:
     from jcrf._config import Config
@@ -41,7 +41,7 @@ class Kind:
     fit: Callable[[Job], Fitted]
     answer: Callable[[Model, Corpus], Answers]
     keys: type | None = None
-    _form: Form = SEQUENCES
+    form: Form = SEQUENCES
     _honours: Sequence[str] = ("model.constraints",)
     _refuses: Sequence[str] = (*NOT_FOR_EVERY_KIND, "features.pairs")
     _losses: Sequence[str] = ()
@@ -49,9 +49,9 @@ class Kind:
     _defaults: Callable[[Config, Sets], dict[str, Any]] = _defaults.of_features
     """Values for the keys whose defaults depend on the data."""
     _digest: Callable[[Job], str] = digest
-    _inspect: Callable[[Model, int, Sequence[str]], list[Listing]] = summary
+    inspect: Callable[[Model, int, Sequence[str]], list[Listing]] = summary
     _weights: Callable[[Model], Weights] | None = None
-    _takes_shares: Callable[[Config], bool] = lambda config: False
+    takes_shares: Callable[[Config], bool] = lambda config: False
     """Whether it can train where each process holds only its share of the sequences."""
 
     def __post_init__(self) -> None:
@@ -64,11 +64,11 @@ class Kind:
         return answers
 
     def _train(self, job: Job) -> Fitted:
-        if job._config.model.kind not in _registry.BUILT_IN and job._sorts_attributes:
+        if job.config.model.kind not in _registry.BUILT_IN and job._sorts_attributes:
             job = with_sorted_attributes(job)  # the built-in kinds sort theirs after training
         if not isinstance(fitted := self.fit(job), Fitted):
-            raise InputError(f"the fit of {job._config.model.kind} must return what job.minimize or job.fitted does")
-        if len(labels := fitted._model.states.labels) == 1:
+            raise InputError(f"the fit of {job.config.model.kind} must return what job.minimize or job.fitted does")
+        if len(labels := fitted.model.states.labels) == 1:
             notices.warning("%s: its only label is %r, so there is nothing to learn", job.corpus.source, labels[0])
         return fitted
 
@@ -97,7 +97,7 @@ def find(name: str, structure: str | None = None) -> Kind:
 
 
 def kind_of(model: Model) -> Kind:
-    return find(model.kind, model._structure)
+    return find(model.kind, model.structure)
 
 
 def kind_for(config: Config) -> Kind:

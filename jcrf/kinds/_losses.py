@@ -9,8 +9,8 @@ import numpy as np
 
 from jcrf._errors import InputError, suggestion
 from jcrf.data._internal import Sets
+from jcrf.fitted._states import States
 from jcrf.kinds._kind import Kind
-from jcrf.kinds._states import States
 
 if TYPE_CHECKING:
     from jcrf._config import Config
@@ -51,7 +51,7 @@ def costs(config: Config, states: States) -> np.ndarray | None:
         if given is not None:
             raise InputError("model.cost has an effect only where model.loss is softmax_margin or hinge")
         return None
-    written = own if base._spelling is None else base._spelling.usual[own]
+    written = own if base.spelling is None else base.spelling.usual[own]
     table = np.full((len(labels),) * 2, given if isinstance(given, float) else 1.0)
     for gold, row in given.items() if isinstance(given, dict) else ():
         if unknown := [label for label in (gold, *row) if label not in labels]:

@@ -15,4 +15,4 @@ def fit(job: Job) -> Fitted:
 
 
 _KIND = _chain_crf.log_linear(fit, partial(_defaults.of_chains, bias=True))
-KIND = _losses.offered_by(replace(_KIND, _takes_shares=_chain_crf.takes_shares))
+KIND = _losses.offered_by(replace(_KIND, takes_shares=_chain_crf.takes_shares))

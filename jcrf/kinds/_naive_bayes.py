@@ -9,12 +9,12 @@ import numpy as np
 from jcrf._errors import InputError
 from jcrf.features import Vocabulary
 from jcrf.features._internal import Encoded, all_vectors
+from jcrf.fitted._log_linear import pruned
+from jcrf.fitted._model import Model
+from jcrf.fitted._weights import Weights
 from jcrf.kinds import _chain_crf, _defaults
 from jcrf.kinds._job import Fitted, Job, sums_gaps_out
 from jcrf.kinds._kind import Kind
-from jcrf.kinds._log_linear import pruned
-from jcrf.kinds._model import Model
-from jcrf.kinds._weights import Weights
 
 
 def inputs_of(job: Job) -> tuple[Vocabulary, Encoded]:
@@ -23,9 +23,9 @@ def inputs_of(job: Job) -> tuple[Vocabulary, Encoded]:
     They are standardised only on request: a Gaussian is the same in any unit, and the other distributions read counts.
     """
     vocabulary = job.vocabulary
-    if job._config.features.standardize is None:
+    if job.config.features.standardize is None:
         vocabulary = replace(vocabulary, _dense=vocabulary._dense.unscaled())
-    if sums_gaps_out(job._config):
+    if sums_gaps_out(job.config):
         vocabulary = replace(vocabulary, _dense=vocabulary._dense._replace(fills=()))
     corpus = vocabulary._dense.gather(job.corpus)
     if corpus.vectors is None:
@@ -36,9 +36,9 @@ def inputs_of(job: Job) -> tuple[Vocabulary, Encoded]:
 def counted(job: Job, states: np.ndarray, **options: Any) -> Model:
     from jcrf.kinds._estimation import estimate
 
-    if job._earlier is not None:
+    if job.init is not None:
         raise InputError(_chain_crf.CANNOT_START)
-    model = job._config.model
+    model = job.config.model
     vocabulary, params = estimate(
         model.kind,
         *inputs_of(job),
@@ -47,10 +47,10 @@ def counted(job: Job, states: np.ndarray, **options: Any) -> Model:
         smoothing=model.smoothing,
         distribution=model.distribution,
         weights=job._numbers.weights,
-        max_steps=job._config.train.max_steps,
+        max_steps=job.config.train.max_steps,
         **options,
     )
-    return pruned(job._model(params._asdict(), vocabulary=vocabulary))
+    return pruned(job.model(params._asdict(), vocabulary=vocabulary))
 
 
 def fit(job: Job) -> Fitted:

@@ -13,13 +13,13 @@ import numpy as np
 from jcrf._errors import InputError, notices
 from jcrf.data._internal import NODES
 from jcrf.features import Attributes
+from jcrf.fitted._answers import Answers
+from jcrf.fitted._log_linear import emissions_of, params_for
+from jcrf.fitted._model import Model
+from jcrf.fitted._weights import Listing, Weights
 from jcrf.kinds import _graphs
-from jcrf.kinds._answers import Answers
 from jcrf.kinds._job import Fitted, Job, digest, hashed
 from jcrf.kinds._kind import Kind
-from jcrf.kinds._log_linear import emissions_of, params_for
-from jcrf.kinds._model import Model
-from jcrf.kinds._weights import Listing, Weights
 from jcrf.models.graph_crf import Cliques, Inputs, Linear
 
 
@@ -30,7 +30,7 @@ def fit(job: Job) -> Fitted:
         raise InputError("features: relational takes no transition templates")
     known = {name for name, label in zip(nodes.ids, labels, strict=True) if label >= 0}
     held_out: Any
-    for held_out in job._sets.held_out.values():
+    for held_out in job.sets.held_out.values():
         if shared := [i for i, name in enumerate(held_out.ids) if name in known]:
             raise InputError(f"{held_out.where(shared[0])}: the id {held_out.ids[shared[0]]!r} has a label in training")
     links = _links(network, k, nodes.source)
@@ -49,16 +49,16 @@ def fit(job: Job) -> Fitted:
     def model_of(found: _graphs.Tables) -> Model:
         tables = {"vector": np.zeros((0, k), np.float32), "link": np.zeros((k, k), np.float32)} | found
         tables["attributes"] = np.concatenate([tables.pop("vector"), tables["attributes"][dense:]])
-        own = emissions_of(_without_links(job._model({"weights": tables})), nodes, encoded)
+        own = emissions_of(_without_links(job.model({"weights": tables})), nodes, encoded)
         scores = np.where(labels[:, None] < 0, own, np.where(is_label, np.float32(0), np.float32(-np.inf)))
         vocabulary, ids = job.vocabulary._sorted()
         tables["attributes"] = tables["attributes"][ids]
-        return job._model({"weights": tables, "network": network, "scores": scores}, vocabulary=vocabulary)
+        return job.model({"weights": tables, "network": network, "scores": scores}, vocabulary=vocabulary)
 
     def train(cliques: dict[str, Cliques], model_of: Any) -> Any:
         data = _graphs.Labelled(Inputs(np.full(len(nodes), k), cliques), labels, True)
         scale = _graphs.ones(data.inputs)
-        if job._config.features.pairs == "seen":
+        if job.config.features.pairs == "seen":
             scale["attributes"] = abs(encoded.matrix).T @ is_label > 0
         scale["attributes"][:dense] = 0
         if encoded.vectors is not None and job._conditions:  # a column of large values needs small steps
@@ -97,7 +97,7 @@ def _without_links(model: Model) -> Model:
     """The classifier that gives each node its own scores."""
     tables, k = model.params["weights"], len(model.states)
     params = params_for(model.vocabulary, k, np.float32, weights=tables["attributes"], bias=tables["bias"])
-    return replace(model, kind="maxent", params=params, _structure=None)
+    return replace(model, kind="maxent", params=params, structure=None)
 
 
 def _network(nodes: Any) -> dict[str, Sequence[str]]:
@@ -122,8 +122,8 @@ def _inspect(model: Model, count: int, chosen: Sequence[str]) -> list[Listing]:
 KIND = Kind(
     fit,
     answer,
-    _form=NODES,
+    form=NODES,
     _honours=("features.pairs",),
     _digest=lambda job: hashed((digest(job), _network(job.corpus))),
-    _inspect=_inspect,
+    inspect=_inspect,
 )

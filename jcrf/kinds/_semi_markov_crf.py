@@ -12,12 +12,12 @@ from scipy.sparse import csr_array
 from jcrf._errors import InputError
 from jcrf.data._internal import Sets
 from jcrf.features._internal import encode_segments, main_column, segment_attributes
+from jcrf.fitted._model import Model
+from jcrf.fitted._roles import NUM_ROLES, Roles, allowed_roles, find_roles
+from jcrf.fitted._segment_answers import SegmentAnswers
 from jcrf.kinds import _chain_crf
 from jcrf.kinds._job import Fitted, Job
 from jcrf.kinds._kind import Kind
-from jcrf.kinds._model import Model
-from jcrf.kinds._roles import NUM_ROLES, Roles, allowed_roles, find_roles
-from jcrf.kinds._segment_answers import SegmentAnswers
 from jcrf.kinds._text_classes import CLASSES, with_classes
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ class Keys(NamedTuple):
 def fit(job: Job) -> Fitted:
     from jcrf._chain_loss import SEGMENT_LIKELIHOOD, Examples, Segments, forbidden_token
 
-    corpus, numbers, blank = job.corpus, job._numbers, job._model({})
+    corpus, numbers, blank = job.corpus, job._numbers, job.model({})
     roles, longest = _roles(job, blank)
     k, allowed = len(roles.written) // NUM_ROLES, allowed_roles(blank, roles.written)
     examples = Examples(numbers.inputs, roles.ids, np.eye(NUM_ROLES * k, dtype=bool), numbers.weights, allowed=allowed)
@@ -43,7 +43,7 @@ def fit(job: Job) -> Fitted:
             f"{corpus.where(token)}: semi_markov_crf cannot spell segments as these labels do; write them as BIO"
         )
 
-    known = segment_attributes(job.vocabulary, corpus, roles.sizes, job._config.features.min_count)
+    known = segment_attributes(job.vocabulary, corpus, roles.sizes, job.config.features.min_count)
     ids = encode_segments(job.vocabulary, corpus, known, longest).reshape(corpus.num_tokens * longest, -1)
     lasts = np.flatnonzero(roles.sizes)
     rows, types = lasts * longest + roles.sizes[lasts] - 1, roles.ids[lasts] % k
@@ -64,7 +64,7 @@ def fit(job: Job) -> Fitted:
 def _roles(job: Job, blank: Model) -> tuple[Roles, int]:
     """The tokens' roles, and the most tokens that a segment may have."""
     corpus, limit, is_partial = job.corpus, job.keys["max_length"], job._numbers.targets.ids >= len(job.states)
-    if (tags := blank._tags()) is None:
+    if (tags := blank.tags()) is None:
         raise InputError(
             f"{corpus.source}: semi_markov_crf needs labels that spell segments, such as B-PER and I-PER; "
             "to have each run of one label as a segment, set data.scheme to runs"

@@ -17,15 +17,15 @@ from jcrf._config import Config, updated
 from jcrf._errors import InputError, notices
 from jcrf.data import Corpus
 from jcrf.data._internal import DOCUMENTS, Sets, number, positions
+from jcrf.fitted._answers import Answers
+from jcrf.fitted._chain_answers import ChainAnswers, with_boundaries
+from jcrf.fitted._log_linear import emissions_of, moves_of
+from jcrf.fitted._model import Model
+from jcrf.fitted._results import words
+from jcrf.fitted._weights import Listing, Weights, count_active
 from jcrf.kinds import _chain_crf, _defaults, _graphs
-from jcrf.kinds._answers import Answers
-from jcrf.kinds._chain_answers import ChainAnswers, with_boundaries
 from jcrf.kinds._job import Fitted, Job, digest, hashed
 from jcrf.kinds._kind import Kind
-from jcrf.kinds._log_linear import emissions_of, moves_of
-from jcrf.kinds._model import Model
-from jcrf.kinds._results import words
-from jcrf.kinds._weights import Listing, Weights, count_active
 from jcrf.models.graph_crf import Cliques, Inputs, Linear
 
 FOLDS, HELD_OUT_TOKENS = 5, 25_000
@@ -39,16 +39,16 @@ def fit(job: Job) -> Fitted:
     tokens = jobs[0]._numbers.inputs.tokens_of(np.concatenate(folds))
     labels = np.concatenate([each._known_states()[tokens] for each in jobs])
     scores, fitted = [], []
-    for each, name in zip(jobs, ("the chain", f"the chain of {job._config.model.second_label}"), strict=False):
+    for each, name in zip(jobs, ("the chain", f"the chain of {job.config.model.second_label}"), strict=False):
         parts = []
         for count, fold in enumerate(folds, 1):
             notices.info("training %s without fold %d of %d", name, count, len(folds))
-            chain = _chain_crf.fit(each._of(np.setdiff1d(np.arange(len(corpus)), fold)))._model
+            chain = _chain_crf.fit(each.take(np.setdiff1d(np.arange(len(corpus)), fold))).model
             parts.append(_scores(chain, corpus.take(fold)))
         notices.info("training %s on all the data", name)
         scores.append(np.concatenate(parts))
         fitted.append(_chain_crf.fit(each))
-    chains, held_out = [each._model for each in fitted], corpus.take(np.concatenate(folds))
+    chains, held_out = [each.model for each in fitted], corpus.take(np.concatenate(folds))
 
     def model_of(weights: _graphs.Tables) -> Model:
         scales, table = map(np.asarray, _unpacked(weights))
@@ -56,23 +56,23 @@ def fit(job: Job) -> Fitted:
             replace(chain, params={name: scale * array for name, array in chain.params.items()})
             for chain, scale in zip(chains, scales, strict=True)
         )
-        kind, structure, params = job._config.model.kind, job._config.model.structure, first.params | {"pair": table}
-        return replace(first, kind=kind, params=params, _structure=structure, _second=second[0] if second else None)
+        kind, structure, params = job.config.model.kind, job.config.model.structure, first.params | {"pair": table}
+        return replace(first, kind=kind, params=params, structure=structure, second=second[0] if second else None)
 
     data = _graphs.Labelled(_inputs(scores, held_out), labels, True, [each.params["transitions"] for each in chains])
     sentences = np.tile(np.repeat(np.arange(len(held_out)), held_out.lengths), len(chains))
     scale = _scale(data, len(chains))
     result = _graphs.train(job, _loss, ITERATIONS + 1, data, sentences, scale, model_of, l1=0, l2=1)
     model, baseline = model_of(result.params), model_of({name: 0 * each for name, each in result.params.items()})
-    size = sum(each._result.num_weights for each in fitted) + model.params["pair"].size
-    active = count_active([model.params, model._second and model._second.params])
+    size = sum(each.result.num_weights for each in fitted) + model.params["pair"].size
+    active = count_active([model.params, model.second and model.second.params])
     return Fitted(model, result._replace(num_weights=size), {"active_weights": active}, baseline)
 
 
 class _Answers(ChainAnswers):
     """Given the pairs' messages a chain is exact, so its labels obey the tag scheme. Its runners-up mean little."""
 
-    _offers = ("entities",)
+    offers = ("entities",)
 
 
 def answer(model: Model, corpus: Corpus) -> Answers:
@@ -93,8 +93,8 @@ def answer(model: Model, corpus: Corpus) -> Answers:
 def _chains(model: Model) -> list[Model]:
     """One for a skip chain, and two for a factorial one. Their weights include the scales."""
     params = {name: array for name, array in model.params.items() if name != "pair"}
-    first = replace(model, kind="chain_crf", params=params, _structure=None, _second=None)
-    return [first] if model._second is None else [first, model._second]
+    first = replace(model, kind="chain_crf", params=params, structure=None, second=None)
+    return [first] if model.second is None else [first, model.second]
 
 
 def _messages(model: Model, corpus: Corpus) -> list[np.ndarray]:
@@ -192,21 +192,21 @@ def _layers(corpus: Corpus, second_label: str | None) -> list[Corpus]:
 
 
 def _chain_jobs(job: Job) -> list[Job]:
-    corpus, second, layout = job.corpus, job._config.model.second_label, job._sets.layout
+    corpus, second, layout = job.corpus, job.config.model.second_label, job.sets.layout
     if second is None and not len(skip_edges(corpus)):
         raise InputError(f"{corpus.source}: no capitalised word is repeated in a document, so there is no skip edge")
     if len(corpus) < 2:
-        raise InputError(f"{corpus.source}: {job._config.model.structure} needs two sentences or more")
+        raise InputError(f"{corpus.source}: {job.config.model.structure} needs two sentences or more")
     _graphs.check_unweighted(corpus)
     if second in (layout.columns or ()) and layout.format in ("conll", "jsonl"):  # so that tagging does not ask for it
         names = ["_" if name == second else name for name in layout.columns or ()]
         layout = layout._replace(columns=tuple(name for name in names if name != "_" or layout.format == "conll"))
-    chain = updated(job._config, {"model.kind": "chain_crf", "model.structure": None, "model.second_label": None})
+    chain = updated(job.config, {"model.kind": "chain_crf", "model.structure": None, "model.second_label": None})
     configs = [chain, chain if chain.model.constraints == "none" else updated(chain, {"model.constraints": "auto"})]
     layers = zip(configs, _layers(corpus, second), strict=False)
     jobs = [Job(config, Sets(layer, {}, layout), _chain_crf.KIND.answer) for config, layer in layers]
     if jobs[0].vocabulary.transitions is not None:
-        raise InputError(f"features: {job._config.model.structure} takes no transition templates")
+        raise InputError(f"features: {job.config.model.structure} takes no transition templates")
     return jobs
 
 
@@ -220,7 +220,7 @@ def _inspect(model: Model, count: int, chosen: Sequence[str]) -> list[Listing]:
     chains = _chains(model)
     pairs = _graphs.pairs(model.params["pair"], chains[0].states.names, chains[-1].states.names, count, chosen)
     of_chains = [each for chain in chains for each in Weights(chain).listing(count, chosen)]
-    return [Listing([f"graph_crf, {model._structure}"], dict(pairs)), *of_chains]
+    return [Listing([f"graph_crf, {model.structure}"], dict(pairs)), *of_chains]
 
 
 _OF_CHAINS = [f"model.{key}" for key in ("transitions", "boundaries", "bias", "constraints", "second_label")]
@@ -230,6 +230,6 @@ FACTORIAL = Kind(
     _honours=(*_OF_CHAINS, "features.pairs"),
     _defaults=_defaults_for,
     _digest=lambda job: hashed([*map(digest, job._once(_chain_jobs)), _documents(job.corpus).tolist()]),
-    _inspect=_inspect,
+    inspect=_inspect,
 )
-SKIP_CHAIN = replace(FACTORIAL, _form=DOCUMENTS)
+SKIP_CHAIN = replace(FACTORIAL, form=DOCUMENTS)

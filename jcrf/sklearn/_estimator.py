@@ -14,8 +14,8 @@ from sklearn.exceptions import NotFittedError
 from jcrf import _files
 from jcrf._errors import InputError
 from jcrf.features._internal import GIVEN
-from jcrf.kinds import Answers
-from jcrf.kinds._internal import from_file, in_given_units, to_bytes
+from jcrf.fitted import Answers
+from jcrf.fitted._internal import from_file, in_given_units, to_bytes
 from jcrf.sklearn import _items, _options, _training, metrics
 from jcrf.sklearn._tagger import CRFsuiteTagger, ModelFile
 from jcrf.tagger import Tagger
@@ -196,7 +196,7 @@ class CRF(BaseEstimator):
             self._known()
         state, fitted, log = dict(super().__getstate__()), self._fitted, self.training_log_
         return state | {
-            "_fitted": fitted and (to_bytes(fitted.tagger._model), fitted.path),
+            "_fitted": fitted and (to_bytes(fitted.tagger.model), fitted.path),
             "training_log_": log and log._plain(),
         }
 
@@ -234,9 +234,9 @@ class _Fitted:
         vocabulary = tagger.vocabulary
         has_vectors = vocabulary._dimensions != len(vocabulary._dense.attributes)
         others = has_vectors or vocabulary._squares or vocabulary._binary or vocabulary.transitions
-        if vocabulary._templates != (GIVEN,) or others or not tagger._kind._weights:
+        if vocabulary._templates != (GIVEN,) or others or not tagger.kind._weights:
             raise InputError(f"{path}: is not a model of feature dicts; open it with jcrf.Tagger.load")
-        self.tagger = Tagger(in_given_units(tagger._model)) if vocabulary._dimensions else tagger
+        self.tagger = Tagger(in_given_units(tagger.model)) if vocabulary._dimensions else tagger
         self.path = path
 
     @cached_property
@@ -247,17 +247,17 @@ class _Fitted:
 
     @cached_property
     def state_features(self) -> Weights:
-        return self._named(list(self.attributes), self.tagger._model.params["weights"])
+        return self._named(list(self.attributes), self.tagger.model.params["weights"])
 
     @cached_property
     def transition_features(self) -> Weights:
-        return self._named(self.tagger.labels, self.tagger._model.params["transitions"])
+        return self._named(self.tagger.labels, self.tagger.model.params["transitions"])
 
     @cached_property
     def size(self) -> int:
         if self.path is not None and Path(self.path).is_file():
             return Path(self.path).stat().st_size
-        return len(to_bytes(self.tagger._model))
+        return len(to_bytes(self.tagger.model))
 
     @cached_property
     def like_crfsuite(self) -> Tagger:
@@ -268,7 +268,7 @@ class _Fitted:
         return self._file
 
     def answers(self, sequences: Iterable[Any]) -> Answers:
-        return _items.ItemAnswers(self.tagger._model, _items.read(sequences, "X", self.attributes))
+        return _items.ItemAnswers(self.tagger.model, _items.read(sequences, "X", self.attributes))
 
     def _named(self, sources: Sequence[str], table: np.ndarray) -> Weights:
         (rows, columns), labels = table.nonzero(), self.tagger.labels

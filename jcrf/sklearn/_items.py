@@ -17,8 +17,8 @@ from jcrf._native.tagging import read_feature_dicts, sparse_scores
 from jcrf.data import Corpus
 from jcrf.data._internal import excerpt
 from jcrf.features._internal import Encoded
-from jcrf.kinds import Model
-from jcrf.kinds._internal import LinearAnswers, with_bias
+from jcrf.fitted import Model
+from jcrf.fitted._internal import LinearAnswers, with_bias
 
 _NESTED = (Mapping, list, tuple, set, frozenset)
 _LARGEST = float(np.finfo(np.float32).max)
@@ -56,11 +56,11 @@ class ItemAnswers(LinearAnswers):
 
     def _score_tokens(self) -> np.ndarray:
         corpus, sizes, ids, values = self._items
-        return with_bias(self._model, corpus, sparse_scores(sizes, ids, values, self._model.params["weights"]))
+        return with_bias(self.model, corpus, sparse_scores(sizes, ids, values, self.model.params["weights"]))
 
     @cached_property
     def _encoded(self) -> Encoded:
-        weights = self._model.params["weights"]
+        weights = self.model.params["weights"]
         return self._items.encoded(len(weights), weights.dtype)
 
 

@@ -15,8 +15,8 @@ import numpy as np
 from jcrf._errors import InputError
 from jcrf._native.tagging import Paths
 from jcrf.data import Corpus
-from jcrf.kinds import Answers
-from jcrf.kinds._internal import LinearAnswers, check_labels
+from jcrf.fitted import Answers
+from jcrf.fitted._internal import LinearAnswers, check_labels
 from jcrf.tagger import Tagger
 from jcrf.tagger._internal import Export
 
@@ -35,7 +35,7 @@ class CRFsuiteTagger(Tagger):
     """A `jcrf.Tagger` with the methods of `pycrfsuite.Tagger` too. Each thread has its own current sequence."""
 
     def __init__(self, fitted: Any) -> None:
-        super().__init__(fitted.tagger._model)
+        super().__init__(fitted.tagger.model)
         self._fitted, self._local = fitted, threading.local()
 
     def __reduce__(self) -> Any:
@@ -47,7 +47,7 @@ class CRFsuiteTagger(Tagger):
 
     def answers(self, sentences: Any) -> Answers:
         """The tokens may be feature dicts too, and so they may for `top_k`, `entities` and `explain`."""
-        if self._needs_attributes and not self.vocabulary.columns and _have_feature_dicts(sentences):
+        if self.needs_attributes and not self.vocabulary.columns and _have_feature_dicts(sentences):
             return self._fitted.answers(sentences)
         return super().answers(sentences)
 
@@ -68,7 +68,7 @@ class CRFsuiteTagger(Tagger):
     def marginal(self, y: str, pos: int) -> float:
         """The probability of the label `y` at that position of the current sequence."""
         check_labels([y], self.labels)
-        table = self._current._table
+        table = self._current.label_marginals
         if not isinstance(pos, int | np.integer) or not 0 <= pos < len(table):
             raise InputError(f"pos must be the index of one of the sequence's {len(table)} tokens, not {pos!r}")
         return float(table[pos, self.labels.index(y)])
@@ -76,15 +76,15 @@ class CRFsuiteTagger(Tagger):
     def probability(self, yseq: Iterable[str]) -> float:
         """The probability of these labels, for the current sequence."""
         answers, labels = self._current, list(yseq)
-        if self._model.states._spelling is not None:
+        if self.model.states.spelling is not None:
             raise InputError("probability is for a model whose states are its labels; see top_k")
-        if len(labels) != (length := answers._corpus.num_tokens):
+        if len(labels) != (length := answers.corpus.num_tokens):
             raise InputError(f"the sequence has {length} tokens, but yseq has {len(labels)} labels")
         check_labels(labels, self.labels)
         if not length:
             return 1.0
         path = np.array([self.labels.index(label) for label in labels])
-        return answers._probability(0, Paths(answers._chains, 0).score(path))
+        return answers.path_probability(0, Paths(answers._chains, 0).score(path))
 
     def info(self) -> SimpleNamespace:
         """The `header`, `labels`, `attributes`, `transitions` and `state_features`."""
@@ -132,7 +132,7 @@ class ModelFile:
         """Only asking for it makes the file, since debuggers and notebooks read every attribute of an estimator."""
         if self._tagger is None:
             return None
-        content = Export(self._tagger._model).to_bytes()
+        content = Export(self._tagger.model).to_bytes()
         with tempfile.NamedTemporaryFile(prefix="model", suffix=".crfsuite", delete=False) as file:
             file.write(content)
         if not self._keep:

@@ -18,8 +18,9 @@ from jcrf.data import Corpus
 from jcrf.data._internal import as_lists, number
 from jcrf.features import Vocabulary
 from jcrf.features._internal import Encoded
-from jcrf.kinds import Answers, Model
-from jcrf.kinds._internal import MAX_LABELS, LinearAnswers, check_ending, params_for, pruned
+from jcrf.fitted import Answers, Model
+from jcrf.fitted._internal import MAX_LABELS, LinearAnswers, params_for, pruned
+from jcrf.kinds._internal import check_ending
 from jcrf.models.chain_crf import Params
 from jcrf.sklearn import _items
 from jcrf.sklearn._online import STEPS_AN_EPOCH, Online
@@ -216,7 +217,7 @@ def _line(record: Record, weights: np.ndarray, began: float) -> dict[str, Any]:
 
 
 def _dev_scores(answers: Answers) -> dict[str, Any]:
-    gold, predicted = answers._corpus.labels, answers.labels()
+    gold, predicted = answers.corpus.labels, answers.labels()
     scores = metrics.score(gold, predicted)
     counts, whole = scores.by_label.values(), Fraction(sum(map(eq, gold, predicted)), len(gold))
     return {

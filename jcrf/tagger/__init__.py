@@ -1,6 +1,6 @@
 """A trained model with its features and labels: sentences in, labels out."""
 
-from jcrf.tagger._results import Candidate, Contribution, Entity, Explanation
+from jcrf.fitted import Candidate, Contribution, Entity, Explanation
 from jcrf.tagger._tagger import Tagger
 
 __all__ = ["Candidate", "Contribution", "Entity", "Explanation", "Tagger"]

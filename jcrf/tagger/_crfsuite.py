@@ -14,8 +14,8 @@ from jcrf._errors import InputError
 from jcrf.data._internal import Layout
 from jcrf.features import Vocabulary
 from jcrf.features._internal import GIVEN, MAX_WEIGHTS
-from jcrf.kinds import Model, States
-from jcrf.kinds._internal import MAX_LABELS, params_for
+from jcrf.fitted import Model, States
+from jcrf.fitted._internal import MAX_LABELS, params_for
 from jcrf.tagger import _cqdb
 
 _MAGIC = b"lCRF"
@@ -40,7 +40,7 @@ def vocabulary_of(attributes: Sequence[str]) -> Vocabulary:
 
 def model_of(vocabulary: Vocabulary, labels: Sequence[str], weights: np.ndarray, transitions: np.ndarray) -> Model:
     params = params_for(vocabulary, len(labels), weights.dtype, weights=weights, transitions=transitions)
-    return Model("chain_crf", params, States(tuple(labels)), vocabulary, _layout=Layout("crfsuite"))
+    return Model("chain_crf", params, States(tuple(labels)), vocabulary, layout=Layout("crfsuite"))
 
 
 def load(path: Path) -> Model:

@@ -9,8 +9,8 @@ from jcrf import _config
 from jcrf._config import Config
 from jcrf._errors import InputError, notices
 from jcrf.data._internal import Sets, expanded
-from jcrf.kinds import Model
-from jcrf.kinds._internal import sequence_hashes
+from jcrf.fitted import Model
+from jcrf.fitted._internal import sequence_hashes
 
 Files = str | tuple[str, ...]
 FileId = tuple[int, int] | str
@@ -67,7 +67,7 @@ def check_unseen(earlier: Model, config: Config, sets: Sets) -> None:
     """
     if not config.data.disjoint or not sets.held_out:
         return
-    if not earlier._trained_on:
+    if not earlier.trained_on:
         if config.data.split.holds_out:
             message = "%s: has no record of its training data; if that was %s, the held-out scores are too high"
             notices.warning(message, config.train.init, sets.train.source)
@@ -75,7 +75,7 @@ def check_unseen(earlier: Model, config: Config, sets: Sets) -> None:
     train = np.concatenate(sets.share.gather(sequence_hashes(sets.train)))
     for name, corpus in sets.held_out.items():
         hashes = np.setdiff1d(sequence_hashes(corpus), train)
-        if any(sketch.overlaps(hashes) for sketch in earlier._trained_on):
+        if any(sketch.overlaps(hashes) for sketch in earlier.trained_on):
             raise InputError(
                 f"train.init: {config.train.init} has seen the held-out {name} part of {corpus.source} in training, so "
                 f"its score would be too high; give data.{name} a file that the model has not seen, or train both "

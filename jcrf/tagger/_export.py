@@ -16,8 +16,9 @@ from jcrf._errors import InputError, notices
 from jcrf.data import Corpus
 from jcrf.data._internal import UNKNOWN, flatten, positions
 from jcrf.features._internal import GIVEN, encode_flat
-from jcrf.kinds import Model
-from jcrf.kinds._internal import in_given_units, kind_of
+from jcrf.fitted import Model
+from jcrf.fitted._internal import in_given_units
+from jcrf.kinds._internal import kind_of
 from jcrf.tagger import _crfsuite
 
 FORBIDDEN = -1e6
@@ -44,10 +45,10 @@ class Export:
 
     def to_bytes(self) -> bytes:
         model, (transitions, start, end) = self._model, (np.maximum(each, FORBIDDEN) for each in self._weights.moves)
-        if learnt_as := model.states._learnt_as:
+        if learnt_as := model.states.learnt_as:
             message = "the export gives %s labels, in which the model was learnt; its own are %s"
             notices.warning(message, learnt_as, str(model.states.scheme).upper())
-        if model._min_probability is not None:
+        if model.min_probability is not None:
             notices.warning("CRFsuite gives the best path, so the model's min_probability is left out")
         table = np.vstack([model.params["weights"], model.params["bias"], start, end], dtype=float)
         if self._weights.are_log_probabilities:  # the same distribution, and CRFsuite's exponentials stay in range
@@ -76,7 +77,7 @@ class Export:
         if corpus.token_labels is None:
             return [UNKNOWN] * corpus.num_tokens
         states = self._model.states
-        scheme, own = states._learnt_as, set(states.labels)
+        scheme, own = states.learnt_as, set(states.labels)
         return flatten(
             schemes.convert(row, scheme.lower()) if scheme and own.issuperset(row) else row for row in corpus.labels
         )

@@ -15,4 +15,5 @@ from jcrf.tagger._sets import (
     score,
     split_sets,
 )
+from jcrf.tagger._tagger import tagger_from_parts
 from jcrf.tagger._threshold import by_threshold, spans_of

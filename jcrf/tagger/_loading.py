@@ -4,8 +4,9 @@ import os
 from pathlib import Path
 
 from jcrf._errors import InputError
-from jcrf.kinds import Model
-from jcrf.kinds._internal import check_params, from_file, kind_of
+from jcrf.fitted import Model
+from jcrf.fitted._internal import check_params, from_file
+from jcrf.kinds._internal import kind_of
 from jcrf.tagger import _crfsuite
 
 

@@ -7,12 +7,12 @@ import numpy as np
 
 from jcrf.data import Corpus
 from jcrf.data._internal import joined
-from jcrf.kinds import Answers
+from jcrf.fitted import Answers
 
 
 def uncertainty(answers: Answers) -> np.ndarray:
     """Of each sequence: its tokens' mean entropy. Labelling is paid by the token, so length earns no place."""
-    lengths, table = answers._corpus.lengths, answers._table
+    lengths, table = answers.corpus.lengths, answers.label_marginals
     entropies = -(table * np.log(np.where(table > 0, table, 1))).sum(1)
     totals = np.bincount(np.repeat(np.arange(len(lengths)), lengths), entropies, len(lengths))
     return totals / np.maximum(lengths, 1)
@@ -22,7 +22,7 @@ def least_sure(blocks: Iterable[Answers], count: int) -> Corpus:
     """So many different sequences, the least sure first, without any labels that they had. It holds no others."""
     kept: dict[tuple, tuple[float, Corpus]] = {}
     for answers in blocks:
-        corpus, scores = replace(answers._corpus, token_labels=None, _inner_spans=None), uncertainty(answers)
+        corpus, scores = replace(answers.corpus, token_labels=None, _inner_spans=None), uncertainty(answers)
         floor = min(score for score, _ in kept.values()) if len(kept) == count else -1
         wanted, order = len(kept) + count, np.argsort(-scores, kind="stable")
         for i in order[(scores[order] > floor) & (corpus.lengths[order] > 0)]:

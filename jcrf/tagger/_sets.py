@@ -8,8 +8,8 @@ from jcrf._config import Config, Data
 from jcrf._errors import InputError
 from jcrf.data import Corpus
 from jcrf.data._internal import UNKNOWN, WHITESPACE, Form, Layout, Precedent, Sets, counts, refusal, setting, summary
-from jcrf.kinds import Model
-from jcrf.kinds._internal import alternatives
+from jcrf.fitted import Model
+from jcrf.fitted._internal import alternatives
 from jcrf.schemes._internal import has_entities
 from jcrf.tagger._split import split_corpus
 
@@ -92,7 +92,7 @@ def scorable(corpus: Corpus, known: Sequence[str], partial: bool) -> list[int]:
 
 def score(corpus: Corpus, predicted: list[list[str]], sequences: list[int], model: Model) -> metrics.Scores:
     """The model says whether labels spell entities, however few of them the sequences hold."""
-    gold, scheme = corpus.labels, model._scheme or model.states.scheme
+    gold, scheme = corpus.labels, model.read_as or model.states.scheme
     sides = [gold[i] for i in sequences], [predicted[i] for i in sequences]
     inner = [corpus._inner_spans[i] for i in sequences] if corpus._inner_spans else ()
     return metrics.score(*sides, scheme=scheme, _label_names=model.states.labels, _inner_spans=(inner, ()))

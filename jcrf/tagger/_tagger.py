@@ -11,6 +11,7 @@ import numpy as np
 
 from jcrf import _files
 from jcrf._errors import InputError
+from jcrf._migrations import Arrays, Description
 from jcrf.data import Corpus
 from jcrf.data._internal import (
     CHARACTERS,
@@ -25,18 +26,10 @@ from jcrf.data._internal import (
 )
 from jcrf.features import Vocabulary
 from jcrf.features._internal import GIVEN
-from jcrf.kinds import Answers, Kind, Model
-from jcrf.kinds._internal import (
-    Candidate,
-    Entity,
-    Explanation,
-    LikelyAnswers,
-    check_labels,
-    from_file,
-    kind_of,
-    to_bytes,
-    to_pieces,
-)
+from jcrf.fitted import Answers, Candidate, Entity, Explanation, Model
+from jcrf.fitted._internal import LikelyAnswers, check_labels, from_file, model_from_parts, to_bytes, to_pieces
+from jcrf.kinds import Kind
+from jcrf.kinds._internal import kind_of
 from jcrf.tagger import _loading
 
 if TYPE_CHECKING:
@@ -63,7 +56,7 @@ class Tagger:
     [['B-LOC', 'I-LOC']]
     """
 
-    _model: Model
+    model: Model
 
     @staticmethod
     def fit(
@@ -88,54 +81,54 @@ class Tagger:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file that holds all that tagging needs. The path gets all of it or stays as it was."""
-        _files.write_whole(Path(path), *to_pieces(self._model))
+        _files.write_whole(Path(path), *to_pieces(self.model))
 
     def __getstate__(self) -> bytes:
         """A pickle holds what the file does, so that it outlives changes to the classes."""
-        return to_bytes(self._model)
+        return to_bytes(self.model)
 
     def __setstate__(self, state: Any) -> None:
-        self.__dict__["_model"] = from_file(state) if isinstance(state, bytes) else state["_model"]
+        self.__dict__["model"] = from_file(state) if isinstance(state, bytes) else state["_model"]
 
     def __repr__(self) -> str:
-        return f"<Tagger: {self._model.kind}, {len(self.labels)} labels, {len(self.vocabulary):,} attributes>"
+        return f"<Tagger: {self.model.kind}, {len(self.labels)} labels, {len(self.vocabulary):,} attributes>"
 
     @property
     def labels(self) -> tuple[str, ...]:
         """The labels. They are in the order of `params` and `chain`, unless the `states` are others."""
-        return self._model.states.labels
+        return self.model.states.labels
 
     @property
     def states(self) -> tuple[str, ...]:
         """What `params` and `chain` have an entry for: the labels, or those of the scheme in which they are learnt."""
-        return self._model.states.names
+        return self.model.states.names
 
     @property
     def vocabulary(self) -> Vocabulary:
         """The attributes, in the order of `params`."""
-        return self._model.vocabulary
+        return self.model.vocabulary
 
     @property
     def params(self) -> Any:
         """The weights, as read-only NumPy arrays. Those of the log-linear kinds are a `chain_crf.Params`."""
         from jcrf.models.chain_crf import Params
 
-        return self._model.params if self._kind._weights is None else Params(**self._model.params)
+        return self.model.params if self.kind._weights is None else Params(**self.model.params)
 
     def tokenize(self, texts: Sequence[str]) -> Corpus:
         """Cut raw texts into tokens as this model expects them, keeping their offsets for `entities`."""
-        return self._tokenize(as_texts(texts), "the texts")
+        return self.cut_texts(as_texts(texts), "the texts")
 
     def split_sentences(self, documents: Sequence[str]) -> Corpus:
         """Cut whole documents into sentences, and those into tokens, so that `entities` gives places in the documents.
 
         The result's `documents` says which document each sentence is from.
         """
-        return self._tokenize(as_texts(documents), "the documents", from_documents)
+        return self.cut_texts(as_texts(documents), "the documents", from_documents)
 
-    def _tokenize(self, texts: list[str], source: str, cut: Callable[..., Corpus] = from_lines) -> Corpus:
-        model = self._model
-        if self._needs_attributes:
+    def cut_texts(self, texts: list[str], source: str, cut: Callable[..., Corpus] = from_lines) -> Corpus:
+        model = self.model
+        if self.needs_attributes:
             raise InputError("the model needs ready-made attributes, and cannot tag raw text")
         if len(columns := self.vocabulary.columns) != 1:
             raise InputError(
@@ -145,7 +138,7 @@ class Tagger:
             if cut is from_documents:
                 raise InputError("the model classifies whole texts, so it takes no documents to cut into sentences")
             return from_sentences([[text] for text in texts], columns=columns)
-        tokenizer = CHARACTERS if model._characters and model._tokenizer != WHITESPACE else model._tokenizer
+        tokenizer = CHARACTERS if model.by_characters and model.tokenizer != WHITESPACE else model.tokenizer
         if tokenizer.unit == "words" and any(map(UNSPACED_WORD.search, texts)) and self._knows_unspaced_words:
             raise InputError(
                 f"{source}: raw text in a script with no spaces is cut into characters, but the model was trained on "
@@ -155,16 +148,18 @@ class Tagger:
 
     def answers(self, sentences: Sentences) -> Answers:
         """For several kinds of answer on the same sentences, which are then scored only once."""
-        answers = self._kind._answers(self._model, self._kind._form.gather(sentences, self.vocabulary.columns))
-        return answers if (least := self._model._min_probability) is None else LikelyAnswers(answers, least)
+        answers = self.kind._answers(self.model, self.kind.form.gather(sentences, self.vocabulary.columns))
+        return answers if (least := self.model.min_probability) is None else LikelyAnswers(answers, least)
 
     def tag(self, sentences: Sentences) -> list[Any]:
         """The most probable labels of each sentence; where the model has a threshold, those that spell `entities`."""
-        return self._shaped(sentences, lambda layer: layer._token_labels)
+        return self._shaped(sentences, lambda layer: layer.token_labels)
 
     def marginals(self, sentences: Sentences) -> list[Any]:
         """For each token, the probability of each label. For a grid, an array [height, width, labels]."""
-        return self._shaped(sentences, lambda layer: self._kind._form.named(layer._table, layer._model.states.labels))
+        return self._shaped(
+            sentences, lambda layer: self.kind.form.named(layer.label_marginals, layer.model.states.labels)
+        )
 
     def top_k(self, sentences: Sentences, k: int = 3) -> list[list[Candidate]]:
         """The k most probable label sequences of each sentence, best first; fewer where fewer are valid."""
@@ -194,12 +189,12 @@ class Tagger:
             raise InputError("the sentence must be a list of tokens, not one string")
         check_labels([] if rival is None else [rival], self.labels)
         answers = self.answers([sentence])
-        length = answers._corpus.num_tokens
+        length = answers.corpus.num_tokens
         if not isinstance(position, int | np.integer) or not -length <= position < length:
             raise InputError(f"position must be the index of one of the sentence's {length} tokens, not {position!r}")
         position = int(position) % length
-        if (found := next(answers._explain(0, [position], rival))) is None:
-            label = answers._token_labels[position]
+        if (found := next(answers.explain(0, [position], rival))) is None:
+            label = answers.token_labels[position]
             if rival == label:
                 raise InputError(f"{rival!r} is the predicted label at position {position}; name another as the rival")
             wanted = f"a label other than {label!r}" if rival is None else repr(rival)
@@ -211,11 +206,11 @@ class Tagger:
         return self.answers(sentences)._chain()
 
     @cached_property
-    def _kind(self) -> Kind:
-        return kind_of(self._model)
+    def kind(self) -> Kind:
+        return kind_of(self.model)
 
     @property
-    def _needs_attributes(self) -> bool:
+    def needs_attributes(self) -> bool:
         return GIVEN in self.vocabulary._templates
 
     @cached_property
@@ -231,7 +226,12 @@ class Tagger:
         answers = self.answers(sentences)
         found = values(answers)
         found = found if answers.second is None else list(zip(found, values(answers.second), strict=True))
-        return self._kind._form.shaped(answers._corpus, found)
+        return self.kind.form.shaped(answers.corpus, found)
+
+
+def tagger_from_parts(version: int, description: Description, arrays: Arrays) -> Tagger:
+    """A tagger from the parts of a model file, which is what a pickle of format version 1 holds."""
+    return Tagger(model_from_parts(version, description, arrays))
 
 
 Tagger.__module__ = "jcrf"  # the name by which pickles know it

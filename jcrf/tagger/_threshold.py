@@ -11,8 +11,9 @@ from jcrf import _bootstrap, schemes
 from jcrf._config import Config
 from jcrf._errors import InputError, notices
 from jcrf.data._internal import Sets
-from jcrf.kinds import Answers, Job, Kind, Model
-from jcrf.kinds._internal import is_segmenter
+from jcrf.fitted import Answers, Model
+from jcrf.fitted._internal import is_segmenter
+from jcrf.kinds import Job, Kind
 from jcrf.metrics import Counts
 from jcrf.schemes._internal import as_tags
 from jcrf.tagger import _sets
@@ -48,26 +49,26 @@ def decoding_for(kind: Kind, job: Job, model: Model) -> Choice:
     """The decoding that the config asks for. By default, that of `train.init` or else the best path stands unless
     another is clearly better on the dev set.
     """
-    asked = job._config.model.min_probability
-    dev = job._sets.held_out.get("dev")
+    asked = job.config.model.min_probability
+    dev = job.sets.held_out.get("dev")
     is_default = asked == "if_better"
-    standing = job._earlier._min_probability if is_default and job._earlier else None
+    standing = job.init.min_probability if is_default and job.init else None
     # Between its entities a threshold writes O, which not every model has.
-    can_choose = dev is not None and not {"O", "o"}.isdisjoint(model._tags() or ())
+    can_choose = dev is not None and not {"O", "o"}.isdisjoint(model.tags() or ())
     if asked is None or (is_default and not can_choose and standing is None):
         return Choice(None)
     answers = kind._answers(model, dev or job.corpus.take(np.arange(1)))
-    if "entities" not in answers._offers or model._tags() is None:
+    if "entities" not in answers.offers or model.tags() is None:
         if not is_default:
-            notices.warning("%s, and is not stored", answers._lacks("model.min_probability"))
+            notices.warning("%s, and is not stored", answers.unsupported("model.min_probability"))
         return Choice(None)
     if isinstance(asked, float):
         return Choice(asked)
-    sequences = _sets.scorable(answers._corpus, model.states.labels, job._config.data.partial_labels)
+    sequences = _sets.scorable(answers.corpus, model.states.labels, job.config.data.partial_labels)
     if not sequences or is_segmenter(model) or (is_default and not can_choose):
         return Choice(standing)
     decodings = list(dict.fromkeys([standing, None, *reversed(THRESHOLDS)]))  # of equals, the first is chosen
-    documents = None if answers._corpus.documents is None else answers._corpus.documents[sequences]
+    documents = None if answers.corpus.documents is None else answers.corpus.documents[sequences]
     _, units = _bootstrap.units_of(documents, len(sequences))
     by_unit = np.zeros((units.max() + 1, len(decodings), 3), int)
     np.add.at(by_unit, units, _counts(answers, sequences, decodings).swapaxes(0, 1))
@@ -119,12 +120,12 @@ def standard_error(ours: np.ndarray, theirs: np.ndarray) -> float:
 
 
 def spans_of(labels: list[str], model: Model) -> list[schemes.Span]:
-    return schemes.spans(labels, "runs" if model._scheme == "runs" else None)
+    return schemes.spans(labels, "runs" if model.read_as == "runs" else None)
 
 
 def by_threshold(answers: Answers, sequences: list[int]) -> dict[float, Counts]:
     """The scores of these sequences at each of the `THRESHOLDS`."""
-    totals = _counts(answers._by_best_path(), sequences, list(THRESHOLDS)).sum(1)
+    totals = _counts(answers.by_best_path(), sequences, list(THRESHOLDS)).sum(1)
     return dict(zip(THRESHOLDS, map(Counts._make, totals.tolist()), strict=True))
 
 
@@ -133,11 +134,11 @@ def _counts(answers: Answers, sequences: list[int], decodings: list[Decoding]) -
 
     The entities of a higher threshold are among those of a lower one, so they are found only once.
     """
-    model = answers._model
-    labels = answers._corpus.labels
-    inner = answers._corpus._inner_spans or [()] * len(labels)
+    model = answers.model
+    labels = answers.corpus.labels
+    inner = answers.corpus._inner_spans or [()] * len(labels)
     gold = [{*spans_of(labels[i], model), *inner[i]} for i in sequences]
-    entities = answers._likely(min(each for each in decodings if each is not None))
+    entities = answers.likely_entities(min(each for each in decodings if each is not None))
     likely = [(row, entity) for row, i in enumerate(sequences) for entity in entities[i]]
     rows = np.array([row for row, _ in likely], int)
     probabilities = np.array([entity.probability for _, entity in likely])

@@ -8,11 +8,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from jcrf import _files, _scratch
+from jcrf import _files, _migrations, _scratch
 from jcrf._errors import InputError
 
 FORMAT_VERSION = 2
-_MIGRATIONS = {1: lambda description, arrays: (description | {"is_conditioned": False}, arrays)}
 
 
 @dataclass
@@ -52,7 +51,7 @@ class Checkpoints:
         """Make training go on from the file, if there is one. Gives its history."""
         if not self.path.exists():
             return []
-        description, _ = self._loaded = _files.read(self.path, "checkpoint", FORMAT_VERSION, _MIGRATIONS)
+        description, _ = self._loaded = _files.read(self.path, "checkpoint", FORMAT_VERSION, _migrations.CHECKPOINT)
         for key in description["identity"] | self.identity:
             if (ours := self.identity.get(key)) != (theirs := description["identity"].get(key)):
                 difference = "differs" if key.startswith("the ") else f"was {theirs!r}, and is now {ours!r}"
@@ -83,7 +82,7 @@ def changed_input(stored: dict[str, str], ours: dict[str, str]) -> str | None:
 
 def stored_identity(path: Path) -> dict[str, object]:
     """The `identity` of the run that made this checkpoint."""
-    description, _ = _files.read(path, "checkpoint", FORMAT_VERSION, _MIGRATIONS)
+    description, _ = _files.read(path, "checkpoint", FORMAT_VERSION, _migrations.CHECKPOINT)
     return dict(description["identity"])
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from experiments.thresholds_and_exports import disagreement, items_of
 from jcrf import InputError, Tagger, schemes
-from jcrf.kinds._second_order import with_pairs
+from jcrf.fitted._second_order import with_pairs
 from jcrf.tagger._export import Export
 from tests.paths import ROOT
 from tests.sklearn.samples import feature_dicts
@@ -20,7 +20,7 @@ ODD = [["a|b", "c", "a", "b|c", "a:b\\", "", "a\tb", "a b", "a\0", "词" * 30], 
 def test_crfsuite_and_the_import_answer_as_we_do_whatever_the_tokens_hold(scheme, tmp_path):
     for seed in range(3):
         tagger = random_tagger(ODD, scheme, ["word[0]", "word[-1] word[0]"], seed=seed)
-        for differing, gap in disagreement(tagger, tagger.answers(ODD)._corpus, tmp_path).values():
+        for differing, gap in disagreement(tagger, tagger.answers(ODD).corpus, tmp_path).values():
             assert differing == 0 and gap < 1e-5
 
 
@@ -29,13 +29,13 @@ def test_a_generative_models_scores_stay_in_crfsuites_range(distribution, tmp_pa
     rng = np.random.default_rng(0)
     X, y = [list(rng.poisson(5, (3, 60)).astype(float)) for _ in range(60)], rng.choice(["a", "b"], (60, 3)).tolist()
     tagger = Tagger.fit(X, y, {"model": {"kind": "hmm", "distribution": distribution}})
-    for differing, gap in disagreement(tagger, tagger.answers(X[:5])._corpus, tmp_path).values():
+    for differing, gap in disagreement(tagger, tagger.answers(X[:5]).corpus, tmp_path).values():
         assert differing == 0 and gap < 1e-3
 
 
 def test_crfsuites_own_model_comes_back_with_its_weights(tmp_path):
     path, before, after = train(tmp_path / "a", *feature_dicts(0, 30)), pycrfsuite.Tagger(), pycrfsuite.Tagger()
-    (tmp_path / "b").write_bytes(Export(Tagger.load(path)._model).to_bytes())
+    (tmp_path / "b").write_bytes(Export(Tagger.load(path).model).to_bytes())
     before.open(str(path)), after.open(str(tmp_path / "b"))
     assert vars(before.info()) == vars(after.info())
 
@@ -64,6 +64,6 @@ def test_what_crfsuite_cannot_express_is_refused(name, reason, cli, tmp_path):
 
 
 def test_a_second_order_chain_is_refused():
-    model = random_tagger([WORDS])._model
+    model = random_tagger([WORDS]).model
     with pytest.raises(InputError, match=r"model\.order is 2"):
         Export(replace(model, states=with_pairs(model.states, [[0, 1]])))

@@ -19,7 +19,7 @@ WORDS = ["in", "北京", "\x1b[2J"]
 
 @pytest.fixture
 def tagger(tmp_path):
-    tagger = Tagger(replace(random_tagger([WORDS])._model, _layout=Layout("conll", ("word", "label"))))
+    tagger = Tagger(replace(random_tagger([WORDS]).model, layout=Layout("conll", ("word", "label"))))
     tagger.save(tmp_path / "model.jcrf")
     (tmp_path / "input.txt").write_text("\n".join(WORDS) + "\n", encoding="utf-8")
     return tagger

@@ -38,7 +38,7 @@ def test_other_ways_to_cut_it(cli, model, tmp_path):
     assert records(cli("tag", model, "--text", "--whitespace", "--jsonl", stdin=TEXT))[0]["tokens"] == TEXT.split()
     assert fit(tokenizer="whitespace").tokenize([TEXT]).sentences == [TEXT.split()]
     basic, released = fit(tokenizer="basic"), Tagger.load(ROOT / "tests/stored/1/chain_crf.jcrf")
-    assert basic.tokenize(["U.S."]).sentences == [["U", ".", "S", "."]] and released._model._tokenizer.rules == ()
+    assert basic.tokenize(["U.S."]).sentences == [["U", ".", "S", "."]] and released.model.tokenizer.rules == ()
     [[entity]] = Tagger.load(model).entities(data.from_texts(["the  [U.S.]"], [[(0, 3), (6, 10)]]))
     assert (entity.text, entity.start) == ("U.S.", 6)
 

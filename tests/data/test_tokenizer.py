@@ -67,7 +67,7 @@ def test_the_stored_words_are_sorted_and_obey_min_count():
     assert learn_tokenizer(tokens).words == ("at&t", "r&d", "smith&wesson")
     config = {"model": {"kind": "hmm"}, "features": {"min_count": 2}}
     tagger = Tagger.fit([tokens], [["X", "Y", "Y"] * 3], config)
-    assert tagger._model._tokenizer.words == ("at&t", "r&d")
+    assert tagger.model.tokenizer.words == ("at&t", "r&d")
     assert b"wesson" not in pickle.dumps(tagger).lower()
 
 

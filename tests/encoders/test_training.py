@@ -16,7 +16,7 @@ import pytest
 import jcrf
 from jcrf import InputError, Tagger, chain, encoders, features
 from jcrf.encoders import _frozen
-from jcrf.kinds import _featurisers
+from jcrf.fitted import _featurisers
 from tests.encoders import tiny
 
 SENTENCES = [["Ada", "met", "Bo"], ["in", "Lima"], ["Bo", "in", "New", "York"], ["met", "Ada"], ["in", "", "Lima"]]
@@ -183,7 +183,7 @@ def test_the_objective_is_that_of_the_stored_model_which_needs_no_other_file(tun
     (sentences, labels, weights), given = RICH, tuning(l2=0.5)
     metrics, before = jcrf.run(given, tmp_path / "run").metrics, encoders.load(given["features"]["encoder"])[1]
     monkeypatch.delattr(encoders._internal, "load_with_reading")
-    model = Tagger.load(tmp_path / "run")._model
+    model = Tagger.load(tmp_path / "run").model
     after = model.vocabulary._featurisers[1].params
     assert all(jax.tree.leaves(jax.tree.map(lambda old, new: (old != new).any(), before, after)))
 

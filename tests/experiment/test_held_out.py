@@ -6,7 +6,7 @@ import pytest
 import jcrf
 from jcrf import InputError, _config
 from jcrf.data import Corpus
-from jcrf.kinds._sketch import sequence_hashes
+from jcrf.fitted._sketch import sequence_hashes
 from jcrf.tagger._split import split_corpus
 from tests.experiment.samples import WORD, ambiguous, write
 
@@ -148,7 +148,7 @@ def test_the_record_of_the_training_set_cannot_confirm_a_guess(tmp_path):
     sentences = [[f"patient{i} B-PER", "sleeps O"] for i in range(2000)]
     tagger = jcrf.run(HMM | {"data": {"train": write(tmp_path / "a.txt", sentences[:1000])}}).model
     guesses = sequence_hashes(jcrf.data.read(write(tmp_path / "b.txt", sentences[1000:])))
-    [sketch] = tagger._model._trained_on
+    [sketch] = tagger.model.trained_on
     is_set = np.unpackbits(sketch.bits)
     assert sketch.bits.nbytes == 500 and is_set[guesses % len(is_set)].mean() > 0.15
     assert not sketch.overlaps(guesses)

@@ -38,7 +38,7 @@ class Page(HTMLParser):
 def page_of(tagger, sentences, gold, source="train.txt"):
     corpus, predicted = from_sentences(sentences, gold), tagger.tag(sentences)
     scores = {"test": summarise(metrics.score(gold, predicted))}
-    return _report.render(source, METRICS | scores, HISTORY, tagger._model, tagger.answers(corpus))
+    return _report.render(source, METRICS | scores, HISTORY, tagger.model, tagger.answers(corpus))
 
 
 def test_users_text_stays_text_and_nothing_is_fetched():
@@ -116,7 +116,7 @@ def test_mistakes_by_entity_are_told_apart_and_their_text_stays_text():
     gold, found = ["B-X", "O", "B-X", "B-X", "I-X", "B-Y", "O"], ["O", "B-X", "B-Y", "B-X", "O", "B-Y", "O"]
     tagger = random_tagger([tokens])
     answers = tagger.answers(from_sentences([tokens] * 20, [gold] * 20))
-    answers._token_labels, train = found * 20, from_sentences([["f", "b"]], [["B-X", "O"]])
+    answers.token_labels, train = found * 20, from_sentences([["f", "b"]], [["B-X", "O"]])
     parts = _report_entities.mistakes(answers, [0], train)
     assert {fault: [case for case, _ in cases] for fault, (_, cases) in parts["faults"].items()} == {
         "missed": [(("<img>", "X"), None)],
@@ -126,7 +126,7 @@ def test_mistakes_by_entity_are_told_apart_and_their_text_stays_text():
     }
     assert parts["novelty"] == {"Seen in training": (1, 1, 1), "Unseen": (3, 3, 0)}
     scores = METRICS | {"test": summarise(metrics.score([gold], [found]))}
-    page = Page(_report.render("train.txt", scores, [], tagger._model, answers, True, train))
+    page = Page(_report.render("train.txt", scores, [], tagger.model, answers, True, train))
     assert {"thresholds", "entities", "novelty"} <= set(page.sections) and not page.tags & {"img", "script"}
     assert "95%: 25.00 to 25.00" in page.text and "<img> X" in page.text
 

@@ -77,7 +77,7 @@ def test_lbfgs_minimises_the_weighted_sum_over_batches_of_any_size():
     inputs, labels = features.encode(tagger.vocabulary, corpus), features.encode_labels(tagger.labels, corpus.labels)
     penalty = 0.5 * sum((each**2).sum() for each in tagger.params.values())
     expected = weights @ custom_kind.loss(tagger.params, inputs, labels) + penalty
-    assert objectives[0]._result.objective == pytest.approx(float(expected), rel=1e-4)
+    assert objectives[0].result.objective == pytest.approx(float(expected), rel=1e-4)
 
 
 def counted(job):

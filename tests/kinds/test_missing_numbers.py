@@ -32,7 +32,7 @@ def test_naive_bayes_sums_out_a_number_that_is_missing_in_training_or_only_later
     corpus = jcrf.data.Corpus(np.array([4]), vectors=new)
     found = [list(token.values()) for token in tagger.marginals(corpus)[0]]
     np.testing.assert_allclose(found, softmax(np.transpose(scores), 1), atol=1e-5)
-    explanation = tagger.answers(corpus)._explain(0, [0], None).__next__()
+    explanation = tagger.answers(corpus).explain(0, [0], None).__next__()
     assert sum(each.score for each in explanation.contributions) == pytest.approx(explanation.margin, abs=1e-5)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from jcrf import Tagger, _files, _registry, features, kinds, run
-from jcrf.kinds._storage import FORMAT_VERSION
+from jcrf.fitted._storage import FORMAT_VERSION
 from jcrf.sklearn import CRF
 from jcrf.training import _checkpoint
 

@@ -7,7 +7,7 @@ import pytest
 
 from jcrf import Tagger, data, metrics, schemes
 from jcrf.data._internal import from_sentences
-from jcrf.kinds._states import targets_of
+from jcrf.fitted._states import targets_of
 from tests.paths import TEST, TRAIN
 
 

@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 
 from jcrf import _native, schemes
 from jcrf.chain import textbook
-from jcrf.kinds._results import Entity
+from jcrf.fitted._results import Entity
 from jcrf.schemes._internal import joined
 
 TAGS = ["O", "B-X", "I-X", "B-Y", "I-Y"]

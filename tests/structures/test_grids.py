@@ -5,9 +5,9 @@ import pytest
 from scipy.ndimage import gaussian_filter
 
 import jcrf
+from jcrf import Tagger
 from jcrf.data import _grids
 from jcrf.kinds import _grid_features
-from jcrf.structures import GraphTagger
 from tests.structures import samples
 
 
@@ -25,7 +25,7 @@ def test_edges_carry_a_label_beyond_a_cells_window(stripes):
     folder, (_, metrics) = stripes
     assert metrics["test"]["accuracy"] == 1 and metrics["baseline"]["test"]["accuracy"] < 0.85
     assert sum(each["support"] for each in metrics["test"]["by_type"].values()) == 12 * 18 - 1
-    tagger = GraphTagger.load(folder / "run")
+    tagger = Tagger.load(folder / "run")
     assert tagger.labels == ("2", "10") and tagger.params["loss"] == "pseudolikelihood"
     images = [[[1, 1, 2, 2, 2]], [[0, 0, 2], [1, 1, 2]]]
     assert [each.tolist() for each in tagger.tag(images)] == [[["10"] * 5], [["2"] * 3, ["10"] * 3]]
@@ -85,9 +85,9 @@ def test_photos_far_from_zero_keep_their_detail_and_another_unit_is_refused(tmp_
     np.savez(tmp_path / "train.npz", images=images, labels=labels)
     sections = {"data": {"test": None}, "model": {"loss": "pseudolikelihood"}, "train": {"max_steps": 20}}
     jcrf.run(samples.config("grid", tmp_path, "npz", **sections), tmp_path / "run")
-    np.testing.assert_array_equal(GraphTagger.load(tmp_path / "run").tag(list(images)), labels.astype(str))
+    np.testing.assert_array_equal(Tagger.load(tmp_path / "run").tag(list(images)), labels.astype(str))
     with pytest.raises(jcrf.InputError, match="but in training from 1e"):
-        GraphTagger.load(tmp_path / "run").tag(list(images / 255))
+        Tagger.load(tmp_path / "run").tag(list(images / 255))
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1), (1, 5, 3), (2, 2, 4)])

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import jcrf
+from jcrf import Tagger
 from jcrf.data import _nodes
 from jcrf.data._layout import Layout
-from jcrf.structures import GraphTagger
 from tests.structures import samples
 
 
@@ -29,7 +29,7 @@ def test_training_labels_are_evidence_for_new_nodes(network):
     assert (metrics["baseline"]["test"]["accuracy"], metrics["test"]["accuracy"]) == (0.75, 1)
     assert (folder / "run/predictions.txt").read_text().startswith("t0\ta\ta\n")
     assert re.search(r"Test baseline.{0,40}75\.00", (folder / "run/report.html").read_text(), re.DOTALL)
-    tagger = GraphTagger.load(folder / "run")
+    tagger = Tagger.load(folder / "run")
     table, bias = tagger.params["weights"]["link"], tagger.params["weights"]["bias"]
     odds = np.exp(bias + (table + table.T)[[0, 0, 1]].sum(0) / 2)
     [found] = tagger.marginals([{"id": "x", "text": "unseen", "links": ["n0", "n2", "n2", "n1", "x"]}])
@@ -70,7 +70,7 @@ def test_a_sweep_over_nodes_with_numbers_saves_its_best_model(tmp_path):
     sections = {"data": {"test": None, "split": {"dev": 0.2}}, "sweep": {"train.l2": [0.1]}}
     jcrf.run(samples.config("relational", tmp_path, "csv", **sections), tmp_path / "run")
     nodes = [{"id": "x", "vector": [0.5]}, {"id": "y", "vector": [1.5]}]
-    assert GraphTagger.load(tmp_path / "run").tag(nodes) == ["a", "b"]
+    assert Tagger.load(tmp_path / "run").tag(nodes) == ["a", "b"]
 
 
 def test_a_test_node_with_a_training_label_is_refused(network):

@@ -9,7 +9,6 @@ import jcrf
 from jcrf import Tagger, data
 from jcrf.data._sentences import from_sentences
 from jcrf.kinds import _graphs, _stacked
-from jcrf.structures import GraphTagger
 from tests.structures import samples
 
 FEATURES = {"templates": ["word[0]", "word[-1]"]}
@@ -70,10 +69,10 @@ def enumerated(model, sentences, pairs):
 def test_on_a_tree_the_marginals_are_exact(skip, factorial):
     tagger, sentences = skip[2].model, [["in", "Zed"], ["then", "Zed"]]
     found = [list(token.values()) for sentence in tagger.marginals(sentences) for token in sentence]
-    np.testing.assert_allclose(found, enumerated(tagger._model, sentences, [(1, 3)]), atol=1e-5)
+    np.testing.assert_allclose(found, enumerated(tagger.model, sentences, [(1, 3)]), atol=1e-5)
     tagger = factorial[1].model
     [[pair]] = tagger.marginals([["cats"]])
-    expected = enumerated(tagger._model, [["cats"]], [(0, 1)])
+    expected = enumerated(tagger.model, [["cats"]], [(0, 1)])
     np.testing.assert_allclose([list(layer.values()) for layer in pair], expected, atol=1e-5)
 
 
@@ -81,19 +80,16 @@ def test_a_saved_or_pickled_model_tags_alike_in_batches_of_any_size(skip, monkey
     folder, _, (tagger, _) = skip
     test = data.read(folder / "test.txt")
     monkeypatch.setattr(_graphs, "VARIABLES_AT_ONCE", 2)
-    for copy in (GraphTagger.load(folder / "run"), pickle.loads(pickle.dumps(tagger))):
+    for copy in (Tagger.load(folder / "run"), pickle.loads(pickle.dumps(tagger))):
         assert copy.tag(test) == test.labels
     assert tagger.tag([]) == [] and tagger.tag([[], ["then"], []]) == [[], ["O"], []]
 
 
-def test_a_tagger_opens_any_kind_and_a_graph_tagger_only_its_own(skip, tmp_path):
+def test_a_tagger_opens_any_kind_and_names_what_it_lacks(skip):
     test = data.read(skip[0] / "test.txt")
     assert Tagger.load(skip[0] / "run").tag(test) == test.labels
     with pytest.raises(jcrf.InputError, match="top_k does not apply to a model with the structure skip_chain"):
         skip[2].model.top_k(test)
-    Tagger(_stacked._chains(skip[2].model._model)[0]).save(tmp_path / "chain.jcrf")
-    with pytest.raises(jcrf.InputError, match=r"chain_crf.*jcrf\.Tagger\.load"):
-        GraphTagger.load(tmp_path / "chain.jcrf")
 
 
 def test_the_command_tags_a_document_whole(skip, cli):

@@ -99,7 +99,7 @@ def test_a_start_keeps_its_threshold_unless_another_decoding_is_clearly_better(c
 def test_explanations_are_of_the_labels_that_a_threshold_gives(scheme):
     margins = []
     for seed, least in [(0, 0.05), (1, 0.05), (2, 0.9)]:
-        tagger = Tagger(replace(random_tagger([WORDS], scheme, ["word[0]"], seed=seed)._model, _min_probability=least))
+        tagger = Tagger(replace(random_tagger([WORDS], scheme, ["word[0]"], seed=seed).model, min_probability=least))
         scores = every_score(tagger, WORDS)
         for position in range(len(WORDS)):
             found = tagger.explain(WORDS, position)

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 from jcrf import InputError, Tagger, features, schemes
+from jcrf.fitted._internal import params_for
 from jcrf.kinds import Model, States
-from jcrf.kinds._internal import kind_of, params_for
+from jcrf.kinds._internal import kind_of
 
 LABELS = ("B-X", "I-X", "B-Y", "I-Y", "O")
 TEMPLATES = ["bias", "word[0]", "word[-1]", "ngrams1(word[0])"]
@@ -32,7 +33,7 @@ def every_score(tagger, sentence):
         score = c.start[path[0]] + c.emissions[0, range(len(path)), path].sum() + c.end[path[-1]]
         if (score := score + steps[range(len(steps)), path[:-1], path[1:]].sum()) > -np.inf:
             labels = [LABELS[i] for i in path]
-            scores[tuple(schemes.convert(labels, "iob1") if tagger._model.states.scheme == "iob1" else labels)] = score
+            scores[tuple(schemes.convert(labels, "iob1") if tagger.model.states.scheme == "iob1" else labels)] = score
     return scores
 
 
@@ -91,7 +92,7 @@ def test_a_bad_argument_is_named(arguments, message):
 @pytest.mark.parametrize(("kind", "sign"), [("chain_crf", 1), ("chain_crf", -1), ("hmm", 1)])
 @pytest.mark.parametrize("size", [2, 500])
 def test_the_strongest_features_are_those_of_a_full_sort(kind, sign, size):
-    model = replace(random_tagger([list(map(str, range(size)))], templates=["word[0]"])._model, kind=kind)
+    model = replace(random_tagger([list(map(str, range(size)))], templates=["word[0]"]).model, kind=kind)
     weights = model.params["weights"] - (kind == "hmm") * model.params["weights"].mean(1, keepdims=True)
     for label, column in zip(LABELS, weights.T, strict=True):
         ranked = sorted(zip(model.vocabulary.names(), column, strict=True), key=lambda pair: -sign * pair[1])

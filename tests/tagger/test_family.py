@@ -11,7 +11,8 @@ from scipy.special import softmax
 from jcrf import InputError, Tagger, features, schemes
 from jcrf.data._internal import from_sentences
 from jcrf.features._internal import encode_segments
-from jcrf.kinds import _second_order, _semi_markov_crf, _text_classes
+from jcrf.fitted import _second_order
+from jcrf.kinds import _semi_markov_crf, _text_classes
 
 WORDS = [list(text) for text in ("abcab", "bca", "cabbc", "c", "abab", "ccab", "bcac")]
 BIO = [
@@ -91,7 +92,7 @@ def test_second_order_with_costs_reaches_the_optimum_and_answers_as_enumeration(
         return np.array([chain_counts(x, path, k) for path in paths])
 
     unfold = np.linalg.inv([[state.split()[0] == name or state == name for state in states] for name in states])
-    params = {name: array @ unfold for name, array in tagger._model.params.items()}
+    params = {name: array @ unfold for name, array in tagger.model.params.items()}
     weights = flat(params | {"transitions": unfold.T @ params["transitions"]})
     price = {pair: 3 if pair == ("B-X", "O") else pair[0] != pair[1] for pair in itertools.product(NAMES, repeat=2)}
     costs = [
@@ -125,21 +126,21 @@ def test_a_step_of_a_margin_loss_is_that_of_enumeration_and_averaging_takes_the_
         Tagger.fit(WORDS, BIO, config | {"train": train | more}, weights=shares)
         for more in ({"epochs": 1}, {"epochs": 2}, {"epochs": 2, "average": True})
     )
-    weights, gradient = flat(one._model.params), 0
+    weights, gradient = flat(one.model.params), 0
     for words, gold, share in zip(WORDS, BIO, shares, strict=True):
         x, labellings = one_hot(words, one), every(len(words))
         rows = np.array([chain_counts(x, [NAMES.index(label) for label in y], 4) for y in labellings])
         scores = rows @ weights + 2.5 * (loss == "hinge") * (np.array(labellings) != gold).sum(1)
         gradient += share * (rows[scores.argmax()] - rows[labellings.index(gold)])
-    assert_allclose(flat(two._model.params), weights - 0.7 * gradient / len(WORDS), atol=1e-5)
-    assert_allclose(flat(mean._model.params), (weights + flat(two._model.params)) / 2, atol=1e-6)
+    assert_allclose(flat(two.model.params), weights - 0.7 * gradient / len(WORDS), atol=1e-5)
+    assert_allclose(flat(mean.model.params), (weights + flat(two.model.params)) / 2, atol=1e-6)
 
 
 def test_on_small_data_a_perceptron_learns_from_one_sequence_at_a_time():
     fit_with = {"model": {"loss": "perceptron"}, "train": {"epochs": 2}, "features": {"templates": ["word[0]"]}}
     by_default = Tagger.fit(WORDS, BIO, fit_with)
     singly = Tagger.fit(WORDS, BIO, fit_with | {"train": {"epochs": 2, "batch_size": 1}})
-    assert_allclose(flat(by_default._model.params), flat(singly._model.params))
+    assert_allclose(flat(by_default.model.params), flat(singly.model.params))
 
 
 @pytest.mark.parametrize("scheme", ["bio", "iob1"])
@@ -148,7 +149,7 @@ def test_the_semi_markov_crf_reaches_the_optimum_and_answers_as_enumeration(sche
         monkeypatch.setattr(_semi_markov_crf, "with_classes", lambda ids, gold, types, count: (ids, np.full(count, -1)))
     listed = {"gazetteers": {"known": ["ab", "bca"]}, "templates": ["known(word[0])"]}
     tagger = reloaded(fit([schemes.convert(y, scheme) for y in BIO], features=listed, kind="semi_markov_crf"), tmp_path)
-    params, types = tagger._model.params, ["X", "Y", ""]
+    params, types = tagger.model.params, ["X", "Y", ""]
     known = np.frombuffer(bytes.fromhex(params["attributes"]), "<u8")
 
     def possible(words):

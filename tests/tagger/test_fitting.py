@@ -4,7 +4,7 @@ import pytest
 
 from jcrf import InputError, Tagger, data, features, schemes
 from jcrf.data._sentences import from_sentences
-from jcrf.kinds._states import targets_of
+from jcrf.fitted._states import targets_of
 from jcrf.models import chain_crf
 from tests.paths import TRAIN
 

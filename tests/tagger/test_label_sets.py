@@ -46,7 +46,7 @@ def test_a_run_with_finer_constraints_is_scored_reported_and_continued_in_the_us
 
 def test_a_kind_that_gives_marginals_of_states_answers_with_those_of_labels():
     tagger = Tagger.fit([list("abc")], [["B-X", "I-X", "B-X"]], {"model": HMM | {"constraints": "bioes"}})
-    answers = kinds.Answers(tagger._model, tagger.tokenize(["a"]), np.array([[0.2, 0.3, 0.5]]))
+    answers = kinds.Answers(tagger.model, tagger.tokenize(["a"]), np.array([[0.2, 0.3, 0.5]]))
     assert tagger.states == ("B-X", "E-X", "S-X") and answers.marginals() == [[{"B-X": 0.7, "I-X": 0.3}]]
 
 

@@ -32,8 +32,8 @@ def by_enumeration(tagger, sentence, least, scheme=None):
 def test_likely_entities_are_those_of_enumeration_and_the_labels_spell_them(scheme, read_as, steps):
     for seed, least in product(range(2), [0.001, 0.2, 0.6]):
         tagger = random_tagger(SENTENCES, scheme, ["word[0]", *["transition: word[0]"] * steps], seed=seed)
-        tagger = Tagger(replace(tagger._model, _scheme=read_as))
-        stored, found = Tagger(replace(tagger._model, _min_probability=least)), tagger.entities(SENTENCES, least)
+        tagger = Tagger(replace(tagger.model, read_as=read_as))
+        stored, found = Tagger(replace(tagger.model, min_probability=least)), tagger.entities(SENTENCES, least)
         assert stored.entities(SENTENCES) == found and stored.top_k(SENTENCES) == tagger.top_k(SENTENCES)
         for sentence, entities, labels in zip(SENTENCES, found, stored.tag(SENTENCES), strict=True):
             expected = by_enumeration(tagger, sentence, least, read_as)
@@ -43,7 +43,7 @@ def test_likely_entities_are_those_of_enumeration_and_the_labels_spell_them(sche
 
 def test_labels_keep_the_models_own_prefixes():
     labels, sentence = ("b-X", "i-X", "l-X", "u-X", "o"), WORDS * 20
-    tagger = Tagger(replace(random_tagger([WORDS], None, ["word[0]"], labels, seed=1)._model, _min_probability=0.01))
+    tagger = Tagger(replace(random_tagger([WORDS], None, ["word[0]"], labels, seed=1).model, min_probability=0.01))
     [tags], [entities] = tagger.tag([sentence]), tagger.entities([sentence])
     assert entities and set(tags) <= set(labels)
     assert [span[:2] for span in schemes.spans(tags, "bioes")] == [each.tokens for each in entities]
@@ -67,7 +67,7 @@ def test_the_threshold_is_the_best_on_the_dev_set_and_all_ways_to_tag_agree(cli,
     run, tagger, test = json.loads((tmp_path / "run/metrics.json").read_text()), Tagger.load("run"), data.read(TEST)
 
     def f1(least):
-        return metrics.score(test.labels, Tagger(replace(tagger._model, _min_probability=least)).tag(test)).entities.f1
+        return metrics.score(test.labels, Tagger(replace(tagger.model, min_probability=least)).tag(test)).entities.f1
 
     assert run["test"]["f1"] == f1(run["min_probability"]) == max(map(f1, THRESHOLDS)) > f1(None)
     assert metrics.score(test.labels, tagger.tag(test)).entities.f1 == run["test"]["f1"]
@@ -82,7 +82,7 @@ def test_folds_pass_their_threshold_to_the_final_model():
     model = {"kind": "hmm", "smoothing": 5, "min_probability": "auto"}
     config = {"data": {"train": TRAIN}, "features": {"templates": ["word[0]"]}, "model": model, "sweep": {"folds": 3}}
     tagger, summary = jcrf.run(config)
-    assert tagger._model._min_probability == sorted(run["metrics"]["min_probability"] for run in summary["runs"])[1]
+    assert tagger.model.min_probability == sorted(run["metrics"]["min_probability"] for run in summary["runs"])[1]
 
 
 @pytest.mark.parametrize(("label", "asked", "message"), [("B-X", "auto", "needs a dev set"), ("NN", 0.5, "spell none")])

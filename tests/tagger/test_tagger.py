@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 from jcrf import InputError, Tagger, _files, chain, data, features, schemes
+from jcrf.fitted._log_linear import params_for
 from jcrf.kinds import Model, States
-from jcrf.kinds._log_linear import params_for
 from jcrf.models import chain_crf
 from tests.paths import ROOT, TEST, TRAIN
 
@@ -41,7 +41,7 @@ def learnt_as(names, scheme):
 
 def distribution(tagger, sentence):
     """By enumeration, from the public weights and features; keyed by the labels in the user's scheme."""
-    params, vocabulary, scheme = tagger.params, tagger.vocabulary, tagger._model.states.scheme
+    params, vocabulary, scheme = tagger.params, tagger.vocabulary, tagger.model.states.scheme
     ids = features.encode(vocabulary, [sentence]).ids[0]
     step_ids = vocabulary.transitions and features.encode(vocabulary.transitions, [sentence]).ids[0]
     weights = {}
@@ -115,14 +115,14 @@ def test_the_marginals_equal_the_chain_ones_however_far_apart_the_scores(scheme,
         for b in (1, 3):
             moved = expected[..., b] - pairs[..., b : b + 2, b].sum(-1)
             expected[..., b : b + 2] += moved[..., None] * [-1, 1]
-    np.testing.assert_allclose(answers._table, expected[c.mask], atol=1e-5)
+    np.testing.assert_allclose(answers.label_marginals, expected[c.mask], atol=1e-5)
 
 
 def test_a_path_that_is_all_but_lost_and_then_wins_is_found():
     """Only B-X can open the long run of I-X, which the first half of the sentence is against."""
     tagger = random_tagger(["O", "I-X", "B-X"], "bio", scale=0)
     weights = np.array([[70, 0, -70], [-70, 10, -70], [0, 0, 0], [0, 0, 0]], np.float32)
-    model = replace(tagger._model, params=tagger._model.params | {"weights": weights})
+    model = replace(tagger.model, params=tagger.model.params | {"weights": weights})
     model.states.allowed.transitions[:, 2] = False
     assert Tagger(model).marginals([list("c" + "a" * 12 + "b" * 19)])[0][6]["I-X"] == pytest.approx(1)
 
@@ -194,7 +194,7 @@ def test_pickles_threads_and_many_loads_agree_and_leave_no_files(tagger, tmp_pat
     assert answers == [(tagger.tag(SENTENCES), tagger.marginals(SENTENCES[:2]))] * 15
     assert [path.name for path in tmp_path.iterdir()] == ["m"]
     with pytest.raises(FrozenInstanceError):
-        tagger._model = None
+        tagger.model = None
     assert not tagger.params.weights.flags.writeable
 
 
@@ -212,8 +212,8 @@ def test_a_cut_or_corrupted_model_is_refused_or_unharmed(tagger, tmp_path):
 
 @pytest.mark.parametrize("name", ["weights", "bias", "transitions", "end"])
 def test_a_model_whose_weights_do_not_fit_its_attributes_and_labels_is_refused(tagger, name, tmp_path):
-    params = tagger._model.params | {name: tagger._model.params[name][1:]}
-    Tagger(replace(tagger._model, params=params)).save(tmp_path / "m")
+    params = tagger.model.params | {name: tagger.model.params[name][1:]}
+    Tagger(replace(tagger.model, params=params)).save(tmp_path / "m")
     with pytest.raises(InputError, match=f"m: is a damaged model: {name} must be floats of the shape"):
         Tagger.load(tmp_path / "m")
 
@@ -234,9 +234,9 @@ def test_a_string_in_place_of_a_sentence_is_an_error(tagger, sentences, message)
 
 
 def test_scores_that_overflow_are_an_error(tagger):
-    huge = tagger._model.params | {"weights": np.full_like(tagger.params.weights, 3e38)}
+    huge = tagger.model.params | {"weights": np.full_like(tagger.params.weights, 3e38)}
     with pytest.raises(InputError, match="overflow"):
-        Tagger(replace(tagger._model, params=huge)).tag(SENTENCES)
+        Tagger(replace(tagger.model, params=huge)).tag(SENTENCES)
 
 
 FORKED = """

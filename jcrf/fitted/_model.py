@@ -9,8 +9,8 @@ import numpy as np
 from jcrf._errors import InputError
 from jcrf.data._internal import BASIC, Layout, Tokenizer
 from jcrf.features import Vocabulary
-from jcrf.kinds._sketch import Sketch
-from jcrf.kinds._states import States
+from jcrf.fitted._sketch import Sketch
+from jcrf.fitted._states import States
 from jcrf.schemes._internal import as_tags
 
 
@@ -26,33 +26,33 @@ class Model:
     _: KW_ONLY
     keys: dict[str, Any] = field(default_factory=dict)
     """The values of the kind's own config keys."""
-    _structure: str | None = None
-    _layout: Layout = field(default_factory=Layout)
-    _characters: bool = False
+    structure: str | None = None
+    layout: Layout = field(default_factory=Layout)
+    by_characters: bool = False
     """Whether raw text is cut into characters, or else words."""
-    _tokenizer: Tokenizer = BASIC
+    tokenizer: Tokenizer = BASIC
     """How it is cut into words."""
-    _scheme: str | None = None
+    read_as: str | None = None
     """How the labels are read as entities, where their prefixes do not say: `runs` or `none`."""
-    _min_probability: float | None = None
+    min_probability: float | None = None
     """With it, the answer is the entities that are at least so likely, and not the best path."""
-    _leaves_gaps: bool = False
+    leaves_gaps: bool = False
     """Whether a segmenter writes O between those entities, as one of format version 2 does."""
-    _second: "Model | None" = None
+    second: "Model | None" = None
     """That of a second layer of labels."""
-    _trained_on: tuple[Sketch, ...] = ()
+    trained_on: tuple[Sketch, ...] = ()
     """Of its training set, after those of the models that it started from."""
 
     def __post_init__(self) -> None:
         for array in arrays_in(self.params):
             array.flags.writeable = False
 
-    def _tags(self, scheme: str | None = None) -> list[str] | None:
+    def tags(self, scheme: str | None = None) -> list[str] | None:
         """For each state, the tag with which `schemes.spans` reads it; None if the labels spell no entities."""
-        if scheme == "runs" and self.states._learnt_as:
+        if scheme == "runs" and self.states.learnt_as:
             raise InputError(f"the model's labels are {self.states.scheme} tags, and cannot be read as runs")
         states, own = self.states._origin
-        tags = as_tags(states.names, scheme or self._scheme or states.scheme)
+        tags = as_tags(states.names, scheme or self.read_as or states.scheme)
         return None if tags is None else [tags[states.names[i]] for i in own]
 
 

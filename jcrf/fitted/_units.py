@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from jcrf.kinds._model import Model
+from jcrf.fitted._model import Model
 
 
 def in_given_units(model: Model) -> Model:

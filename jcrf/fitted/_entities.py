@@ -9,8 +9,8 @@ from jcrf._caching import cached_while_alive
 from jcrf._errors import InputError
 from jcrf._native.tagging import FoundEntities, Spelling
 from jcrf.data import Corpus
-from jcrf.kinds._model import Model
-from jcrf.kinds._results import Entity, words
+from jcrf.fitted._model import Model
+from jcrf.fitted._results import Entity, words
 from jcrf.schemes._internal import joined, parse_label
 
 
@@ -33,7 +33,7 @@ class Reading:
 
 @cached_while_alive
 def reading_of(model: Model, scheme: str | None) -> Reading:
-    tags = model._tags(scheme)
+    tags = model.tags(scheme)
     if tags is None:
         raise InputError(
             "the model's labels follow no tag scheme, so they spell no entities; to have each run of one label "

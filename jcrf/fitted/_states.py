@@ -14,7 +14,7 @@ from jcrf._errors import InputError, notices, suggestion
 from jcrf._share import WHOLE
 from jcrf.data import Corpus
 from jcrf.data._internal import UNKNOWN, Sets, flatten, number
-from jcrf.kinds._label_notes import note_oddities, note_slips
+from jcrf.fitted._label_notes import note_oddities, note_slips
 from jcrf.schemes._internal import (
     conversions,
     foreign_labels,
@@ -61,7 +61,7 @@ class States:
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
-        if self._learnt_as in (None, "BIO"):
+        if self.learnt_as in (None, "BIO"):
             return self.names
         usual, special, pairs = self._written
         is_used = (pairs & (True if self.allowed is None else self.allowed.transitions)).any(0)
@@ -73,7 +73,7 @@ class States:
         return self, np.arange(len(self))
 
     @cached_property
-    def _learnt_as(self) -> str | None:
+    def learnt_as(self) -> str | None:
         """The scheme of the states, where it is another."""
         if self.scheme not in _WRITTEN or not foreign_labels(self.names, self.scheme):
             return "BIO" if self.scheme == "iob1" else None
@@ -96,35 +96,35 @@ class States:
         return usual, special, np.array(pairs)
 
     @cached_property
-    def _spelling(self) -> Spelling | None:
+    def spelling(self) -> Spelling | None:
         """None where each state is its own label."""
-        if not self._learnt_as:
+        if not self.learnt_as:
             return None
         (usual, special, pairs), index = self._written, {label: i for i, label in enumerate(self.labels)}
         usual_ids = [index.get(label, i) for i, label in enumerate(usual)]
         special_ids = [index.get(label, i) for i, label in zip(usual_ids, special, strict=True)]
         return Spelling(np.array(usual_ids), np.array(special_ids), pairs)
 
-    def _by_label(self, table: np.ndarray, later: np.ndarray, entered: Callable[..., np.ndarray]) -> np.ndarray:
+    def label_marginals(self, table: np.ndarray, later: np.ndarray, entered: Callable[..., np.ndarray]) -> np.ndarray:
         """From the states' marginals. `entered(later, pairs)` is their part that is reached by one of those steps."""
-        if self._spelling is None:
+        if self.spelling is None:
             return table
-        (usual, special, pairs), share, one_hot = self._spelling, np.zeros_like(table), np.eye(len(self.labels))
+        (usual, special, pairs), share, one_hot = self.spelling, np.zeros_like(table), np.eye(len(self.labels))
         if pairs.any():
             share[later] = entered(later, pairs)
         return share @ one_hot[special] + np.maximum(table - share, 0) @ one_hot[usual]
 
-    def _label_ids(self, states: np.ndarray, firsts: np.ndarray | int) -> np.ndarray:
+    def label_ids(self, states: np.ndarray, firsts: np.ndarray | int) -> np.ndarray:
         """Of sequences that lie end to end, and begin at these tokens."""
-        if self._spelling is None or not len(states):
+        if self.spelling is None or not len(states):
             return states
-        usual, special, pairs = self._spelling
+        usual, special, pairs = self.spelling
         is_special = pairs[np.roll(states, 1), states]
         is_special[firsts] = False
         return np.where(is_special, special[states], usual[states])
 
     def _spell(self, states: np.ndarray, firsts: np.ndarray | int = 0) -> list[str]:
-        return self._label_array[self._label_ids(states, firsts)].tolist()
+        return self._label_array[self.label_ids(states, firsts)].tolist()
 
     @cached_property
     def _label_array(self) -> np.ndarray:

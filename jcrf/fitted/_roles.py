@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jcrf.data._internal import number, positions
-from jcrf.kinds._model import Model
+from jcrf.fitted._model import Model
 from jcrf.schemes import Allowed
 from jcrf.schemes._internal import joined, parse_label
 
@@ -53,7 +53,7 @@ def allowed_roles(model: Model, written: np.ndarray) -> Allowed:
     """The steps that make segments, and whose labels are valid and spell the same segments."""
     role, kind = np.divmod(np.arange(len(written)), len(written) // NUM_ROLES)
     opens, closes = np.isin(role, OPENING), np.isin(role, CLOSING)
-    joins = _joins(model._tags() or [])[written][:, written]
+    joins = _joins(model.tags() or [])[written][:, written]
     steps = np.where(joins, ~closes[:, None] & ~opens & (kind[:, None] == kind), closes[:, None] & opens)
     if (valid := model.states.allowed) is None:
         return Allowed(steps, opens, closes)

@@ -10,17 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from jcrf import _files, schemes
+from jcrf import _files, _migrations, schemes
 from jcrf._errors import InputError
-from jcrf._files import Arrays
+from jcrf._migrations import Arrays, under_prefix, with_prefix
 from jcrf.data._internal import Layout, Tokenizer
-from jcrf.features import Vocabulary
 from jcrf.features._internal import describe_vocabulary, restore_vocabulary
-from jcrf.kinds._featurisers import BY_NAME
-from jcrf.kinds._model import Model
-from jcrf.kinds._second_order import PairStates, with_pairs
-from jcrf.kinds._sketch import Sketch
-from jcrf.kinds._states import States
+from jcrf.fitted._featurisers import BY_NAME
+from jcrf.fitted._model import Model
+from jcrf.fitted._second_order import PairStates, with_pairs
+from jcrf.fitted._sketch import Sketch
+from jcrf.fitted._states import States
 
 FORMAT_VERSION = 3
 
@@ -34,14 +33,14 @@ def to_bytes(model: Model) -> bytes:
 
 
 def from_file(source: Path | bytes) -> Model:
-    description, arrays = _files.read(source, "model", FORMAT_VERSION, {1: _from_version_1, 2: _from_version_2})
+    description, arrays = _files.read(source, "model", FORMAT_VERSION, _migrations.MODEL)
     try:
         return _restore(description, arrays)
     except (KeyError, IndexError, TypeError, ValueError) as error:
         raise InputError(f"{_files.name_of(source)}: is not a model that this jcrf can tag with ({error!r})") from None
 
 
-def unpickle(version: int, description: dict[str, Any], arrays: Arrays) -> Model:
+def model_from_parts(version: int, description: dict[str, Any], arrays: Arrays) -> Model:
     """Pickles of version 1 hold a file's parts."""
     return from_file(_files.to_bytes("model", version, description, arrays))
 
@@ -86,92 +85,59 @@ def _describe(model: Model) -> tuple[dict[str, Any], Arrays]:
     vocabulary, arrays = describe_vocabulary(model.vocabulary)
     params, of_params = describe_params(model.params)
     featurisers, of_featurisers = describe_params({each.name: _fields(each) for each in model.vocabulary._featurisers})
-    arrays |= _as("featurisers.", of_featurisers)
-    arrays |= {f"trained_on.{i}": sketch.bits for i, sketch in enumerate(model._trained_on)}
-    second, of_second = (None, {}) if model._second is None else _describe(model._second)
+    arrays |= with_prefix("featurisers.", of_featurisers)
+    arrays |= {f"trained_on.{i}": sketch.bits for i, sketch in enumerate(model.trained_on)}
+    second, of_second = (None, {}) if model.second is None else _describe(model.second)
     states = model.states._origin[0]
     allowed = {} if states.allowed is None else states.allowed._asdict()
     description = {
         "kind": model.kind,
-        "structure": model._structure,
+        "structure": model.structure,
         "keys": model.keys,
         "labels": states.names,
         "pairs": model.states.pairs.tolist() if isinstance(model.states, PairStates) else None,
         "scheme": model.states.scheme,
-        "layout": model._layout._asdict(),
-        "characters": model._characters,
-        "tokenizer": asdict(model._tokenizer),
-        "read_as": model._scheme,
-        "min_probability": model._min_probability,
-        "leaves_gaps": model._leaves_gaps,
+        "layout": model.layout._asdict(),
+        "characters": model.by_characters,
+        "tokenizer": asdict(model.tokenizer),
+        "read_as": model.read_as,
+        "min_probability": model.min_probability,
+        "leaves_gaps": model.leaves_gaps,
         "vocabulary": vocabulary,
         "featurisers": featurisers,
         "params": params,
         "second": second,
     }
-    return description, arrays | _as("params.", of_params) | _as("allowed.", allowed) | _as("second.", of_second)
+    return description, arrays | with_prefix("params.", of_params) | with_prefix("allowed.", allowed) | with_prefix(
+        "second.", of_second
+    )
 
 
 def _restore(description: dict[str, Any], arrays: Arrays) -> Model:
-    allowed = _under("allowed.", arrays)
+    allowed = under_prefix("allowed.", arrays)
     states = States(
         tuple(description["labels"]), description["scheme"], schemes.Allowed(**allowed) if allowed else None
     )
-    stored = _restore_params(description.get("featurisers", {}), _under("featurisers.", arrays))
+    stored = _restore_params(description.get("featurisers", {}), under_prefix("featurisers.", arrays))
     featurisers = tuple(BY_NAME[name](**values) for name, values in stored.items())
-    sketches = _under("trained_on.", arrays)
+    sketches = under_prefix("trained_on.", arrays)
     return Model(
         description["kind"],
-        _restore_params(description["params"], _under("params.", arrays)),
+        _restore_params(description["params"], under_prefix("params.", arrays)),
         states if description.get("pairs") is None else with_pairs(states, description["pairs"]),
         replace(restore_vocabulary(description["vocabulary"], arrays), _featurisers=featurisers),
         keys=description["keys"],
-        _structure=description["structure"],
-        _layout=Layout.restore(description["layout"]),
-        _characters=description["characters"],
-        _tokenizer=Tokenizer.restore(description.get("tokenizer", {})),
-        _scheme=description.get("read_as"),
-        _min_probability=description.get("min_probability"),
-        _leaves_gaps=description.get("leaves_gaps", False),
-        _second=description["second"] and _restore(description["second"], _under("second.", arrays)),
-        _trained_on=tuple(Sketch(sketches[str(i)]) for i in range(len(sketches))),
+        structure=description["structure"],
+        layout=Layout.restore(description["layout"]),
+        by_characters=description["characters"],
+        tokenizer=Tokenizer.restore(description.get("tokenizer", {})),
+        read_as=description.get("read_as"),
+        min_probability=description.get("min_probability"),
+        leaves_gaps=description.get("leaves_gaps", False),
+        second=description["second"] and _restore(description["second"], under_prefix("second.", arrays)),
+        trained_on=tuple(Sketch(sketches[str(i)]) for i in range(len(sketches))),
     )
-
-
-def _from_version_1(old: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
-    """There, chains, pairs of chains, grids and networks each had a form of their own."""
-    new: Any = {"structure": None, "keys": {}, "scheme": None, "characters": False, "second": None} | old
-    if "shapes" in old:
-        ends = [(name, end) for name in old["shapes"] for end in ("", ".nonzero")]
-        return new | {"params": old["shapes"]}, arrays | {f'params.["{a}"]{b}': arrays[a + b] for a, b in ends}
-    if "chains" in old:
-        chains: Any = [_from_version_1(each, _under(f"chain{i}.", arrays)) for i, each in enumerate(old["chains"])]
-        (first, of_first), (second, of_second) = chains[0], chains[1] if chains[1:] else (None, {})
-        tree, of_tree = describe_params({"pair": arrays["pair"]})
-        changes = {"kind": old["kind"], "structure": old["structure"], "params": first["params"] | tree}
-        return first | changes | {"second": second}, of_first | _as("params.", of_tree) | _as("second.", of_second)
-    if "vocabulary" not in old:
-        vocabulary, of_vocabulary = describe_vocabulary(Vocabulary((), ()))
-        new, arrays = new | {"vocabulary": vocabulary, "layout": {"format": "npz"}}, arrays | of_vocabulary
-    own = {
-        key: (old | arrays)[key] for key in ("preset", "loss", "colours", "network", "scores") if key in old | arrays
-    }
-    tree, of_tree = describe_params({"weights": _under("weights.", arrays), **own})
-    return new | {"params": tree}, arrays | _as("params.", of_tree)
-
-
-def _from_version_2(old: dict[str, object], arrays: Arrays) -> tuple[dict[str, object], Arrays]:
-    """Whatever else version 3 added is read with a default."""
-    return old | {"leaves_gaps": old.get("min_probability") is not None}, arrays
 
 
 def _fields(value: Any) -> dict[str, Any]:
     return {field.name: getattr(value, field.name) for field in fields(value)}
-
-
-def _as(prefix: str, arrays: Arrays) -> Arrays:
-    return {prefix + name: array for name, array in arrays.items()}
-
-
-def _under(prefix: str, arrays: Arrays) -> Arrays:
-    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}

@@ -14,10 +14,10 @@ from jcrf._native import tagging
 from jcrf._native.tagging import Chains, FoundEntities, Paths, Steps
 from jcrf.data import Corpus
 from jcrf.data._internal import positions, tokens_of
-from jcrf.kinds._answers import Answers
-from jcrf.kinds._entities import entities_in, reading_of
-from jcrf.kinds._model import Model
-from jcrf.kinds._results import Candidate, Contribution, Entity, Explanation
+from jcrf.fitted._answers import Answers
+from jcrf.fitted._entities import entities_in, reading_of
+from jcrf.fitted._model import Model
+from jcrf.fitted._results import Candidate, Contribution, Entity, Explanation
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -114,13 +114,13 @@ def _broadcast(model: Model, name: str, array: ArrayLike, shape: tuple[int, ...]
 
 
 class ChainAnswers(Answers):
-    _offers: tuple[str, ...] = ("top_k", "entities", "chain")
+    offers: tuple[str, ...] = ("top_k", "entities", "chain")
 
     def __init__(
         self, model: Model, corpus: Corpus, emissions: np.ndarray, moves: Moves, steps: StepScores | None = None
     ) -> None:
-        self._model = model
-        self._corpus = corpus
+        self.model = model
+        self.corpus = corpus
         self._emissions = emissions
         self._moves = moves
         self._steps = steps
@@ -130,13 +130,13 @@ class ChainAnswers(Answers):
         self._chains = Chains(corpus.lengths, emissions, self._compile_moves(), compiled_steps)
 
     def _compile_moves(self) -> tagging.Moves:
-        return tagging.Moves(*constrained(self._model, self._moves))
+        return tagging.Moves(*constrained(self.model, self._moves))
 
     def top_k(self, k: int = 3) -> list[list[Candidate]]:
         self._require("top_k")
         if not isinstance(k, int | np.integer) or not 1 <= k <= MAX_CANDIDATES:
             raise InputError(f"k must be a whole number from 1 to {MAX_CANDIDATES}, not {k!r}")
-        corpus = self._corpus
+        corpus = self.corpus
         if (too_long := corpus.lengths * k > MAX_CANDIDATE_LABELS).any():
             raise InputError(
                 f"{corpus.where(corpus.starts[too_long.argmax()])}: {k:,} candidates for this sequence are past the "
@@ -145,26 +145,26 @@ class ChainAnswers(Answers):
         return [self._candidates(sequence, int(k)) for sequence in range(len(corpus))]
 
     def _candidates(self, sequence: int, k: int) -> list[Candidate]:
-        if not self._corpus.lengths[sequence]:
+        if not self.corpus.lengths[sequence]:
             return [Candidate([], 1.0)]
         paths, scores = Paths(self._valid_chains, sequence).k_best(k)
         return [
-            Candidate(self._model.states._spell(path), self._probability(sequence, score))
+            Candidate(self.model.states._spell(path), self.path_probability(sequence, score))
             for path, score in zip(paths, scores, strict=True)
         ]
 
-    def _probability(self, sequence: int, score: float) -> float:
+    def path_probability(self, sequence: int, score: float) -> float:
         return exp(min(score - self._log_partitions[sequence], 0))
 
     def entities(self, scheme: str | None = None) -> list[list[Entity]]:
         """An entity's probability is that of all the label sequences in which `schemes.spans` finds it."""
-        reading = reading_of(self._model, scheme)
-        return entities_in(self._corpus, self._chains.entities_of(self._states, reading.spelling), reading.types)
+        reading = reading_of(self.model, scheme)
+        return entities_in(self.corpus, self._chains.entities_of(self._states, reading.spelling), reading.types)
 
-    def _find_likely(self, least: float, scheme: str | None) -> FoundEntities:
-        return self._valid_chains.likely_entities(least, reading_of(self._model, scheme).spelling)
+    def find_likely(self, least: float, scheme: str | None) -> FoundEntities:
+        return self._valid_chains.likely_entities(least, reading_of(self.model, scheme).spelling)
 
-    def _explain(
+    def explain(
         self, sequence: int, positions: Iterable[int], rival: str | None, path: np.ndarray | None = None
     ) -> Iterator[Explanation | None]:
         """For each position, the best path against the best with another label there, if any is valid.
@@ -172,15 +172,15 @@ class ChainAnswers(Answers):
         `path` has the states to explain, where they are not the best path.
         """
         self._require("explain")
-        states = self._model.states
-        first = int(self._corpus.starts[sequence])
-        ours = self._states[first : first + self._corpus.lengths[sequence]] if path is None else path
+        states = self.model.states
+        first = int(self.corpus.starts[sequence])
+        ours = self._states[first : first + self.corpus.lengths[sequence]] if path is None else path
         if not len(ours):
             return
         paths = Paths(self._valid_chains, sequence)
         labels = states._spell(ours)
         every = np.arange(len(states))
-        usual, special, pairs = states._spelling or (every, every, False)
+        usual, special, pairs = states.spelling or (every, every, False)
         for t in positions:
             spelled = np.where(pairs, special, usual) if t else usual
             is_rival = spelled != states.labels.index(labels[t])
@@ -202,13 +202,13 @@ class ChainAnswers(Answers):
             yield Explanation(t, labels[t], others[t], fsum(part.score for part in parts), parts, labels, others)
 
     def _contributions(self, first: int, ours: np.ndarray, theirs: np.ndarray) -> Iterable[Contribution]:
-        raise self._lacks("explain")
+        raise self.unsupported("explain")
 
     def _chain(self) -> Chain:
         from jcrf.chain import Chain
 
         self._require("chain")
-        lengths = self._corpus.lengths
+        lengths = self.corpus.lengths
         mask = np.arange(lengths.max(initial=0)) < lengths[:, None]
 
         def padded(rows: np.ndarray) -> np.ndarray:
@@ -216,7 +216,7 @@ class ChainAnswers(Answers):
             array[mask] = rows
             return array
 
-        transitions, start, end = constrained(self._model, self._moves)
+        transitions, start, end = constrained(self.model, self._moves)
         steps = None
         if self._steps is not None:
             matrix, tables = self._steps
@@ -238,19 +238,21 @@ class ChainAnswers(Answers):
         return self._valid_chains.log_partitions()
 
     @cached_property
-    def _table(self) -> np.ndarray:
+    def label_marginals(self) -> np.ndarray:
         chains = self._valid_chains
-        later = np.flatnonzero(positions(self._corpus.lengths))
-        return self._model.states._by_label(chains.marginals(), later, lambda _, pairs: chains.entered(pairs)[later])
+        later = np.flatnonzero(positions(self.corpus.lengths))
+        return self.model.states.label_marginals(
+            chains.marginals(), later, lambda _, pairs: chains.entered(pairs)[later]
+        )
 
     def _require(self, name: str) -> None:
-        if name not in self._offers:
-            raise self._lacks(name)
+        if name not in self.offers:
+            raise self.unsupported(name)
 
-    def _of(self, sequences: np.ndarray) -> Answers:
-        tokens = tokens_of(self._corpus.starts, self._corpus.lengths, sequences)
+    def take(self, sequences: np.ndarray) -> Answers:
+        tokens = tokens_of(self.corpus.starts, self.corpus.lengths, sequences)
         steps = None if self._steps is None else self._steps._replace(matrix=self._steps.matrix[tokens])
-        return ChainAnswers(self._model, self._corpus.take(sequences), self._emissions[tokens], self._moves, steps)
+        return ChainAnswers(self.model, self.corpus.take(sequences), self._emissions[tokens], self._moves, steps)
 
 
 def _changed_around(position: int, ours: np.ndarray, other: np.ndarray) -> np.ndarray:

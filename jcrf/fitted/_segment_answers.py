@@ -11,13 +11,13 @@ from jcrf._native.tagging import FoundEntities, SemiChains, Spelling
 from jcrf.data import Corpus
 from jcrf.data._internal import positions
 from jcrf.features._internal import encode_segments
-from jcrf.kinds._answers import Answers
-from jcrf.kinds._chain_answers import with_boundaries
-from jcrf.kinds._entities import entities_in, reading_of
-from jcrf.kinds._log_linear import emissions_of, moves_of
-from jcrf.kinds._model import Model
-from jcrf.kinds._results import Entity
-from jcrf.kinds._roles import BEGIN, CLOSING, END, INSIDE, NUM_ROLES, OPENING, SINGLE, allowed_roles
+from jcrf.fitted._answers import Answers
+from jcrf.fitted._chain_answers import with_boundaries
+from jcrf.fitted._entities import entities_in, reading_of
+from jcrf.fitted._log_linear import emissions_of, moves_of
+from jcrf.fitted._model import Model
+from jcrf.fitted._results import Entity
+from jcrf.fitted._roles import BEGIN, CLOSING, END, INSIDE, NUM_ROLES, OPENING, SINGLE, allowed_roles
 
 
 def semi_chains(model: Model, corpus: Corpus) -> SemiChains:
@@ -55,11 +55,11 @@ def semi_chains(model: Model, corpus: Corpus) -> SemiChains:
 
 
 class SegmentAnswers(Answers):
-    _offers = ("entities",)
+    offers = ("entities",)
 
     def __init__(self, model: Model, corpus: Corpus) -> None:
-        self._model = model
-        self._corpus = corpus
+        self.model = model
+        self.corpus = corpus
         self._chains = semi_chains(model, corpus)
         self._written = np.reshape(model.params["written"], (NUM_ROLES, -1))
         # The states of the first and the last token, for each of the decoder's labels.
@@ -67,17 +67,17 @@ class SegmentAnswers(Answers):
         self._closing = self._written[CLOSING].ravel()
 
     def entities(self, scheme: str | None = None) -> list[list[Entity]]:
-        found = self._valid_chains.best_entities(self._spelling(scheme))
-        return entities_in(self._corpus, found, reading_of(self._model, scheme).types)
+        found = self._valid_chains.best_entities(self.spelling(scheme))
+        return entities_in(self.corpus, found, reading_of(self.model, scheme).types)
 
-    def _find_likely(self, least: float, scheme: str | None) -> FoundEntities:
-        return self._valid_chains.likely_entities(least, self._spelling(scheme))
+    def find_likely(self, least: float, scheme: str | None) -> FoundEntities:
+        return self._valid_chains.likely_entities(least, self.spelling(scheme))
 
-    def _spelling(self, scheme: str | None) -> Spelling:
+    def spelling(self, scheme: str | None) -> Spelling:
         """For the decoder's labels, each of which is a whole entity."""
-        if self._model._tags(scheme) != self._model._tags():
+        if self.model.tags(scheme) != self.model.tags():
             raise InputError(f"the entities of a semi_markov_crf are its segments, and cannot be read as {scheme}")
-        reading = reading_of(self._model, scheme)
+        reading = reading_of(self.model, scheme)
         joins = np.zeros((len(self._opening), len(self._opening)), bool)
         return Spelling(reading.type_of[self._opening].tolist(), joins, reading.merges)
 
@@ -96,18 +96,18 @@ class SegmentAnswers(Answers):
         return self._chains
 
     @cached_property
-    def _table(self) -> np.ndarray:
+    def label_marginals(self) -> np.ndarray:
         begins, ends = self._valid_chains.boundaries()
         single, begin = np.hsplit(begins, 2)
         _, end = np.hsplit(ends, 2)
         inside = np.maximum((begin - end).cumsum(0) - begin, 0)
-        one_hot = np.eye(len(self._model.states))
+        one_hot = np.eye(len(self.model.states))
         of_states = np.hstack([single, begin, inside, end]) @ one_hot[self._written.ravel()]
 
         def entered(tokens: np.ndarray, pairs: np.ndarray) -> np.ndarray:
             return self._chains.entered(pairs[np.ix_(self._closing, self._opening)])[tokens] @ one_hot[self._opening]
 
-        return self._model.states._by_label(of_states, np.flatnonzero(positions(self._corpus.lengths)), entered)
+        return self.model.states.label_marginals(of_states, np.flatnonzero(positions(self.corpus.lengths)), entered)
 
-    def _of(self, sequences: np.ndarray) -> Answers:
-        return SegmentAnswers(self._model, self._corpus.take(sequences))
+    def take(self, sequences: np.ndarray) -> Answers:
+        return SegmentAnswers(self.model, self.corpus.take(sequences))

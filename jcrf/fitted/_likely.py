@@ -12,12 +12,12 @@ from jcrf import schemes
 from jcrf._caching import cached_property, cached_while_alive
 from jcrf._errors import InputError
 from jcrf._native.tagging import FoundEntities
-from jcrf.kinds._answers import Answers
-from jcrf.kinds._entities import entities_in, reading_of
-from jcrf.kinds._model import Model
-from jcrf.kinds._results import Candidate, Entity, Explanation
-from jcrf.kinds._second_order import PairStates
-from jcrf.kinds._states import States
+from jcrf.fitted._answers import Answers
+from jcrf.fitted._entities import entities_in, reading_of
+from jcrf.fitted._model import Model
+from jcrf.fitted._results import Candidate, Entity, Explanation
+from jcrf.fitted._second_order import PairStates
+from jcrf.fitted._states import States
 from jcrf.schemes._internal import parse_label
 
 LEAST_PROBABILITY = 0.001
@@ -34,64 +34,64 @@ class LikelyAnswers(Answers):
 
     def __init__(self, whole: Answers, min_probability: float) -> None:
         check_probability(min_probability, "min_probability")
-        self._best_path = whole._by_best_path()
+        self._best_path = whole.by_best_path()
         self._least = min_probability
-        self._model = whole._model
-        self._corpus = whole._corpus
-        self._offers = whole._offers
+        self.model = whole.model
+        self.corpus = whole.corpus
+        self.offers = whole.offers
         self.second = whole.second
 
     def entities(self, scheme: str | None = None) -> list[list[Entity]]:
-        return self._entities if scheme is None else self._best_path._likely(self._least, scheme)
+        return self._entities if scheme is None else self._best_path.likely_entities(self._least, scheme)
 
     def top_k(self, k: int = 3) -> list[list[Candidate]]:
         return self._best_path.top_k(k)
 
-    def _explain(
+    def explain(
         self, sequence: int, positions: Iterable[int], rival: str | None, path: np.ndarray | None = None
     ) -> Iterator[Explanation | None]:
         """Of these labels, which may be less likely than their rivals."""
         if path is None:
-            first = self._corpus.starts[sequence]
-            path = _path_of(self._token_labels[first : first + self._corpus.lengths[sequence]], self._model.states)
-        return self._best_path._explain(sequence, positions, rival, path)
+            first = self.corpus.starts[sequence]
+            path = _path_of(self.token_labels[first : first + self.corpus.lengths[sequence]], self.model.states)
+        return self._best_path.explain(sequence, positions, rival, path)
 
     def _chain(self) -> Any:
         return self._best_path._chain()
 
-    def _by_best_path(self) -> Answers:
+    def by_best_path(self) -> Answers:
         return self._best_path
 
-    def _of(self, sequences: np.ndarray) -> Answers:
-        return LikelyAnswers(self._best_path._of(sequences), self._least)
+    def take(self, sequences: np.ndarray) -> Answers:
+        return LikelyAnswers(self._best_path.take(sequences), self._least)
 
     @cached_property
     def _found(self) -> FoundEntities:
-        return self._best_path._find_likely(self._least, None)
+        return self._best_path.find_likely(self._least, None)
 
     @cached_property
     def _entities(self) -> list[list[Entity]]:
-        return entities_in(self._corpus, self._found, reading_of(self._model, None).types)
+        return entities_in(self.corpus, self._found, reading_of(self.model, None).types)
 
     @cached_property
-    def _table(self) -> np.ndarray:
-        return self._best_path._table
+    def label_marginals(self) -> np.ndarray:
+        return self._best_path.label_marginals
 
     @cached_property
-    def _token_labels(self) -> list[str]:
+    def token_labels(self) -> list[str]:
         begins, ends, types = self._found.spans()
-        speller = _speller_of(self._model)
+        speller = _speller_of(self.model)
         if speller.fills_gaps:
             cuts = self._cuts_around(begins, ends)
             begins = cuts[:-1]
             ends = cuts[1:]
             types = [0] * len(begins)
-        firsts = set(accumulate(self._corpus.lengths.tolist()))
+        firsts = set(accumulate(self.corpus.lengths.tolist()))
         touches = [
             end == begin and previous == own and begin not in firsts
             for end, begin, (previous, own) in zip(ends, begins[1:], pairwise(types), strict=False)
         ]
-        labels = list(map(speller.outside.__getitem__, self._best_path._token_labels))
+        labels = list(map(speller.outside.__getitem__, self._best_path.token_labels))
         for begin, end, kind, neighbours in zip(begins, ends, types, pairwise([False, *touches, False]), strict=False):
             labels[begin:end] = speller.spell(kind, end - begin, *neighbours)
         return labels
@@ -100,18 +100,18 @@ class LikelyAnswers(Answers):
         """The bounds of a segmenter's words: of the likely ones, and between those of the best path's."""
         states = self._best_path._states
         is_cut = np.ones(len(states) + 1, bool)
-        is_cut[1:-1] = ~reading_of(self._model, None).joins[states[:-1], states[1:]]
+        is_cut[1:-1] = ~reading_of(self.model, None).joins[states[:-1], states[1:]]
         for begin, end in zip(begins, ends, strict=True):
             is_cut[begin:end] = False
-        is_cut[[*begins, *ends, *self._corpus.starts.tolist()]] = True
+        is_cut[[*begins, *ends, *self.corpus.starts.tolist()]] = True
         return np.flatnonzero(is_cut).tolist()
 
     @cached_property
-    def _token_confidence(self) -> np.ndarray:
+    def token_confidence(self) -> np.ndarray:
         """A model with no label `O` gives it the probability 0."""
-        index = {label: i for i, label in enumerate(self._model.states.labels)}
-        ids = np.array([index.get(label, -1) for label in self._token_labels], int)
-        return np.where(ids < 0, 0, self._table[np.arange(len(ids)), ids])
+        index = {label: i for i, label in enumerate(self.model.states.labels)}
+        ids = np.array([index.get(label, -1) for label in self.token_labels], int)
+        return np.where(ids < 0, 0, self.label_marginals[np.arange(len(ids)), ids])
 
 
 class _Speller:
@@ -122,10 +122,10 @@ class _Speller:
         self._own = set(labels)
         self._by_parts = {parse_label(label): label for label in labels}
         self._types = reading_of(model, None).types
-        self._scheme = None if model._scheme == "runs" else _scheme_of(model)
-        self.fills_gaps = is_segmenter(model) and not model._leaves_gaps
+        self.read_as = None if model.read_as == "runs" else _scheme_of(model)
+        self.fills_gaps = is_segmenter(model) and not model.leaves_gaps
         self.outside = {
-            label: self._as_own("O") if self._scheme is None or parse_label(label)[0] else label for label in labels
+            label: self._as_own("O") if self.read_as is None or parse_label(label)[0] else label for label in labels
         }
         """What stays of each label of the best path, where there is no entity."""
         self.spell = lru_cache(maxsize=1 << 12)(self._spell)
@@ -133,10 +133,10 @@ class _Speller:
     def _spell(self, kind: int, length: int, follows: bool, precedes: bool) -> list[str]:
         """The labels of an entity, which may follow or precede another of its type with no gap."""
         name = self._types[kind]
-        if self._scheme is None:
+        if self.read_as is None:
             return [self._as_own(name)] * length
         tags = [f"B-{name}"] * (follows + 1) + [f"I-{name}"] * (length - 1) + [f"B-{name}"] * precedes
-        return list(map(self._as_own, schemes.convert(tags, self._scheme)[follows : follows + length]))
+        return list(map(self._as_own, schemes.convert(tags, self.read_as)[follows : follows + length]))
 
     def _as_own(self, tag: str) -> str:
         return tag if tag in self._own else self._by_parts.get(parse_label(tag), tag)
@@ -150,14 +150,14 @@ def _speller_of(model: Model) -> _Speller:
 def is_segmenter(model: Model) -> bool:
     """Whether every token is in an entity of no type, as with B M E S. Between the likely ones, the best path cuts."""
     roles_and_types = map(parse_label, model.states.labels)
-    return model._scheme is None and all(role not in ("O", "") and not kind for role, kind in roles_and_types)
+    return model.read_as is None and all(role not in ("O", "") and not kind for role, kind in roles_and_types)
 
 
 def _path_of(labels: list[str], states: States) -> np.ndarray | None:
     """The states that spell these labels. None if the model has no such path, as where it lacks the label O."""
     first_order = states._origin[0]
     index = {name: i for i, name in enumerate(first_order.names)}
-    names = schemes.convert(labels, states._learnt_as.lower()) if states._learnt_as else labels
+    names = schemes.convert(labels, states.learnt_as.lower()) if states.learnt_as else labels
     path = np.array([index.get(name, -1) for name in names], int)
     if (path < 0).any():
         return None

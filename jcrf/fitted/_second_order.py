@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from jcrf.data._internal import positions
-from jcrf.kinds._states import Spelling, States, Targets
+from jcrf.fitted._states import Spelling, States, Targets
 from jcrf.schemes import Allowed
 
 RARE = 2e-3
@@ -30,17 +30,17 @@ class PairStates(States):
         return self.first_order.labels
 
     @property
-    def _learnt_as(self) -> str | None:
-        return self.first_order._learnt_as
+    def learnt_as(self) -> str | None:
+        return self.first_order.learnt_as
 
     @property
     def _origin(self) -> tuple[States, np.ndarray]:
         return self.first_order, np.r_[np.arange(len(self.first_order)), self.pairs[:, 1]]
 
     @cached_property
-    def _spelling(self) -> Spelling:
+    def spelling(self) -> Spelling:
         (base, own), k = self._origin, len(self.first_order)
-        usual, special, pairs = base._spelling or (np.arange(k), np.arange(k), np.zeros((k, k), bool))
+        usual, special, pairs = base.spelling or (np.arange(k), np.arange(k), np.zeros((k, k), bool))
         return Spelling(usual[own], special[own], pairs[own][:, own])
 
     def path_of(self, first_order: np.ndarray) -> np.ndarray:

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jcrf.kinds._chain_answers import constrained
-from jcrf.kinds._log_linear import moves_of
-from jcrf.kinds._model import Model, arrays_in
+from jcrf.fitted._chain_answers import constrained
+from jcrf.fitted._log_linear import moves_of
+from jcrf.fitted._model import Model, arrays_in
 
 Named = list[tuple[str, float]]
 
@@ -33,13 +33,13 @@ def summary(model: Model, count: int = 0, chosen: Sequence[str] = ()) -> list[Li
         f"labels:  {' '.join(states.labels)}",
     ]
     if states.scheme is not None:
-        other = f", whose weights are those of {states._learnt_as}" if states._learnt_as else ""
+        other = f", whose weights are those of {states.learnt_as}" if states.learnt_as else ""
         lines.append(f"scheme:  {states.scheme}{other}")
-    if model._min_probability is not None:
-        lines.append(f"answers: the entities with a probability of {model._min_probability:g} or more")
-    if model._layout.format is not None:
+    if model.min_probability is not None:
+        lines.append(f"answers: the entities with a probability of {model.min_probability:g} or more")
+    if model.layout.format is not None:
         columns = f", with the columns {' '.join(vocabulary.columns)}" if vocabulary.columns else ""
-        lines.append(f"input:   {model._layout.format}{columns}")
+        lines.append(f"input:   {model.layout.format}{columns}")
     lines += [f"vectors: {each}, {each.width} wide, checksum {each.checksum}" for each in vocabulary._featurisers]
     return [Listing([*lines, *(f"{key}: {value}" for key, value in model.keys.items())], {})]
 

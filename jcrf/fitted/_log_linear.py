@@ -12,9 +12,9 @@ from jcrf._native import tagging
 from jcrf.data import Corpus
 from jcrf.features import Vocabulary
 from jcrf.features._internal import Encoded, encode_flat, scores_of
-from jcrf.kinds._chain_answers import ChainAnswers, Moves, StepScores, constrained
-from jcrf.kinds._model import Model
-from jcrf.kinds._results import Contribution
+from jcrf.fitted._chain_answers import ChainAnswers, Moves, StepScores, constrained
+from jcrf.fitted._model import Model
+from jcrf.fitted._results import Contribution
 
 
 def _shapes_for(vocabulary: Vocabulary, k: int) -> dict[str, tuple[int, ...]]:
@@ -71,11 +71,11 @@ def with_bias(model: Model, corpus: Corpus, emissions: np.ndarray) -> np.ndarray
 class LinearAnswers(ChainAnswers):
     """They can say which attributes decided a label."""
 
-    _offers = (*ChainAnswers._offers, "explain")
+    offers = (*ChainAnswers.offers, "explain")
 
     def __init__(self, model: Model, corpus: Corpus, encoded: Encoded | None = None) -> None:
-        self._model = model
-        self._corpus = corpus
+        self.model = model
+        self.corpus = corpus
         self._given = encoded
         steps = None
         if model.vocabulary.transitions is not None:
@@ -84,17 +84,17 @@ class LinearAnswers(ChainAnswers):
         super().__init__(model, corpus, self._score_tokens(), moves_of(model), steps)
 
     def _score_tokens(self) -> np.ndarray:
-        return emissions_of(self._model, self._corpus, self._given)
+        return emissions_of(self.model, self.corpus, self._given)
 
     def _compile_moves(self) -> tagging.Moves:
-        return _compiled_moves(self._model)
+        return _compiled_moves(self.model)
 
     @cached_property
     def _encoded(self) -> Encoded:
-        return self._given or encode_flat(self._model.vocabulary, self._corpus, self._model.params["weights"].dtype)
+        return self._given or encode_flat(self.model.vocabulary, self.corpus, self.model.params["weights"].dtype)
 
     def _contributions(self, first: int, ours: np.ndarray, theirs: np.ndarray) -> Iterable[Contribution]:
-        return _contributions(self._model, self._encoded, first, ours, theirs)
+        return _contributions(self.model, self._encoded, first, ours, theirs)
 
 
 def _row(matrix: Any, t: int) -> tuple[np.ndarray, np.ndarray]:
