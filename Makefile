@@ -3,15 +3,18 @@ BIN := .venv/bin
 NATIVE := $(wildcard jcrf/_native/src/*)
 API := $(addprefix jcrf.,chain semi_markov graph models encoders training optim features data schemes metrics kinds tagger fitted experiment sklearn)
 
+# Keep bytecode, whatever the environment says: without it, each process that imports JAX takes seconds longer.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint docs bench sanitize accelerator-check
 
 demo: .venv/.base
 	$(BIN)/jcrf run configs/quickstart.yaml --out runs/quickstart --force
 	echo "Emma Stone reads the New York Times when she is in New York." | $(BIN)/jcrf tag runs/quickstart --text
 
-# The workers fill the cores, so BLAS's threads would only spin. Bytecode is kept, as the tests start many processes.
+# The workers fill the cores, so BLAS's threads would only spin.
 test: .venv/.dev
-	OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto --dist worksteal
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist worksteal
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

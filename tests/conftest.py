@@ -16,6 +16,12 @@ gc.set_threshold(100_000)  # tracing makes many objects that live long, and each
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs start with Ctrl-C ignored
 
 
+def pytest_runtest_logfinish():
+    """JAX's caches grow to millions of objects. Hide what has survived a test from later garbage collections."""
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture
 def x64():
     with jax.enable_x64():
