@@ -8,7 +8,7 @@ import numpy as np
 from jcrf._errors import notices
 from jcrf.data._corpus import Corpus, flatten
 from jcrf.data._sheet import Sheet
-from jcrf.data._spans import with_inner_moved
+from jcrf.data.spans._layers import with_inner_moved
 from jcrf.schemes._internal import has_entities, spread
 
 BOUNDARY = "-X-"

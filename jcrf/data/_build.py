@@ -1,20 +1,22 @@
 """A corpus from a sheet whose columns have their roles."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from jcrf._errors import InputError, notices
-from jcrf.data import _records, _sequences, _spans
+from jcrf._errors import InputError
+from jcrf.data import _records
+from jcrf.data._advice import Remarks, excerpt
 from jcrf.data._cells import MISSING, as_written, to_float
 from jcrf.data._corpus import UNKNOWN, Corpus
-from jcrf.data._layout import Layout, excerpt
-from jcrf.data._records import Remarks
-from jcrf.data._roles import Roles
-from jcrf.data._sheet import Part, Sheet, check_text
+from jcrf.data._layout import Layout
+from jcrf.data._parts import Part
+from jcrf.data._sheet import Sheet, check_text
+from jcrf.data.roles import _sequences
+from jcrf.data.roles._roles import Roles
+from jcrf.data.spans._layers import with_layers
 
 _DECIMAL_COMMA = re.compile(r"[+-]?(?:0,\d+|\d+,(?:\d\d?|\d{4,}))")
 _IGNORED = "-100"
@@ -25,6 +27,9 @@ def build(sheet: Sheet, roles: Roles, layout: Layout, labelled: bool, remarks: R
     """The sheet's sequences.
 
     Args:
+        sheet: The cells.
+        roles: Those of its columns.
+        layout: The settings.
         labelled: Whether every token must have a label. Rows that nobody vouches for are then left out.
         remarks: Gains the place and description of each thing that is left out or changed.
     """
@@ -36,9 +41,8 @@ def build(sheet: Sheet, roles: Roles, layout: Layout, labelled: bool, remarks: R
         corpus, layers = _records.read(sheet, roles, layout, labelled, remarks)
     else:
         corpus, rows = _grouped(sheet, roles, remarks)
-        corpus = replace(
-            corpus, columns={name: _cells(sheet, own, rows, name == "text") for name, own in roles.inputs.items()}
-        )
+        columns = {name: _cells(sheet, own, rows, is_text=name == "text") for name, own in roles.inputs.items()}
+        corpus = replace(corpus, columns=columns)
         layers = [_in_order(_labels(sheet, name), rows) for name in roles.labels]
         if roles.numbers or roles.vectors:
             corpus = replace(corpus, vectors=_vectors(sheet, roles)[rows])
@@ -46,17 +50,10 @@ def build(sheet: Sheet, roles: Roles, layout: Layout, labelled: bool, remarks: R
         corpus = replace(corpus, weights=_weights(sheet, roles.weight, corpus, rows))
     if layers and any(layers[0]) and (labelled or not {"_"}.issuperset(layers[0])):
         names = layout.label_names or sheet.label_names
-        corpus = _spans.with_layers(corpus, [_known(layer, corpus, sheet, names, labelled) for layer in layers])
+        corpus = with_layers(corpus, [_known(layer, corpus, sheet, names, labelled) for layer in layers])
     if labelled and corpus.num_tokens and corpus.token_labels is None:
         raise InputError(f"{corpus.where(0)}: has no label; write {UNKNOWN} for an unknown one")
     return Part(corpus, sheet, rows, next(iter(roles.labels), None))
-
-
-def note(remarks: Remarks) -> None:
-    """One notice for each kind of remark, with its count and its first place."""
-    firsts = {what: where for where, what in reversed(remarks)}
-    for what, count in Counter(what for _, what in remarks).items():
-        notices.warning("%s: %s (%d in all)", firsts[what], what, count)
 
 
 def _annotated(sheet: Sheet, roles: Roles, layout: Layout, remarks: Remarks) -> Sheet:
@@ -66,15 +63,16 @@ def _annotated(sheet: Sheet, roles: Roles, layout: Layout, remarks: Remarks) -> 
         layers = zip(*(sheet.columns[name] for name in roles.labels), strict=True)
         lacking = [all(cell in (None, "") for cell in cells) for cells in layers]
         if layout.checks:
-            doubts = [doubt or "not annotated" * lacks for doubt, lacks in zip(doubts, lacking, strict=True)]
+            for row in np.flatnonzero(lacking).tolist():
+                doubts[row] = doubts[row] or "not annotated"
         else:
             cells = [cell or ([] if sheet.is_typed else "[]") for cell in sheet.columns[roles.labels[0]]]
             sheet = replace(sheet, columns={**sheet.columns, roles.labels[0]: cells})
     if not any(doubts):
         return sheet
-    remarks += [
-        (sheet.where(row), f"an example is {doubt}, and is left out") for row, doubt in enumerate(doubts) if doubt
-    ]
+    for row, doubt in enumerate(doubts):
+        if doubt:
+            remarks.add(sheet.where(row), f"an example is {doubt}, and is left out")
     return sheet.take([row for row, doubt in enumerate(doubts) if not doubt])
 
 
@@ -98,12 +96,12 @@ def _in_order(cells: Sequence[str], rows: np.ndarray) -> Sequence[str]:
     return cells if _sequences.stays_together(rows) else [cells[row] for row in rows.tolist()]
 
 
-def _cells(sheet: Sheet, name: str, rows: np.ndarray, is_main: bool) -> Sequence[str]:
+def _cells(sheet: Sheet, name: str, rows: np.ndarray, is_text: bool) -> Sequence[str]:
     if not sheet.is_flat:
         return sheet.columns[name]
     if not sheet.is_typed:
         return _in_order(list(map(as_written, sheet.strings(name))), rows)
-    if is_main and None in sheet.columns[name]:
+    if is_text and None in sheet.columns[name]:
         raise InputError(f"{sheet.where(sheet.columns[name].index(None))}: has no tokens or text under {name!r}")
     check_text(sheet.strings(name), name, sheet.source)
     pairs = zip(sheet.columns[name], sheet.strings(name), strict=True)
@@ -128,14 +126,14 @@ def _labels(sheet: Sheet, name: str) -> Sequence[str]:
 
 
 def _known(
-    labels: Sequence[str], corpus: Corpus, sheet: Sheet, names: Sequence[str] | None, must: bool
+    labels: Sequence[str], corpus: Corpus, sheet: Sheet, names: Sequence[str] | None, labelled: bool
 ) -> Sequence[str]:
-    """With names in place of numbers, and `?` for what is unknown. Where there `must` be labels, none is empty."""
+    """With names in place of numbers, and `?` for what is unknown. If it must be `labelled`, none is empty."""
     changes = {}
     numbered = {f"{i}{point}": name for i, name in enumerate(names or ()) for point in ("", ".0")}
     for label in dict.fromkeys(labels):
         is_negative = label[:1] == "-" and label[1:].isdigit()
-        if must and not label:
+        if labelled and not label:
             raise InputError(f"{corpus.where(labels.index(label))}: has no label; write {UNKNOWN} for an unknown one")
         if not label or (is_negative and names) or (label == _IGNORED and sheet.is_flat):
             changes[label] = UNKNOWN
@@ -158,7 +156,7 @@ def _weights(sheet: Sheet, name: str, corpus: Corpus, rows: np.ndarray | None) -
         raise InputError(f"{sheet.where(row)}: the weight {excerpt(cells[row])} is not a number of 0 or more")
     if rows is None:
         return values
-    weights = values[rows[corpus.starts]]
+    weights: np.ndarray = values[rows[corpus.starts]]
     differs = values[rows] != np.repeat(weights, corpus.lengths)
     if differs.any():
         raise InputError(f"{corpus.where(int(differs.argmax()))}: the weight must be the same all through a sequence")

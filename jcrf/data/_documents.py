@@ -7,9 +7,9 @@ from typing import NamedTuple
 from jcrf._errors import InputError
 from jcrf.data import formats
 from jcrf.data._layout import Layout
+from jcrf.data._lines import File
 from jcrf.data._names import DOCUMENT, TEXTS, first_of, key
 from jcrf.data._sheet import Sheet, check_text
-from jcrf.data._text import File
 
 _COLLECTIONS = ("jsonl", *formats.TABLES)
 _IDS = ("id", "_id", "uid", "uuid", "guid")
@@ -28,7 +28,7 @@ def read_documents(path: Path | None, layout: Layout, file_id: str | None) -> It
         layout: Has the format if the user named one, and may have the name of the texts' column.
         file_id: That of the document, if the file is one.
     """
-    from jcrf.data._looks import is_json
+    from jcrf.data.formats._looks import is_json
 
     name = layout.format or formats.by_name(path)
     is_collection = name in _COLLECTIONS

@@ -11,12 +11,13 @@ from jcrf._share import WHOLE, Share
 from jcrf.data import _datasets, _grids, _nodes, _sources, formats
 from jcrf.data._corpus import Corpus
 from jcrf.data._layout import Layout
-from jcrf.data._output import written
+from jcrf.data._lists import from_sentences
+from jcrf.data._parts import Part, Tagged
+from jcrf.data._pipeline import stream
 from jcrf.data._read import read_labelled
-from jcrf.data._reading import Precedent, stream
-from jcrf.data._sentences import from_sentences
-from jcrf.data._sheet import Part, Tagged
 from jcrf.data.formats._conll import fields
+from jcrf.data.formats._output import written
+from jcrf.data.roles._precedent import Precedent
 
 Parts = Iterable[Part]
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from jcrf._errors import InputError
 from jcrf.data._corpus import MAX_LENGTH, UNKNOWN, Corpus
-from jcrf.data._text import source_name
+from jcrf.data._lines import source_name
 from jcrf.data.formats import _npz
 
 

@@ -1,14 +1,13 @@
 """The settings with which files are read."""
 
-import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from jcrf._errors import InputError, suggestion
+from jcrf.data._lines import DEFAULT_ENCODING
 from jcrf.data._names import key
-from jcrf.data._text import DEFAULT_ENCODING
-from jcrf.data._tokenizer import Tokenizer
+from jcrf.data.text._tokenizer import Tokenizer
 
 ROLES = ("input", "label", "sequence", "document", "weight", "skip")
 _CHOICES = {
@@ -96,6 +95,7 @@ def _frozen(value: object) -> object:
 
 
 def input_names(columns: Iterable[str]) -> list[str]:
+    """Of the names in `data.columns`, those of inputs."""
     return [name for name in columns if name not in ("_", "label", "weight")]
 
 
@@ -104,62 +104,10 @@ def names_for(width: int, columns: Sequence[str], labelled: bool, where: str) ->
     choices = [tuple(columns)]
     if not labelled:
         one_layer = [name for i, name in enumerate(columns) if name != "label" or i == columns.index("label")]
-        omissions = ("label",), (), ("label", "weight"), ("label", "weight", "_")
-        choices += [tuple(name for name in one_layer if name not in omitted) for omitted in omissions]
+        for omitted in [("label",), (), ("label", "weight"), ("label", "weight", "_")]:
+            choices.append(tuple(name for name in one_layer if name not in omitted))
     for names in choices:
         if len(names) == width:
             return names
     optional = ", with or without the label" if "label" in columns and not labelled else ""
     raise InputError(f"{where}: has {width} columns, but expected {' '.join(columns)}{optional}")
-
-
-def spelled_alike(labels: Collection[str]) -> list[str]:
-    """Those that differ from another only in case. Single letters often mean to."""
-    counts = Counter(label.lower() for label in labels)
-    return [label for label in labels if counts[label.lower()] > 1 and len(label) > 1]
-
-
-def excerpt(value: object) -> str:
-    """A value, quoted and cut short for a message."""
-    text = repr(value)
-    return text if len(text) <= 80 else f"{text[:77]}..."
-
-
-def setting(name: str, value: bool | str | Sequence[str]) -> str:
-    """A key of `data` with its value, as it is typed on the command line.
-
-    >>> print(setting("columns", ["word", "label"]), setting("label", "my tag"))
-    data.columns=[word,label] 'data.label=my tag'
-    """
-    import shlex
-
-    if isinstance(value, bool):
-        return f"data.{name}={str(value).lower()}"
-    written = _scalar(value) if isinstance(value, str) else f"[{','.join(map(_scalar, value))}]"
-    text = f"data.{name}={written}"
-    return text if re.fullmatch(r"[\w.,=:\[\]-]+", text) else shlex.quote(text)
-
-
-def role_setting(name: str, role: str) -> str:
-    """The setting that gives one column a role."""
-    import shlex
-
-    if "." in name or "=" in name:  # these would end the key
-        return shlex.quote(f"data.roles={{{_scalar(name)}: {role}}}")
-    return setting(f"roles.{name}", role)
-
-
-def _scalar(name: str) -> str:
-    """In quotation marks where YAML would read it as something else."""
-    import json
-
-    is_plain = re.fullmatch(r"[^\W\d](?:[\w .-]*\w)?", name) and key(name) not in ("true", "false", "null", "no", "yes")
-    return name if is_plain else json.dumps(name, ensure_ascii=False)
-
-
-def refusal(problem: str, readings: Mapping[str, str]) -> InputError:
-    """The error for a file that has several sensible readings, with the settings for each."""
-    if len(readings) == 1:
-        return InputError(f"{problem}; read it with {next(iter(readings.values()))}")
-    lines = [f"\n  {description}: {settings}" for description, settings in readings.items()]
-    return InputError(f"{problem}. Choose a reading:{''.join(lines)}")

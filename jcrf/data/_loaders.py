@@ -9,11 +9,12 @@ import numpy as np
 
 from jcrf._errors import InputError
 from jcrf.data import _grids, _nodes
+from jcrf.data._advice import excerpt
 from jcrf.data._corpus import Corpus
 from jcrf.data._datasets import PREFIX, downloads, fetch
-from jcrf.data._layout import Layout, excerpt
-from jcrf.data._reading import read_files
-from jcrf.data._text import Block, read_text
+from jcrf.data._layout import Layout
+from jcrf.data._lines import Block, read_text
+from jcrf.data._pipeline import read_files
 from jcrf.data.formats import _npz, _segmented
 
 

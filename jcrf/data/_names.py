@@ -1,7 +1,8 @@
 """The usual names of columns and keys. Each list is in the order of preference."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 from itertools import takewhile
 
 CLASSES = ("label", "class", "category", "target")
@@ -58,3 +59,9 @@ def answer_columns(keys: Sequence[str]) -> list[str]:
         return []
     before = takewhile(ANSWER.fullmatch, reversed(keys[: keys.index(PREDICTION)]))
     return [*before, PREDICTION]
+
+
+def spelled_alike(labels: Collection[str]) -> list[str]:
+    """The labels that differ from another only in case. Single letters often mean to."""
+    counts = Counter(label.lower() for label in labels)
+    return [label for label in labels if counts[label.lower()] > 1 and len(label) > 1]

@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from jcrf._errors import InputError
-from jcrf.data import _reading, formats
+from jcrf.data import formats
+from jcrf.data._advice import excerpt
 from jcrf.data._corpus import Corpus
-from jcrf.data._layout import Layout, excerpt
-from jcrf.data._sentences import from_sentences
-from jcrf.data._sheet import Part
-from jcrf.data._text import File
+from jcrf.data._layout import Layout
+from jcrf.data._lines import File
+from jcrf.data._lists import from_sentences
+from jcrf.data._parts import Part
+from jcrf.data._pipeline import read_sheet
 
 _SEPARATOR = re.compile(r"[\s,;]+")
 
@@ -47,7 +49,7 @@ def read(path: Path | None, layout: Layout, labelled: bool) -> tuple[Part, Layou
     for name in ("id", "links"):
         if name not in sheet.columns:
             raise InputError(f"{file.name}: needs one column named {name!r}, and has {excerpt(list(sheet.columns))}")
-    part, layout = _reading.one_sheet(sheet.without(["id", "links"]), layout._replace(sequence=()), labelled)
+    part, layout = read_sheet(sheet.without(["id", "links"]), layout._replace(sequence=()), labelled)
     links = [list(filter(None, _SEPARATOR.split(cell))) for cell in sheet.strings("links")]
     return part._replace(corpus=linked(part.corpus, sheet.strings("id"), links), sheet=sheet), layout
 

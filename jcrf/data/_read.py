@@ -8,9 +8,10 @@ from jcrf._errors import notices
 from jcrf.data import _datasets, _sources
 from jcrf.data._corpus import UNKNOWN, Corpus
 from jcrf.data._layout import Layout
-from jcrf.data._reading import Precedent, read_files
+from jcrf.data._lines import DEFAULT_ENCODING
+from jcrf.data._pipeline import read_files
 from jcrf.data._sources import Source
-from jcrf.data._text import DEFAULT_ENCODING
+from jcrf.data.roles._precedent import Precedent
 
 
 def read(

@@ -3,26 +3,27 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from jcrf._errors import InputError
-from jcrf.data import _counting, _mentions, _spans
+from jcrf.data._advice import Remark, Remarks, excerpt
 from jcrf.data._cells import split_tags
 from jcrf.data._corpus import UNKNOWN, Corpus, flatten
-from jcrf.data._layout import Layout, excerpt
-from jcrf.data._mentions import Mention, Offsets, Remark
+from jcrf.data._layout import Layout
 from jcrf.data._names import WORDS
-from jcrf.data._raw import token_spans
-from jcrf.data._roles import Roles
-from jcrf.data._shapes import Shape, shape_of
 from jcrf.data._sheet import Sheet, check_text
-from jcrf.data._tokenizer import BASIC
+from jcrf.data.roles._roles import Roles
+from jcrf.data.roles._shapes import shape_of
+from jcrf.data.spans import _mentions, _offsets
+from jcrf.data.spans._layers import with_spans
+from jcrf.data.spans._mentions import Mention, Offsets
+from jcrf.data.text._raw import token_spans
+from jcrf.data.text._tokenizer import BASIC
 from jcrf.schemes import Span
 
-Remarks = list[tuple[str, str]]
+T = TypeVar("T")
 
 
 class _Tokens(NamedTuple):
@@ -32,9 +33,9 @@ class _Tokens(NamedTuple):
 
 
 def has_spans(sheet: Sheet, roles: Roles) -> bool:
-    main = next(iter(roles.inputs.values()), None)
-    shapes = {shape_of(sheet, name, main, wants_tags=True) for name in roles.labels}
-    return roles.has_sequence_rows and bool(shapes & {Shape.SPANS, Shape.EMPTY_LISTS})
+    """Whether each row is a sequence that is labelled with spans."""
+    shapes = [shape_of(sheet, name, roles.main, wants_tags=True) for name in roles.labels]
+    return roles.has_sequence_rows and any(shape.is_of_spans for shape in shapes)
 
 
 def read(
@@ -65,10 +66,13 @@ def read(
         corpus = replace(corpus, vectors=stacked_vectors(sheet, vectors))
     if are_spanned and any(own is not None for own in spans):
         unknown = [[Span(0, length, UNKNOWN)] for length in lengths]
-        corpus = _spans.with_spans(corpus, (b if a is None else a for a, b in zip(spans, unknown, strict=True)))
+        corpus = with_spans(corpus, _with_defaults(spans, unknown))
     blanks = [[""] * length for length in lengths]
-    layers = [[b if a is None else a for a, b in zip(layer, blanks, strict=True)] for layer in labels]
-    return corpus, [_per_token(sheet, "label", layer, lengths) for layer in layers]
+    return corpus, [_per_token(sheet, "label", _with_defaults(layer, blanks), lengths) for layer in labels]
+
+
+def _with_defaults(values: Sequence[T | None], defaults: Sequence[T]) -> list[T]:
+    return [default if value is None else value for value, default in zip(values, defaults, strict=True)]
 
 
 def _with_none_for_blanks(sheet: Sheet, name: str) -> list[object]:
@@ -104,28 +108,26 @@ def _spanned(
 ) -> tuple[list[_Tokens], list[list[Span] | None]]:
     """Each row's tokens, and its spans if it was annotated."""
     places = list(map(sheet.where, range(len(sheet))))
-
-    def remark_at(where: str, what: str) -> None:
-        remarks.append((where, what))
-
     mentions: list[list[Mention] | None] = []
     for where, text, *cells in zip(places, texts, *layers, strict=True):
         raw = text if isinstance(text, str) else ""
         given = [cell for cell in cells if cell is not None]
-        remark = partial(remark_at, where)
+        remark = remarks.at(where)
         mentions.append(flatten(_mentions.mentions_in(cell, raw, where, remark) for cell in given) if given else None)
-    counting = sheet.offsets or layout.offsets
-    if counting is None and any(isinstance(text, list) for text in texts):
-        counting = _counting.of_tokens(mentions)
-    counting = counting or _counting.of_texts(sheet, texts, mentions, layout, asks=labelled and layout.checks)
+    unit = sheet.offsets or layout.offsets
+    if unit is None and any(isinstance(text, list) for text in texts):
+        unit = _offsets.unit_in_tokens(mentions)
+    elif unit is None:
+        unit = _offsets.unit_in_texts(texts, mentions, places, layout.cut_by or BASIC, labelled and layout.checks)
     misaligned = layout.misaligned
     if misaligned == "refuse" and (sheet.offsets or not labelled):  # annotation tools let a span end anywhere
         misaligned = "widen"
     tokens = []
     spans: list[list[Span] | None] = []
     for where, text, own in zip(places, texts, mentions, strict=True):
-        remark = partial(remark_at, where)
-        cut, found = _aligned(text, _tokens(text, None, layout, where), own or [], counting, misaligned, where, remark)
+        remark = remarks.at(where)
+        cut = _tokens(text, None, layout, where)
+        found = _aligned(text, cut, own or [], unit, misaligned, where, remark)
         for _ in range(len(found) - len(set(found))):
             remark("a span repeats another, and counts once")
         tokens.append(cut)
@@ -134,21 +136,22 @@ def _spanned(
 
 
 def _aligned(
-    text: object, tokens: _Tokens, mentions: list[Mention], counting: str, misaligned: str, where: str, remark: Remark
-) -> tuple[_Tokens, list[Span]]:
-    if not isinstance(text, str) or tokens.offsets is None or counting in ("tokens", "inclusive"):
-        spans = [Span(each.begin, each.end + (counting == "inclusive"), each.type) for each in mentions]
+    text: object, tokens: _Tokens, mentions: list[Mention], unit: str, misaligned: str, where: str, remark: Remark
+) -> list[Span]:
+    """One row's spans, in tokens."""
+    if not isinstance(text, str) or tokens.offsets is None or unit in ("tokens", "inclusive"):
+        spans = [Span(each.begin, each.end + (unit == "inclusive"), each.type) for each in mentions]
         for begin, end, _ in spans:
             if not 0 <= begin < end <= len(tokens.words):
                 raise InputError(f"{where}: the span {begin}-{end} is empty, or outside the {len(tokens.words)} tokens")
-        return tokens, spans
-    mentions = _mentions.from_utf16(mentions, text) if counting == "utf16" else mentions
+        return spans
+    mentions = _offsets.from_utf16(mentions, text) if unit == "utf16" else mentions
     for mention in mentions:
         if mention.type != UNKNOWN:
             _mentions.check(mention, text, where, remark)
     spans = _mentions.on_tokens(mentions, text, tokens.offsets, misaligned, where, remark)
     check_text((span.type for span in spans), "label", where)
-    return tokens, spans
+    return spans
 
 
 def _per_token(sheet: Sheet, name: str, cells: Sequence[object], lengths: list[int]) -> list[str]:
@@ -192,6 +195,7 @@ def vectors_of(sheet: Sheet, name: str) -> list[np.ndarray]:
 
 
 def stacked_vectors(sheet: Sheet, arrays: Sequence[np.ndarray]) -> np.ndarray | None:
+    """The vectors of all the rows, end to end, if there are any."""
     filled = {row: array for row, array in enumerate(arrays) if array.size}
     first = next(iter(filled), 0)
     for row, array in filled.items():

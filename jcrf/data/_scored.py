@@ -12,18 +12,19 @@ from pathlib import Path
 import numpy as np
 
 from jcrf._errors import InputError, notices
-from jcrf.data import _build, _grids, _looks, formats
+from jcrf.data import _build, _grids, formats
+from jcrf.data._advice import Remarks
 from jcrf.data._alignment import on_common_sentences, on_common_tokens, without_boundaries
 from jcrf.data._cells import are_entity_tags, are_ranked
 from jcrf.data._corpus import UNKNOWN, Corpus
 from jcrf.data._datasets import locate
 from jcrf.data._layout import Layout
+from jcrf.data._lines import File
 from jcrf.data._names import PREDICTION, answer_columns, key
-from jcrf.data._roles import decide
 from jcrf.data._sheet import Sheet, by_number, stacked
 from jcrf.data._sources import expanded, joined
-from jcrf.data._text import File
-from jcrf.data.formats import _conll, _npz
+from jcrf.data.formats import _conll, _looks, _npz
+from jcrf.data.roles._decide import decide
 from jcrf.schemes._internal import parse_label
 
 _NO_GOLD = "has no gold labels beside the predictions; give --gold, or --label"
@@ -68,7 +69,7 @@ def _labelled(sheet: Sheet, layout: Layout, label: str | None) -> Corpus:
     layout = layout._replace(label=label, numeric=())
     if len(sheet.columns) == 1 and not sheet.has_header:
         layout = layout._replace(columns=("label",))
-    corpus = _build.build(sheet, decide(sheet, layout, labelled=True), layout, False, []).corpus
+    corpus = _build.build(sheet, decide(sheet, layout, labelled=True), layout, labelled=False, remarks=Remarks()).corpus
     if corpus.token_labels is None:
         raise InputError(f"{sheet.source}: has no labels; see --label")
     return corpus

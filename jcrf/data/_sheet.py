@@ -3,20 +3,20 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from jcrf._errors import InputError, suggestion
+from jcrf.data._advice import excerpt
 from jcrf.data._cells import parse_list
 from jcrf.data._corpus import Corpus, flatten
-from jcrf.data._layout import Layout, excerpt
+from jcrf.data._lines import Block
 from jcrf.data._names import key
-from jcrf.data._text import Block
 
 MAX_TITLE = 20
 """A header is among this many first lines."""
@@ -36,13 +36,14 @@ class Sheet:
     columns: Mapping[str, Sequence[Any]]
     """By their names in lower case; or where the file names none, by their numbers from 1."""
     has_header: bool = True
+    """Whether the columns have names."""
     is_flat: bool = False
     """Whether the syntax leaves it open which rows form a sequence, as in a table."""
     is_typed: bool = False
     """Whether cells are JSON's values, with None where there is none, and not strings."""
     label_choices: tuple[str, ...] = ()
     """The columns that the format offers as the label."""
-    is_closed: bool = False
+    has_fixed_fields: bool = False
     """Whether the columns beside the words are the format's own fields, which are inputs only on request."""
     parts: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """For a column that packs several, those."""
@@ -56,9 +57,11 @@ class Sheet:
     remarks: Sequence[tuple[str, str]] = ()
     """What the format passed over: a place and a description for each."""
     label_names: tuple[str, ...] | None = None
+    """The names of the labels 0, 1, ..., if the file stores them."""
     original: Any = None
     """What the format needs, to write the file back."""
     original_rows: Sequence[Any] = ()
+    """Likewise, for each row."""
     _strings: dict[str, Sequence[str]] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
@@ -71,10 +74,10 @@ class Sheet:
     def where(self, row: int) -> str:
         """The place of a row, for a message. A JSON array may be all on one line."""
         lines = self.rows.lines
-        shares_line = (
-            self.is_typed and not self.offsets and lines is not None and len(lines) > 1 and lines[0] == lines[1]
-        )
-        return self.rows.where(row) + (f", object {row + 1}" if shares_line else "")
+        is_json = self.is_typed and not self.offsets
+        if is_json and lines is not None and len(lines) > 1 and lines[0] == lines[1]:
+            return f"{self.rows.where(row)}, object {row + 1}"
+        return self.rows.where(row)
 
     def require(self, name: str) -> str:
         """The key of a column that must be there."""
@@ -93,6 +96,7 @@ class Sheet:
         return self._strings[name]
 
     def holds_lists(self, name: str) -> bool:
+        """Whether most of a column's first cells are lists."""
         sample = [cell for _, cell in self.filled(name)]
         lists = sample if self.is_typed else map(parse_list, sample)
         return self.is_flat and 2 * sum(isinstance(cell, list) for cell in lists) >= len(sample) > 0
@@ -191,60 +195,3 @@ def stacked(sheets: Sequence[Sheet]) -> Sheet:
         doubts=flatten(sheet.doubts or [""] * len(sheet) for sheet in sheets),
         original_rows=flatten(sheet.original_rows for sheet in sheets),
     )
-
-
-class Part(NamedTuple):
-    """Some sequences of an input, and where in it they lie."""
-
-    corpus: Corpus
-    sheet: Sheet | None = None
-    rows: np.ndarray | None = None
-    """The row of each token. None where each sequence is a row."""
-    label: str | None = None
-    """The column that has the labels."""
-
-
-class Tagged(NamedTuple):
-    """A part of the input with a model's answers: what a format's writer is given."""
-
-    part: Part
-    layout: Layout
-    columns: Mapping[str, Sequence[str]]
-    """A string a token, by their headings. The prediction is last."""
-    records: Callable[[], list[dict[str, Any]]] = list
-    """An object for each sequence."""
-    field: str | None = None
-    """The field of CoNLL-U that holds such labels, if any does."""
-    before: int = 0
-    """How many sequences with tokens have been written."""
-    format: str | None = None
-    """The output format that was asked for."""
-
-    def added(self) -> list[dict[str, Any]]:
-        """For each sequence, the prediction and what else was asked for, with any tokens that were cut from a text."""
-        corpus = self.part.corpus
-        left_out = {"text", "labels", "id", "start", "end", *(() if corpus.texts else ("tokens", "entities"))}
-        are_classes = set(corpus.columns) <= {"text"} and corpus.lengths.max(initial=1) == 1
-        return [
-            {f"prediction_{name}": value for name, value in record.items() if name not in left_out}
-            | {"prediction": record["labels"][0] if are_classes and record["labels"] else record["labels"]}
-            for record in self.records()
-        ]
-
-    def by_row(self) -> dict[str, list[str]]:
-        """The columns in the order of the file, where each token is a row."""
-        assert self.part.rows is not None
-        order = np.argsort(self.part.rows).tolist()
-        return {name: [column[token] for token in order] for name, column in self.columns.items()}
-
-    def rewritten_lines(self, make: Callable[[str, range], str]) -> str:
-        """For a format with a place for the prediction alone. `make` takes a line and its tokens."""
-        corpus, sheet, *_ = self.part
-        assert sheet is not None and corpus.lines is not None
-        if len(self.columns) > 1:
-            raise InputError(f"{sheet.format} has no place for the {next(iter(self.columns))}; write conll")
-        block: Block = sheet.original
-        lines = block.text.removesuffix("\n").split("\n")
-        for index, first, count in zip(*np.unique(corpus.lines, return_index=True, return_counts=True), strict=True):
-            lines[index - block.first_line] = make(lines[index - block.first_line], range(first, first + count))
-        return "\n".join(lines) + "\n"

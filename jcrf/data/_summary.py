@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from jcrf.data._advice import excerpt
 from jcrf.data._corpus import UNKNOWN, Corpus, number
-from jcrf.data._layout import Layout, excerpt
+from jcrf.data._layout import Layout
 from jcrf.schemes._internal import has_entities, joined, parse_label
 
 _TOKENS_SHOWN = 8

@@ -11,7 +11,7 @@ import numpy as np
 
 from jcrf._errors import InputError
 from jcrf.data._datasets import locate
-from jcrf.data._text import read_text
+from jcrf.data._lines import read_text
 
 _INTEGER = re.compile(r"[0-9]{1,18}")
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,9})?")

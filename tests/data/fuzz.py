@@ -14,11 +14,11 @@ import numpy as np
 from jcrf import InputError
 from jcrf.data import read, read_uai
 from jcrf.data._layout import Layout
-from jcrf.data._output import written
-from jcrf.data._reading import stream
+from jcrf.data._parts import Tagged
+from jcrf.data._pipeline import stream
 from jcrf.data._scored import read_scored
-from jcrf.data._sheet import Tagged
 from jcrf.data._summary import summary
+from jcrf.data.formats._output import written
 from tests.data.samples import SAMPLES, save
 from tests.data.test_layouts import FILES, MISREAD
 from tests.data.test_spans import ANNOTATIONS, PUBTATOR, TEXT, WEBANNO

@@ -1,8 +1,8 @@
 """A small file in each text format, and plain views of what was read."""
 
-from jcrf.data._output import written
-from jcrf.data._reading import stream
-from jcrf.data._sheet import Tagged
+from jcrf.data._parts import Tagged
+from jcrf.data._pipeline import stream
+from jcrf.data.formats._output import written
 
 SAMPLES = {
     "a.conll": "-DOCSTART- -X- O\n\nZoë NNP B-PER\nran VBD O\n\n# SYM O\nNew NNP B-LOC\nYork NNP I-LOC\n\n",

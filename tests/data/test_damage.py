@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from jcrf import InputError
-from jcrf.data import _text, read
+from jcrf.data import _lines, read
 from jcrf.data._layout import Layout
 from jcrf.data._read import read_labelled
 from jcrf.data.formats import _conll
@@ -56,7 +56,7 @@ def test_where_blocks_end_does_not_change_the_result(tmp_path, monkeypatch, name
     corpus, layout = read_labelled(path, Layout())
     outputs = set()
     for size in (1, 2, 7, 30, 1000):
-        monkeypatch.setattr(_text, "_READ_SIZE", size)
+        monkeypatch.setattr(_lines, "_READ_SIZE", size)
         assert streamed(path, layout) == content(corpus)
         outputs.add(annotated(path, layout, prediction="x"))
     assert len(outputs) == 1
@@ -71,7 +71,7 @@ def test_fields_found_among_the_bytes_equal_those_split_from_the_text():
         return rng.choice(["", " "]) + rng.choice([" ", "\t", " \t"]).join(fields) + rng.choice(["", "", "\t"])
 
     lines = [rng.choice(["", " ", "-DOCSTART- x O"]) if rng.random() < 0.1 else line() for _ in range(2000)]
-    block = _text.Block("\n".join([*lines, "a b c"]), "a.conll", first_line=9)
+    block = _lines.Block("\n".join([*lines, "a b c"]), "a.conll", first_line=9)
     sheet = _conll.parse(block, layout)
     rows = {9 + i: re.findall("[^ \t]+", line) for i, line in enumerate([*lines, "a b c"])}
     rows = {number: row for number, row in rows.items() if row and row[0] != "-DOCSTART-"}

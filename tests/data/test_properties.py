@@ -11,11 +11,11 @@ import pytest
 from jcrf.data import Corpus, read
 from jcrf.data._corpus import flatten
 from jcrf.data._layout import Layout
-from jcrf.data._output import written
+from jcrf.data._parts import Part, Tagged
+from jcrf.data._pipeline import stream
 from jcrf.data._read import read_labelled
-from jcrf.data._reading import stream
-from jcrf.data._sheet import Part, Tagged
-from jcrf.data._spans import with_spans
+from jcrf.data.formats._output import written
+from jcrf.data.spans._layers import with_spans
 from jcrf.schemes import Span
 from tests.data import fuzz
 from tests.data.samples import SAMPLES, save

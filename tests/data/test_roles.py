@@ -9,7 +9,7 @@ from jcrf import InputError
 from jcrf.data import read
 from jcrf.data._layout import Layout
 from jcrf.data._read import read_labelled
-from jcrf.data._reading import Precedent
+from jcrf.data.roles._precedent import Precedent
 from jcrf.schemes import Span
 from tests.data.advice import each_reading
 from tests.data.samples import SAMPLES, content, save

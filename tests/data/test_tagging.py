@@ -7,15 +7,15 @@ import numpy as np
 import pytest
 
 from jcrf import InputError
-from jcrf.data import Corpus, _text, read
+from jcrf.data import Corpus, _lines, read
 from jcrf.data._corpus import MAX_LENGTH
 from jcrf.data._layout import Layout
-from jcrf.data._raw import from_lines
+from jcrf.data._pipeline import stream
 from jcrf.data._read import read_labelled
-from jcrf.data._reading import stream
-from jcrf.data._tokenizer import CHARACTERS
 from jcrf.data.formats import _table
 from jcrf.data.formats._conll import columns
+from jcrf.data.text._raw import from_lines
+from jcrf.data.text._tokenizer import CHARACTERS
 from tests.data.samples import SAMPLES, annotated, save, streamed
 
 
@@ -67,7 +67,7 @@ def test_a_runaway_sequence_is_refused_without_reading_on(pipe):
     ("format", "writes"), [("conll", ["a" * 60] * 2), ("csv", ['text\n"', *["a" * 60 + "\n"] * 2])]
 )
 def test_a_runaway_line_or_cell_is_refused_without_reading_on(pipe, monkeypatch, format, writes):
-    monkeypatch.setattr(_text, "MAX_LINE", 100)
+    monkeypatch.setattr(_lines, "MAX_LINE", 100)
     monkeypatch.setattr(_table, "MAX_LINE", 100)
     pipe(*writes)
     with pytest.raises(InputError, match="past the limit of 100 characters"):
@@ -155,7 +155,7 @@ def test_only_a_file_that_marks_documents_has_marked_ones(tmp_path):
     ("format", "marker", "token"), [("conll", "-DOCSTART-", "a X"), ("conllu", "# newdoc", "1 a X")]
 )
 def test_a_stream_keeps_marked_documents_whole_on_request(tmp_path, monkeypatch, format, marker, token):
-    monkeypatch.setattr("jcrf.data._text._READ_SIZE", 32)
+    monkeypatch.setattr("jcrf.data._lines._READ_SIZE", 32)
     layout = Layout(format, keeps_documents=True)
     sentences = f"{token}\n\n" * 20
     [part] = stream(save(tmp_path, "a", f"{marker}\n{sentences}" * 2), layout)

@@ -5,7 +5,7 @@ import pytest
 
 from jcrf import InputError, Tagger, data
 from jcrf.data._internal import BASIC, WHITESPACE, Tokenizer, from_documents, from_lines
-from jcrf.data._tokenizer import learn_tokenizer
+from jcrf.data.text._tokenizer import learn_tokenizer
 
 
 def cut(text, tokenizer):

@@ -7,7 +7,7 @@ import pytest
 
 import jcrf
 from jcrf import metrics
-from jcrf.data._sentences import from_sentences
+from jcrf.data._lists import from_sentences
 from jcrf.experiment import _report, _report_charts, _report_entities
 from jcrf.experiment._scores import summarise
 from tests.tagger.test_explain import WORDS, random_tagger

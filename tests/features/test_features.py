@@ -8,7 +8,7 @@ import pytest
 
 from jcrf import InputError, Tagger, _files, features, run
 from jcrf.data import Corpus
-from jcrf.data._sentences import from_sentences
+from jcrf.data._lists import from_sentences
 from jcrf.features import _encode
 from jcrf.features._storage import describe_vocabulary, restore_vocabulary
 from jcrf.features._symbols import Values

@@ -7,7 +7,7 @@ import pytest
 
 import jcrf
 from jcrf import Tagger, data
-from jcrf.data._sentences import from_sentences
+from jcrf.data._lists import from_sentences
 from jcrf.kinds import _graphs, _stacked
 from tests.structures import samples
 

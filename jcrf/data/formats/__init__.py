@@ -1,10 +1,7 @@
 """A module for each format, which knows its syntax and nothing of roles. It is imported when it is first used.
 
-| Function | Does |
-|---|---|
-| `read(file, layout)` | yields the file's sheets: one, or where it is streamed, one for each block |
-| `write(tagged)` | if we write the format: gives any corpus in it, with the answers |
-| `rewrite(tagged)` | if we write the format: gives its own input back, with the answers |
+`_exports` and `_standoff` hold what several formats share, `_looks` tells a file that is in another format than it
+claims, and `_output` picks the writer.
 """
 
 import os
@@ -12,12 +9,13 @@ import re
 from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
-from types import ModuleType
+from typing import Protocol, cast
 
 from jcrf._errors import InputError, suggestion
 from jcrf.data._layout import Layout
+from jcrf.data._lines import File, extension
+from jcrf.data._parts import Tagged
 from jcrf.data._sheet import Sheet
-from jcrf.data._text import File, extension
 
 EXTENSIONS = {
     "conll": (),
@@ -38,12 +36,27 @@ TABLES = ("csv", "tsv", "parquet")
 ANNOTATED = ("brat", "pubtator", "webanno")
 """The formats of annotation tools. Text that is yet to be tagged does not come in them."""
 FLAT = (*TABLES, "jsonl", *ANNOTATED)
+"""Those whose sheets are flat, so that their columns can be matched by name."""
 
 _SIGNATURES = {"webanno": re.compile(r"\s*#FORMAT=WebAnno", re.IGNORECASE), "pubtator": re.compile(r"\s*[^\s|]+\|t\|")}
 
 
-def module(name: str) -> ModuleType:
-    return import_module(f"{__name__}._{'table' if name in ('csv', 'tsv') else name}")
+class Format(Protocol):
+    """The functions of a format's module. One that we do not write has only `read`."""
+
+    def read(self, file: File, layout: Layout) -> Iterator[Sheet]:
+        """The file's sheets: one, or where it is streamed, one for each block."""
+
+    def write(self, tagged: Tagged) -> str:
+        """Any corpus, with the answers."""
+
+    def rewrite(self, tagged: Tagged) -> str:
+        """Input that was in this format, with the answers."""
+
+
+def module(name: str) -> Format:
+    stem = "table" if name in ("csv", "tsv") else name
+    return cast(Format, import_module(f"{__name__}._{stem}"))
 
 
 def by_name(path: Path | None) -> str | None:
@@ -65,8 +78,10 @@ def of(file: File, layout: Layout) -> str | None:
     for signed, signature in _SIGNATURES.items():
         if signature.match(file.opening.text):
             return signed
-    if layout.format is None and name == "tsv" and module("tsv").is_column_file(file.opening, layout):
-        return "conll"
+    if layout.format is None and name == "tsv":
+        from jcrf.data.formats._table import is_column_file
+
+        return "conll" if is_column_file(file.opening, layout) else name
     return name
 
 

@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Iterator
-from functools import partial
 
 from jcrf._errors import InputError
-from jcrf.data import _mentions
-from jcrf.data._layout import Layout, excerpt
-from jcrf.data._mentions import Mention
+from jcrf.data._advice import Remarks, excerpt
+from jcrf.data._layout import Layout
+from jcrf.data._lines import Block, File, read_text
 from jcrf.data._sheet import Sheet
-from jcrf.data._standoff import Document, sheet_of
-from jcrf.data._text import File, read_text
+from jcrf.data.formats._standoff import Document, sheet_of
+from jcrf.data.spans._mentions import Mention, from_pieces, is_quoted
+from jcrf.data.spans._offsets import from_utf16
 
 _ENTITY = re.compile(
     r"\s*T\S*\s+(?P<type>\S[^\t]{0,200}?)\s"
@@ -25,43 +25,44 @@ def read(file: File, layout: Layout) -> Iterator[Sheet]:
     text_path = file.path.with_suffix(".txt")
     annotations = File(file.path.with_suffix(".ann"), layout.encoding).whole()
     as_written = read_text(text_path, layout.encoding, as_written=True)
-    # brat counts the characters of the file. Other tools count a line end as one, or count UTF-16 units.
+    text, mentions, remarks = _best_reading(annotations, as_written)
+    yield sheet_of("brat", str(text_path), [Document(text_path.stem, text, 1, mentions)], remarks)
+
+
+def _best_reading(annotations: Block, as_written: str) -> tuple[str, list[tuple[str, Mention]], Remarks]:
+    """The text and the entities, counted so that the most cover what they quote.
+
+    brat counts the characters of the file. Other tools count a line end as one, or count UTF-16 units.
+    """
     readings = []
     for text in dict.fromkeys([as_written, re.sub(r"\r\n?", "\n", as_written), f"\ufeff{as_written}"]):
-        remarks: list[tuple[str, str]] = []
-        places, mentions = _entities(annotations.source, annotations.lines(), text, remarks)
-        for way in (mentions, _mentions.from_utf16(mentions, text)):
-            num_quoted = sum(_mentions.is_quoted(mention, text) for mention in way)
-            readings.append(
-                (num_quoted, Document(text_path.stem, text, 1, list(zip(places, way, strict=True))), remarks)
-            )
-        if readings[-2][0] == len(mentions):
-            break
-    _, document, remarks = max(readings, key=lambda reading: reading[0])
-    yield sheet_of("brat", str(text_path), [document], remarks)
+        remarks = Remarks()
+        places, by_characters = _entities(annotations, text, remarks)
+        for mentions in (by_characters, from_utf16(by_characters, text)):
+            reading = text, list(zip(places, mentions, strict=True)), remarks
+            num_quoted = sum(is_quoted(mention, text) for mention in mentions)
+            if num_quoted == len(mentions):
+                return reading
+            readings.append((num_quoted, reading))
+    _, best = max(readings, key=lambda scored: scored[0])
+    return best
 
 
-def _entities(
-    source: str, lines: dict[int, str], text: str, remarks: list[tuple[str, str]]
-) -> tuple[list[str], list[Mention]]:
-    """The entities, and the place of each."""
-
-    def remark_at(where: str, what: str) -> None:
-        remarks.append((where, what))
-
+def _entities(annotations: Block, text: str, remarks: Remarks) -> tuple[list[str], list[Mention]]:
+    """The place of each entity, and the entities."""
     places = []
     mentions = []
-    for number, line in lines.items():
-        where = f"{source}:{number}"
+    for number, line in annotations.lines().items():
+        where = f"{annotations.source}:{number}"
         match = _ENTITY.fullmatch(line)
         if match:
             pieces = [(int(begin), int(end)) for begin, end in map(str.split, match["pieces"].split(";"))]
             quoted = (match["quoted"] or "").strip() or None
-            found = _mentions.from_pieces(pieces, match["type"], quoted, text, partial(remark_at, where))
+            found = from_pieces(pieces, match["type"], quoted, text, remarks.at(where))
             mentions += found
             places += [where] * len(found)
         elif _OTHER.match(line):
-            remark_at(where, "a relation, event, attribute or note is passed over")
+            remarks.add(where, "a relation, event, attribute or note is passed over")
         else:
             raise InputError(f"{where}: is not an annotation such as 'T1<tab>PER 0 4<tab>Mira': {excerpt(line)}")
     return places, mentions

@@ -10,10 +10,11 @@ from jcrf._native.tagging import split_fields
 from jcrf.data._cells import are_entity_tags
 from jcrf.data._corpus import Corpus, flatten
 from jcrf.data._layout import Layout, input_names
+from jcrf.data._lines import Block, File
 from jcrf.data._names import LABELS, SEQUENCE, TAGS, WORDS, answer_columns, first_of, key
-from jcrf.data._sheet import MAX_TITLE, Sheet, Tagged, by_name, by_number, sentences_of
-from jcrf.data._spans import stacked_labels
-from jcrf.data._text import Block, File
+from jcrf.data._parts import Tagged
+from jcrf.data._sheet import MAX_TITLE, Sheet, by_name, by_number, sentences_of
+from jcrf.data.spans._layers import stacked_labels
 
 _TO_SENTENCE_END = re.compile(r".*^[ \t]*(?:(?i:-DOCSTART-)(?:[ \t][^\n]*)?)?\n", re.DOTALL | re.MULTILINE)
 _DOCUMENT = re.compile(r"^[ \t]*-DOCSTART-(?![^ \t\n]).*", re.MULTILINE | re.IGNORECASE)

@@ -5,14 +5,16 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from jcrf._errors import InputError
+from jcrf.data._advice import excerpt
 from jcrf.data._cells import are_entity_tags
 from jcrf.data._corpus import Corpus, positions
-from jcrf.data._layout import Layout, excerpt
+from jcrf.data._layout import Layout
+from jcrf.data._lines import TO_BLANK_LINE, Block, File, extension
 from jcrf.data._names import ANSWER, key
-from jcrf.data._sheet import Sheet, Tagged, by_name, sentences_of
-from jcrf.data._spans import stacked_labels
-from jcrf.data._text import TO_BLANK_LINE, Block, File, extension
+from jcrf.data._parts import Tagged
+from jcrf.data._sheet import Sheet, by_name, sentences_of
 from jcrf.data.formats._conll import fields as as_fields
+from jcrf.data.spans._layers import stacked_labels
 
 _UNIVERSAL = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 _IOB2 = ("id", "form", "tag", "col3", "col4")
@@ -42,7 +44,7 @@ def _parse(block: Block, declared: Sequence[str], layout: Layout) -> Sheet:
     sentences = sentences_of(block, tokens, blanks, markers)
     rows = [_split(lines[i]) for i in tokens]
     if not rows:
-        return Sheet("conllu", sentences, {}, is_closed=True, original=block)
+        return Sheet("conllu", sentences, {}, has_fixed_fields=True, original=block)
     fields = declared or _usual_fields(Counter(map(len, rows)).most_common(1)[0][0], block.source, layout)
     for i, row in enumerate(rows):
         if len(row) != len(fields) or not all(row):
@@ -58,7 +60,7 @@ def _parse(block: Block, declared: Sequence[str], layout: Layout) -> Sheet:
         sentences,
         columns,
         label_choices=tuple([name for name in ("tag", "label", "upos") if name in fields][:1]),
-        is_closed=True,
+        has_fixed_fields=True,
         parts={"misc": list(keys)},
         original=block,
         original_rows=rows,

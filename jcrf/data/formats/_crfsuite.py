@@ -7,11 +7,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from jcrf._errors import InputError, notices
+from jcrf.data._advice import excerpt
 from jcrf.data._cells import to_float
 from jcrf.data._corpus import Corpus
-from jcrf.data._layout import Layout, excerpt
-from jcrf.data._sheet import Sheet, Tagged
-from jcrf.data._text import TO_BLANK_LINE, Block, File
+from jcrf.data._layout import Layout
+from jcrf.data._lines import TO_BLANK_LINE, Block, File
+from jcrf.data._parts import Tagged
+from jcrf.data._sheet import Sheet
 
 _NAME = re.compile(r"(?:\\[:\\]|[^:])*+")
 _ESCAPE = re.compile(r"\\([:\\])")
@@ -66,7 +68,7 @@ def _parse(block: Block) -> Sheet:
         source=block.source,
         lines=np.array(lines, int),
     )
-    return Sheet("crfsuite", corpus, {"label": labels}, is_closed=True, original=block)
+    return Sheet("crfsuite", corpus, {"label": labels}, has_fixed_fields=True, original=block)
 
 
 class _Fields:

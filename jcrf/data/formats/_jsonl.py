@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from jcrf._errors import InputError
-from jcrf.data import _tools
-from jcrf.data._layout import Layout, excerpt
+from jcrf.data._advice import excerpt
+from jcrf.data._layout import Layout
+from jcrf.data._lines import Block, File
 from jcrf.data._names import ANSWER, key
-from jcrf.data._sheet import Sheet, Tagged, lone_rows
-from jcrf.data._spans import stacked_labels
-from jcrf.data._text import Block, File
+from jcrf.data._parts import Tagged
+from jcrf.data._sheet import Sheet, lone_rows
+from jcrf.data.formats import _exports
+from jcrf.data.spans._layers import stacked_labels
 
 MAX_KEYS = 10_000
 
@@ -47,7 +49,7 @@ def _sheet(source: str, objects: list[Object], lines: list[int], is_array: bool,
             columns[key(name)][row] = value
     rows = lone_rows(source, lines)
     sheet = Sheet("jsonl", rows, columns, is_flat=True, is_typed=True, original=is_array, original_rows=objects)
-    return _tools.plain(sheet, layout)
+    return _exports.plain(sheet, layout)
 
 
 def _object(line: str, where: str) -> Object:

@@ -10,10 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from jcrf._errors import InputError
+from jcrf.data._advice import excerpt
 from jcrf.data._corpus import Corpus
-from jcrf.data._layout import Layout, excerpt
+from jcrf.data._layout import Layout
+from jcrf.data._lines import File, source_name
 from jcrf.data._sheet import Sheet
-from jcrf.data._text import File, source_name
 
 MAX_BYTES = 16 << 30
 """The most that an archive's arrays may take once unpacked."""
@@ -27,7 +28,9 @@ def read(file: File, layout: Layout) -> Iterator[Sheet]:
     cuts = np.flatnonzero(np.diff(corpus.starts // _BLOCK_TOKENS)) + 1
     for part in map(corpus.take, np.split(np.arange(len(corpus)), cuts)) if file.is_streamed else [corpus]:
         labels = {} if part.token_labels is None else {"label": part.token_labels}
-        yield Sheet("npz", replace(part, columns={}, token_labels=None), {**part.columns, **labels}, is_closed=True)
+        yield Sheet(
+            "npz", replace(part, columns={}, token_labels=None), {**part.columns, **labels}, has_fixed_fields=True
+        )
 
 
 def load(path: Path | None, names: Sequence[str]) -> dict[str, np.ndarray]:

@@ -8,11 +8,11 @@ from contextlib import suppress
 from typing import Any
 
 from jcrf._errors import InputError
-from jcrf.data import _tools
 from jcrf.data._layout import Layout
+from jcrf.data._lines import File
 from jcrf.data._names import CLASSES, TAGS, first_of, key
 from jcrf.data._sheet import Sheet, by_name, lone_rows
-from jcrf.data._text import File
+from jcrf.data.formats import _exports
 
 
 def read(file: File, layout: Layout) -> Iterator[Sheet]:
@@ -32,7 +32,7 @@ def read(file: File, layout: Layout) -> Iterator[Sheet]:
     rows = lone_rows(source, range(1, table.num_rows + 1))
     columns = by_name(table.column_names, cells, source)
     names = _label_names(table.schema.metadata, label)
-    yield _tools.plain(Sheet("parquet", rows, columns, is_flat=True, is_typed=True, label_names=names), layout)
+    yield _exports.plain(Sheet("parquet", rows, columns, is_flat=True, is_typed=True, label_names=names), layout)
 
 
 def _label_names(metadata: Any, label: str | None) -> tuple[str, ...] | None:

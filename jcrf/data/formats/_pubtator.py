@@ -4,22 +4,23 @@ import re
 from collections.abc import Iterator
 
 from jcrf._errors import InputError
-from jcrf.data._layout import Layout, excerpt
-from jcrf.data._mentions import Mention, is_quoted
+from jcrf.data._advice import Remarks, excerpt
+from jcrf.data._layout import Layout
+from jcrf.data._lines import Block, File
 from jcrf.data._sheet import Sheet
-from jcrf.data._standoff import Document, sheet_of
-from jcrf.data._text import Block, File
+from jcrf.data.formats._standoff import Document, sheet_of
+from jcrf.data.spans._mentions import Mention, is_quoted
 
 _PASSAGE = re.compile(r"\s*(?P<id>[^\s|]+)\|(?P<part>[ta])\|(?P<text>.*)")
 _OFFSET = re.compile(r"[0-9]{1,15}")
 
 
 def read(file: File, layout: Layout) -> Iterator[Sheet]:
-    remarks: list[tuple[str, str]] = []
+    remarks = Remarks()
     yield sheet_of("pubtator", file.name, map(_without_added_blanks, _documents(file.whole(), remarks)), remarks)
 
 
-def _documents(block: Block, remarks: list[tuple[str, str]]) -> list[Document]:
+def _documents(block: Block, remarks: Remarks) -> list[Document]:
     """Offsets count the title, one character, and then the abstract."""
     documents: list[Document] = []
     mentions: list[tuple[str, Mention]] = []
@@ -39,7 +40,7 @@ def _documents(block: Block, remarks: list[tuple[str, str]]) -> list[Document]:
         elif len(cells) >= 5 and all(map(_OFFSET.fullmatch, cells[1:3])) and cells[4]:
             mentions.append((where, Mention(int(cells[1]), int(cells[2]), cells[4], cells[3])))
         elif len(cells) >= 4 and not _OFFSET.fullmatch(cells[1]):
-            remarks.append((where, "a relation is passed over"))
+            remarks.add(where, "a relation is passed over")
         else:
             raise InputError(f"{where}: needs an id, a start, an end, a text and a type, with tabs: {excerpt(line)}")
     return documents

@@ -9,10 +9,11 @@ import numpy as np
 from jcrf._errors import InputError
 from jcrf.data._corpus import Corpus
 from jcrf.data._layout import Layout
-from jcrf.data._raw import from_lines
-from jcrf.data._sheet import Sheet, Tagged
-from jcrf.data._text import File
-from jcrf.data._tokenizer import CHARACTERS
+from jcrf.data._lines import File
+from jcrf.data._parts import Tagged
+from jcrf.data._sheet import Sheet
+from jcrf.data.text._raw import from_lines
+from jcrf.data.text._tokenizer import CHARACTERS
 from jcrf.schemes._internal import joined
 
 
@@ -29,11 +30,12 @@ def read(file: File, layout: Layout) -> Iterator[Sheet]:
         columns = dict(corpus.columns)
         if not is_to_tag or 2 * num_segmented >= max(len(sentences), 1):
             columns["label"] = _labels(word for words in sentences for word in words)
-        yield Sheet("segmented", replace(corpus, columns={}), columns, is_closed=True, original=block)
+        yield Sheet("segmented", replace(corpus, columns={}), columns, has_fixed_fields=True, original=block)
 
 
 def rewrite(tagged: Tagged) -> str:
-    characters = tagged.part.corpus.columns.get("word", ())
+    assert tagged.part.sheet is not None
+    characters = tagged.part.sheet.columns["word"]
     labels = tagged.columns["prediction"]
 
     def segmented(line: str, tokens: range) -> str:

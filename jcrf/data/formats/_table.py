@@ -12,13 +12,15 @@ from typing import NamedTuple
 import numpy as np
 
 from jcrf._errors import InputError
-from jcrf.data import _tools
+from jcrf.data._advice import excerpt
 from jcrf.data._cells import are_entity_tags, as_text, is_number
-from jcrf.data._layout import Layout, excerpt, input_names, names_for
+from jcrf.data._layout import Layout, input_names, names_for
+from jcrf.data._lines import MAX_LINE, Block, File
 from jcrf.data._names import CLASSES, LABELS, PREDICTION, SEQUENCE, TEXTS, WORDS, answer_columns, identifier, key
-from jcrf.data._sheet import MAX_TITLE, Sheet, Tagged, by_name, lone_rows
-from jcrf.data._spans import stacked_labels
-from jcrf.data._text import MAX_LINE, Block, File
+from jcrf.data._parts import Tagged
+from jcrf.data._sheet import MAX_TITLE, Sheet, by_name, lone_rows
+from jcrf.data.formats import _exports
+from jcrf.data.spans._layers import stacked_labels
 
 _DELIMITERS = {"csv": ",", "tsv": "\t"}
 _QUOTED_CELL = re.compile(r'"(?:[^"]++|"")*+"')
@@ -70,7 +72,7 @@ def read(file: File, layout: Layout) -> Iterator[Sheet]:
             names = _by_place(next(iter(rows.items())), body.source, layout)
         elif rows and style.names and all(len(cells) == len(names) + 1 and cells[-1] for cells in rows.values()):
             names = _with_row_names(names, rows.values())
-        yield _tools.plain(_sheet(body.source, names, rows, breaks, style, layout, header.line >= 0), layout)
+        yield _exports.plain(_sheet(body.source, names, rows, breaks, style, layout, header.line >= 0), layout)
         style = style._replace(names=[])
 
 

@@ -1,17 +1,18 @@
 """WebAnno TSV 3, which INCEpTION exports: a token a line, and a column for each feature of each layer."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from jcrf._errors import InputError
+from jcrf.data._advice import Remarks, excerpt
 from jcrf.data._corpus import UNKNOWN
-from jcrf.data._layout import Layout, excerpt
-from jcrf.data._mentions import Mention
+from jcrf.data._layout import Layout
+from jcrf.data._lines import Block, File
 from jcrf.data._sheet import Sheet, by_name, lone_rows
-from jcrf.data._text import Block, File
+from jcrf.data.spans._mentions import Mention
 
 _VERSION = re.compile(r"\s*#FORMAT=WebAnno TSV 3", re.IGNORECASE)
 _LAYER = re.compile(r"#T_(?P<kind>SP|CH|RL)=(?P<type>[^|]*)\|?(?P<features>.*)")
@@ -30,18 +31,21 @@ def read(file: File, layout: Layout) -> Iterator[Sheet]:
     if not _VERSION.match(block.text):
         raise InputError(f"{block.source}:1: does not begin with #FORMAT=WebAnno TSV 3; export the project in that")
     names = _column_names(block)
-    remarks: list[tuple[str, str]] = []
+    remarks = Remarks()
     sentences = _sentences(block, len(names), remarks)
-    columns: dict[str, list] = {"tokens": [[word for word, _ in tokens] for tokens in sentences.values()]}
+    columns: dict[str, Sequence[object]] = {"tokens": [[word for word, _ in tokens] for tokens in sentences.values()]}
     used = []
     for place, name in enumerate(names):
         cells = [[values[place] for _, values in tokens] for tokens in sentences.values()]
         is_used = any(not value.startswith("*") for row in cells for values in row for value in values)
-        if name is None:
-            remarks += [(block.source, "a column of relations or chains is passed over")] * is_used
-        elif name not in columns:
+        if name is None and is_used:
+            remarks.add(block.source, "a column of relations or chains is passed over")
+        if name is not None and name not in columns:
             columns[name] = _as_tags(cells) if _is_plain(name, cells) else list(map(_spans, cells))
-            used += [name.casefold()] * is_used
+            if is_used:
+                used.append(name.casefold())
+    # A layer's other features are offered only where its main one is not used.
+    choices = [name for name in used if "." not in name or name.partition(".")[0] not in used]
     rows = replace(lone_rows(block.source, list(sentences)), documents=np.zeros(len(sentences), int))
     yield Sheet(
         "webanno",
@@ -49,10 +53,8 @@ def read(file: File, layout: Layout) -> Iterator[Sheet]:
         by_name(list(columns), columns.values(), block.source),
         is_flat=True,
         is_typed=True,
-        label_choices=tuple(
-            name for name in used if name.partition(".")[0] == name or name.partition(".")[0] not in used
-        ),
-        is_closed=True,
+        label_choices=tuple(choices),
+        has_fixed_fields=True,
         offsets="tokens",
         remarks=remarks,
     )
@@ -70,7 +72,7 @@ def _column_names(block: Block) -> list[str | None]:
     return names
 
 
-def _sentences(block: Block, width: int, remarks: list[tuple[str, str]]) -> dict[int, list[Token]]:
+def _sentences(block: Block, width: int, remarks: Remarks) -> dict[int, list[Token]]:
     """By the line of their first token."""
     sentences: dict[int, list[Token]] = {}
     tokens: list[Token] = []
@@ -87,7 +89,7 @@ def _sentences(block: Block, width: int, remarks: list[tuple[str, str]]) -> dict
             )
         values = [[value for value in _STACKED.findall(cell) if value != "_"] for cell in cells[3:] or ["_"] * width]
         if number["part"]:
-            remarks.append((where, "a part of a token gives its annotations to the whole token"))
+            remarks.add(where, "a part of a token gives its annotations to the whole token")
             for whole, own in zip(tokens[-1][1], values, strict=True):
                 whole += [value for value in own if value not in whole]
             continue

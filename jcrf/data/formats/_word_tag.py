@@ -6,11 +6,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from jcrf._errors import InputError
+from jcrf.data._advice import excerpt
 from jcrf.data._cells import are_entity_tags
 from jcrf.data._corpus import Corpus, flatten
-from jcrf.data._layout import Layout, excerpt
-from jcrf.data._sheet import Sheet, Tagged, by_number
-from jcrf.data._text import Block, File
+from jcrf.data._layout import Layout
+from jcrf.data._lines import Block, File
+from jcrf.data._parts import Tagged
+from jcrf.data._sheet import Sheet, by_number
 from jcrf.data.formats._conll import fields as as_fields
 
 _TOKEN = re.compile(r"[^ \t]+")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import accumulate, pairwise
 
-from jcrf.data._tokenizer import Tokenizer
+from jcrf.data.text._tokenizer import Tokenizer
 
 _CLOSERS = r"""["')\]\u2019\u201d\u00bb\u300d\u300f\uff09]*+"""
 _END_MARK = re.compile(
@@ -27,7 +27,7 @@ _FULL = 0.75
 def sentence_ends(text: str, tokenizer: Tokenizer) -> list[int]:
     """In ascending order.
 
-    >>> from jcrf.data._tokenizer import BASIC
+    >>> from jcrf.data.text._tokenizer import BASIC
     >>> text = "Results\\n1. Li et al. Saw it\\n2. No more"
     >>> [text[begin:end] for begin, end in pairwise([0, *sentence_ends(text, BASIC), len(text)])]
     ['Results\\n', '1. Li et al. Saw it\\n', '2. No more']

@@ -4,8 +4,8 @@ import re
 from typing import NamedTuple
 
 from jcrf.data._corpus import flatten
+from jcrf.data._lines import Block
 from jcrf.data._names import LABELS, PREDICTION, SEQUENCE, TEXTS, WORDS, key
-from jcrf.data._text import Block
 from jcrf.data.formats._word_tag import separator
 
 _JSON = re.compile(r'\s*(?:\[\s*)*(?:"(?:[^"\\\n]|\\.)*+",\s*)?\{\s*"[^"\n]*"\s*:')

@@ -13,13 +13,16 @@ from dataclasses import replace
 import numpy as np
 
 from jcrf._errors import InputError, notices
-from jcrf.data import _names, _sequences
+from jcrf.data import _names
+from jcrf.data._advice import advised, excerpt, refusal, role_setting, setting
 from jcrf.data._cells import MISSING, are_entity_tags, parse_list, split_tags
 from jcrf.data._corpus import UNKNOWN, number
-from jcrf.data._layout import Layout, excerpt, refusal, role_setting, setting
-from jcrf.data._roles import Roles
-from jcrf.data._shapes import Shape, shape_of, share_types, tags_of
+from jcrf.data._layout import Layout
 from jcrf.data._sheet import SAMPLE, Sheet
+from jcrf.data.roles import _sequences
+from jcrf.data.roles._decide import decide
+from jcrf.data.roles._roles import Roles
+from jcrf.data.roles._shapes import Shape, shape_of, share_types, tags_of
 from jcrf.schemes._internal import has_entities
 
 _ENOUGH_ROWS = 8
@@ -28,8 +31,14 @@ _LONGEST_SENTENCE = 200
 _CELLS_STUDIED = 10_000
 
 
-def check(sheet: Sheet, roles: Roles, layout: Layout) -> None:
-    """Refuse roles that are in doubt. What the user's `layout` states is not."""
+def checked_roles(sheet: Sheet, layout: Layout, labelled: bool) -> Roles:
+    """As `decide`, but it refuses roles that are in doubt. What the user's `layout` states is not."""
+    roles = decide(sheet, layout, labelled)
+    _check(sheet, roles if labelled else replace(roles, labels=()), layout)
+    return roles
+
+
+def _check(sheet: Sheet, roles: Roles, layout: Layout) -> None:
     is_inferred = layout.columns is None
     if roles.labels and roles.are_words and not roles.has_sequence_rows:
         _check_sentences_are_marked(sheet, roles, layout)
@@ -41,7 +50,9 @@ def check(sheet: Sheet, roles: Roles, layout: Layout) -> None:
         if roles.labels and is_inferred and not roles.has_sequence_rows:
             _check_no_copy(sheet, roles, layout)
         _check_numbers(sheet, roles, layout)
-    _note_doubts(sheet, roles, layout)
+    _note_skipped(sheet, roles, layout)
+    if roles.labels:
+        _note_missing_settings(sheet, roles, layout)
 
 
 def check_alone(sheet: Sheet, roles: Roles, layout: Layout) -> None:
@@ -78,12 +89,12 @@ def _title(sheet: Sheet, name: str) -> str:
 
 def _check_label(sheet: Sheet, roles: Roles, layout: Layout) -> None:
     label = roles.labels[0]
-    main = next(iter(roles.inputs.values()), None)
+    main = roles.main
     if sheet.parts.get(label) and not sheet.is_flat:
         readings = {part: setting("label", part) for part in map(str.capitalize, sheet.parts[label])}
         raise refusal(f"{sheet.source}: {label} packs several fields, of which the label is one", readings)
     shape = shape_of(sheet, label, main, wants_tags=roles.has_sequence_rows)
-    if shape in (Shape.SPANS, Shape.EMPTY_LISTS) and roles.has_sequence_rows:
+    if shape.is_of_spans and roles.has_sequence_rows:
         return
     labels = tags_of(sheet, label, shape)
     distinct = set(labels)
@@ -93,21 +104,28 @@ def _check_label(sheet: Sheet, roles: Roles, layout: Layout) -> None:
     if distinct == {"_"}:
         raise InputError(f"{sheet.source}: has no labels, as {label} is always _; pick another in data.label")
     if not is_chosen and not sheet.has_header and not sheet.is_flat and main:
-        counts = Counter(labels[:_CELLS_STUDIED])
-        words = set(sheet.strings(main)[:_CELLS_STUDIED])
-        are_rare = 2 * list(counts.values()).count(1) > len(counts) >= 10
-        if are_rare and 2 * len(words) < len(counts) and max(map(len, words)) > 1:
-            problem = f"{sheet.where(0)}: the labels seem to be in column {main}, and not in the last"
-            raise refusal(problem, {"": _as_label(sheet, roles, main)})
+        _check_label_is_last(sheet, roles, main, labels)
     if list(roles.inputs)[:1] == ["text"] and layout.columns is None:
         _check_classes(sheet, labels, sheet.strings(roles.inputs["text"]))
 
 
+def _check_label_is_last(sheet: Sheet, roles: Roles, main: str, labels: Sequence[str]) -> None:
+    """Where most labels occur once and the words are few, the two have changed places."""
+    counts = Counter(labels[:_CELLS_STUDIED])
+    words = set(sheet.strings(main)[:_CELLS_STUDIED])
+    are_rare = 2 * list(counts.values()).count(1) > len(counts) >= 10
+    if are_rare and 2 * len(words) < len(counts) and max(map(len, words)) > 1:
+        problem = f"{sheet.where(0)}: the labels seem to be in column {main}, and not in the last"
+        raise advised(problem, _as_label(sheet, roles, main))
+
+
 def _check_no_other_entities(sheet: Sheet, roles: Roles, labels: set[str], layout: Layout) -> None:
-    main = next(iter(roles.inputs.values()), None)
+    main = roles.main
     passed = {*dict(layout.roles), *roles.labels, *_names.answer_columns(list(sheet.columns))}
     readings = {}
-    for name in (name for name in sheet.columns if name not in passed):
+    for name in sheet.columns:
+        if name in passed:
+            continue
         shape = shape_of(sheet, name, main)
         tags = set() if shape == Shape.SPANS else set(tags_of(sheet, name, shape))
         if (shape == Shape.SPANS and name in _names.LABELS) or (are_entity_tags(tags) and has_entities(tags)):
@@ -134,7 +152,7 @@ def _check_classes(sheet: Sheet, labels: Sequence[str], texts: Sequence[str]) ->
         problem = (
             f"{sheet.where(labels.index(nested[0]))}: the label {excerpt(nested[0])} is JSON, but not spans or tags"
         )
-        raise refusal(f"{problem}; name another in data.label, or for a class of each such value", {"": as_classes})
+        raise advised(f"{problem}; name another in data.label, or for a class of each such value", as_classes)
     counts = [(len(split_tags(label)), len(text.split())) for label, text in zip(sample, texts, strict=False)]
     if all(tags == words for tags, words in counts) and max(counts)[0] >= 3:
         readings = {"as one class": as_classes, "as tags": setting("columns", ["word", "label"])}
@@ -149,16 +167,8 @@ def _check_words(sheet: Sheet, roles: Roles, is_inferred: bool) -> None:
         raise InputError(f"{sheet.where(0)}: the words, {_title(sheet, name)}, are all empty; {advice}")
     if not is_inferred or not roles.are_words:
         return
-    label = roles.labels[0] if roles.labels else name
-    if (
-        not sheet.has_header
-        and _names.key(words[0]) in _names.WORDS
-        and _names.key(sheet.strings(label)[0]) in _names.TAGS
-    ):
-        rows = enumerate(zip(words, sheet.strings(label), strict=True))
-        again = [row for row, pair in rows if pair == (words[0], sheet.strings(label)[0])][1:]
-        if again:
-            raise InputError(f"{sheet.where(again[0])}: repeats the header; give the files that were joined as a list")
+    if roles.labels and not sheet.has_header:
+        _check_header_is_not_repeated(sheet, words, sheet.strings(roles.labels[0]))
     sequences = _sequences.sequence_of_rows(sheet, roles.sequence, are_words=True)
     inside = np.diff(sequences[:_CELLS_STUDIED]) == 0
     is_constant = not np.diff(number(words[:_CELLS_STUDIED])[1])[inside].any()
@@ -167,20 +177,30 @@ def _check_words(sheet: Sheet, roles: Roles, is_inferred: bool) -> None:
         raise InputError(f"{sheet.where(0)}: {problem} ({excerpt(words[0])}); {advice}")
 
 
+def _check_header_is_not_repeated(sheet: Sheet, words: Sequence[str], labels: Sequence[str]) -> None:
+    """A header that comes again, as in files that were joined, was taken for a token."""
+    header = words[0], labels[0]
+    if _names.key(words[0]) not in _names.WORDS or _names.key(labels[0]) not in _names.TAGS:
+        return
+    for row, pair in enumerate(zip(words, labels, strict=True)):
+        if row and pair == header:
+            raise InputError(f"{sheet.where(row)}: repeats the header; give the files that were joined as a list")
+
+
 def _check_no_copy(sheet: Sheet, roles: Roles, layout: Layout) -> None:
     columns = [*roles.inputs.values(), *roles.numbers]
-    others = columns[1:] if roles.inputs else columns if len(columns) > 1 else []
+    others = columns[1:] if roles.inputs or len(columns) == 1 else columns
     labels = sheet.strings(roles.labels[0])[:_CELLS_STUDIED]
     stated = dict(layout.roles)
     for name in others:
         if name not in stated and _gives_away(sheet.strings(name)[:_CELLS_STUDIED], labels):
             as_input = role_setting(name, "input") if sheet.has_header else setting("columns", roles.in_order(sheet))
             readings = {
-                "to use it, if new data will have it too": as_input,
                 "to leave it out": _without(sheet, roles, name),
+                "to use it, if new data will have it too": as_input,
             }
             problem = f"{sheet.where(0)}: {_title(sheet, name)} would be an input, but it gives the label away"
-            raise refusal(problem, dict(reversed(readings.items())))
+            raise refusal(problem, readings)
 
 
 def _gives_away(cells: Sequence[str], labels: Sequence[str]) -> bool:
@@ -206,7 +226,7 @@ def _check_numbers(sheet: Sheet, roles: Roles, layout: Layout) -> None:
         raise refusal(f"{sheet.source}: among numbers, the column {roles.weight!r} may be a measurement", readings)
     for name in roles.numbers:
         if MISSING.issuperset(map(str.lower, sheet.strings(name))):
-            raise refusal(f"{sheet.source}: the column {name!r} has no number", {"": role_setting(name, "skip")})
+            raise advised(f"{sheet.source}: the column {name!r} has no number", role_setting(name, "skip"))
 
 
 def _check_sentences_are_marked(sheet: Sheet, roles: Roles, layout: Layout) -> None:
@@ -227,16 +247,17 @@ def _check_sentences_are_marked(sheet: Sheet, roles: Roles, layout: Layout) -> N
     )
 
 
-def _note_doubts(sheet: Sheet, roles: Roles, layout: Layout) -> None:
-    """Tell of the columns that are left out unasked, and of the settings that the file may need."""
+def _note_skipped(sheet: Sheet, roles: Roles, layout: Layout) -> None:
+    """Tell of the columns that are left out unasked."""
     stated = dict(layout.roles)
     skipped = [name for name, role in roles.by_column(sheet).items() if role == "skip" and name not in stated]
-    if skipped and layout.columns is None and (not sheet.is_closed or set(skipped) & set(sheet.label_choices)):
+    if skipped and layout.columns is None and (not sheet.has_fixed_fields or set(skipped) & set(sheet.label_choices)):
         notices.info("%s: leaves out these columns: %s; see data.roles", sheet.source, ", ".join(skipped))
-    if not roles.labels:
-        return
-    main = next(iter(roles.inputs.values()), None)
-    shape = shape_of(sheet, roles.labels[0], main, wants_tags=roles.has_sequence_rows)
+
+
+def _note_missing_settings(sheet: Sheet, roles: Roles, layout: Layout) -> None:
+    """Tell of the settings that the file may need."""
+    shape = shape_of(sheet, roles.labels[0], roles.main, wants_tags=roles.has_sequence_rows)
     labels = tags_of(sheet, roles.labels[0], shape) if shape in (Shape.TAGS, Shape.ONE) else ()
     has_names = layout.label_names or sheet.label_names
     are_numbers = labels and all(label.isdigit() or label in (UNKNOWN, "-100") for label in labels)

@@ -1,22 +1,17 @@
 """Entities as files give them: by offsets into a text, or into a list of tokens."""
 
-import re
-from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Sequence
+from bisect import bisect_right
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jcrf._errors import InputError
+from jcrf.data._advice import Remark, excerpt
 from jcrf.data._corpus import UNKNOWN
-from jcrf.data._layout import excerpt
 from jcrf.schemes import Span
 
 Offsets = list[tuple[int, int]]
-Remark = Callable[[str], None]
-"""Counts an oddity, given its description."""
 
-ASTRAL = re.compile("[\U00010000-\U0010ffff]")
-"""A character that is two UTF-16 units."""
 _STARTS = ("start", "begin", "start_offset", "start_char")
 _ENDS = ("end", "end_offset", "end_char")
 _PAIRS = ("span", "offsets", "offset")
@@ -34,6 +29,7 @@ class Mention(NamedTuple):
 
 
 def are_spans(value: object) -> bool:
+    """Whether it is a list of lists or of objects, or an empty one."""
     return isinstance(value, list) and (not value or isinstance(value[0], list | tuple | dict))
 
 
@@ -48,13 +44,16 @@ def _mentions(span: object, text: str, where: str, remark: Remark) -> list[Menti
     if isinstance(span, Mention):
         return [span]
     pieces: object = None
-    kinds = quoted = None
+    kinds: Any = None
+    quoted = None
     if isinstance(span, dict):
         fields = {name.lower(): value for name, value in span.items() if value is not None}
-        start, end, pair, kinds = (
-            next((fields[name] for name in names if name in fields), None) for names in (_STARTS, _ENDS, _PAIRS, _TYPES)
-        )
-        pieces = [[start, end]] if pair is None else pair if are_spans(pair) else [pair]
+        pair = _first_under(_PAIRS, fields)
+        if pair is None:
+            pieces = [[_first_under(_STARTS, fields), _first_under(_ENDS, fields)]]
+        else:
+            pieces = pair if are_spans(pair) else [pair]
+        kinds = _first_under(_TYPES, fields)
         quoted = fields.get("text") if isinstance(fields.get("text"), str) else None
     elif isinstance(span, list) and len(span) == 3:
         pieces = [span[:2]]
@@ -65,6 +64,10 @@ def _mentions(span: object, text: str, where: str, remark: Remark) -> list[Menti
         raise InputError(f"{where}: a span needs a start, an end and a label, as [0, 8, 'LOC']: {excerpt(span)}")
     offsets = [(int(begin), int(end)) for begin, end in pieces]
     return [mention for kind in kinds for mention in from_pieces(offsets, kind, quoted, text, remark)]
+
+
+def _first_under(names: Sequence[str], fields: Mapping[str, object]) -> object:
+    return next((fields[name] for name in names if name in fields), None)
 
 
 def _is_pair(piece: object) -> bool:
@@ -82,17 +85,6 @@ def from_pieces(pieces: Offsets, kind: str, quoted: str | None, text: str, remar
         return [Mention(pieces[0][0], pieces[-1][1], kind.strip(), quoted)]
     remark("a span is discontinuous, so the labels of its tokens are unknown")
     return [Mention(begin, end, UNKNOWN) for begin, end in pieces]
-
-
-def from_utf16(mentions: Sequence[Mention], text: str) -> list[Mention]:
-    """Tools that run in a browser count UTF-16 units. An offset that falls inside a character becomes negative."""
-    seconds = [match.start() + count for count, match in enumerate(ASTRAL.finditer(text), 1)]
-
-    def characters(units: int) -> int:
-        before = bisect_left(seconds, units)
-        return -1 if seconds[before : before + 1] == [units] else units - before
-
-    return [each._replace(begin=characters(each.begin), end=characters(each.end)) for each in mentions]
 
 
 def is_quoted(mention: Mention, text: str) -> bool:
@@ -118,22 +110,18 @@ def check(mention: Mention, text: str, where: str, remark: Remark) -> None:
     remark("a span quotes a slightly different text, and is read by its offsets")
 
 
-def misfits(mentions: Sequence[Mention], text: str, tokens: Offsets) -> int:
-    """How many lie outside the text, cut a token, or do not cover what they quote."""
-    inside = {place for begin, end in tokens for place in range(begin + 1, end)}
-    return sum(
-        not 0 <= each.begin < each.end <= len(text)
-        or not text[each.begin : each.end].strip()
-        or not is_quoted(each, text)
-        or (each.quoted is None and not inside.isdisjoint((each.begin, each.end)))
-        for each in mentions
-    )
-
-
 def on_tokens(
     mentions: Sequence[Mention], text: str, tokens: Offsets, misaligned: str, where: str, remark: Remark
 ) -> list[Span]:
     """From characters to tokens. Spaces at a span's edges do not matter.
+
+    Args:
+        mentions: The spans, in characters of the text.
+        text: That of one sequence.
+        tokens: Where each token begins and ends in it.
+        misaligned: Whether to `refuse`, `widen` or `skip` a span that cuts a token.
+        where: The text's place, for a message.
+        remark: Is told of each span that is changed or left out.
 
     >>> on_tokens([Mention(2, 11, "LOC")], "In New York", [(0, 2), (3, 6), (7, 11)], "refuse", "", print)
     [Span(begin=1, end=3, type='LOC')]
@@ -141,7 +129,8 @@ def on_tokens(
     begins = [begin for begin, _ in tokens]
     ends = [end for _, end in tokens]
     spans = []
-    last_character = last_token = 0
+    last_character = 0
+    last_token = 0
     for begin, end, kind in sorted(each[:3] for each in mentions):
         first = bisect_right(ends, begin)
         stop = bisect_right(begins, end - 1)

@@ -1,13 +1,15 @@
 """What a column of labels holds in each row: a class, a tag for each word, or spans."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from enum import IntEnum
 
 from jcrf import schemes
 from jcrf.data._cells import are_entity_tags, parse_list, split_tags
 from jcrf.data._corpus import flatten
-from jcrf.data._mentions import are_spans
 from jcrf.data._sheet import SAMPLE, Sheet
+from jcrf.data.spans._mentions import are_spans, mentions_in
+from jcrf.data.spans._offsets import misfits
+from jcrf.data.text._raw import token_spans
 
 
 class Shape(IntEnum):
@@ -19,11 +21,24 @@ class Shape(IntEnum):
     """A class, or the label of a token."""
     EMPTY_LISTS = 3
     SEVERAL = 4
+    """Classes of one example."""
     NOTHING = 5
+
+    @property
+    def is_of_spans(self) -> bool:
+        """A column of empty lists has no spans, where it could have had some."""
+        return self in (Shape.SPANS, Shape.EMPTY_LISTS)
 
 
 def shape_of(sheet: Sheet, name: str, words: str | None, wants_tags: bool = False) -> Shape:
-    """`words` is the column of the tokens or the text. Unless it `wants_tags`, only entity tags may share a string."""
+    """What a column would hold as the label, by its first cells.
+
+    Args:
+        sheet: The sheet.
+        name: The column.
+        words: The column of the tokens or the text, if there is one.
+        wants_tags: Whether any tags may share a string, with spaces between. Otherwise only entity tags may.
+    """
     cells = dict(sheet.filled(name))
     if not cells:
         return Shape.NOTHING
@@ -38,14 +53,17 @@ def shape_of(sheet: Sheet, name: str, words: str | None, wants_tags: bool = Fals
     lists = {row: value for row, value in values.items() if isinstance(value, list) and value}
     if not lists:
         later = next((cell for cell in sheet.values(name) if cell), None)
-        return Shape.EMPTY_LISTS if later is None else Shape.SPANS if are_spans(later) else Shape.TAGS
+        if later is None:
+            return Shape.EMPTY_LISTS
+        return Shape.SPANS if are_spans(later) else Shape.TAGS
     if any(map(are_spans, lists.values())):
         return Shape.SPANS
-    are_single = all(len(value) == 1 for value in lists.values())
     has_tokens = words is None or sheet.holds_lists(words)
     if wants_tags or has_tokens or _are_entities(map(str, flatten(lists.values()))):
         return Shape.TAGS
-    return Shape.ONE if are_single else Shape.TAGS if _fit(sheet, words, lists) else Shape.SEVERAL
+    if all(len(value) == 1 for value in lists.values()):
+        return Shape.ONE
+    return Shape.TAGS if _fit(sheet, words, lists) else Shape.SEVERAL
 
 
 def _are_entities(tags: Iterable[str]) -> bool:
@@ -53,7 +71,7 @@ def _are_entities(tags: Iterable[str]) -> bool:
     return distinct == {"O"} or are_entity_tags(distinct)
 
 
-def _fit(sheet: Sheet, words: str | None, tags: dict[int, list]) -> bool:
+def _fit(sheet: Sheet, words: str | None, tags: Mapping[int, Sized]) -> bool:
     """Whether most rows have a tag for each word, or for each character."""
     if words is None or sheet.holds_lists(words):
         return True
@@ -76,10 +94,12 @@ def may_be_tags(sheet: Sheet, name: str, shape: Shape) -> bool:
 
 def share_types(tags: Iterable[str], others: Iterable[str]) -> bool:
     """Whether two columns hold entity tags of much the same types. One that is all `O` goes with any."""
-    sides = set(tags), set(others)
-    if not all(map(_are_entities, sides)) or sides[0] == sides[1] == {"O"}:
+    tags = set(tags)
+    others = set(others)
+    if not (_are_entities(tags) and _are_entities(others)) or tags == others == {"O"}:
         return False
-    ours, theirs = ({tag[2:] for tag in side if tag[2:]} for side in sides)
+    ours = {tag[2:] for tag in tags} - {""}
+    theirs = {tag[2:] for tag in others} - {""}
     return 2 * len(ours & theirs) >= min(len(ours), len(theirs))
 
 
@@ -98,3 +118,17 @@ def lie_inside(tags: Sequence[str], others: Sequence[str]) -> bool:
     around = {token: span for span in schemes.spans(others) for token in range(span.begin, span.end)}
     pairs = [(span, around.get(span.begin)) for span in schemes.spans(tags)]
     return bool(pairs) and all(outer and span.end <= outer.end and span[:2] != outer[:2] for span, outer in pairs)
+
+
+def spans_fit_tokens(sheet: Sheet, label: str, word: str, text: str) -> bool:
+    """For rows with both tokens and a text: whether all the spans fit the tokens, and many do not fit the text."""
+    count = 0
+    num_misfits = 0
+    for row, (spans, tokens, raw) in enumerate(zip(*map(sheet.values, (label, word, text)), strict=True)):
+        if are_spans(spans) and isinstance(tokens, list) and isinstance(raw, str):
+            mentions = mentions_in(spans, raw, sheet.where(row), lambda _: None)
+            if any(mention.end > len(tokens) for mention in mentions):
+                return False
+            count += len(mentions)
+            num_misfits += misfits(mentions, raw, token_spans(raw))
+    return 4 * num_misfits > count

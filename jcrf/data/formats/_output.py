@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from jcrf._errors import InputError
 from jcrf.data import formats
 from jcrf.data._layout import Layout
-from jcrf.data._sheet import Tagged
+from jcrf.data._parts import Tagged
 
 OUTPUT_FORMATS = ("conll", "conllu", "jsonl", "csv", "tsv", "same")
 
@@ -14,7 +14,10 @@ _UPOS |= {"SYM", "VERB", "X"}
 
 
 def field_for(trained: Layout, labels: Sequence[str]) -> str | None:
-    return (trained.label or "") if trained.format == "conllu" else "upos" if _UPOS.issuperset(labels) else None
+    """The field of CoNLL-U that holds a model's labels, if any does."""
+    if trained.format == "conllu":
+        return trained.label or ""
+    return "upos" if _UPOS.issuperset(labels) else None
 
 
 def written(tagged: Tagged) -> str:
@@ -22,7 +25,7 @@ def written(tagged: Tagged) -> str:
     sheet = tagged.part.sheet
     asked = tagged.format
     if sheet is None:
-        return formats.module("conll" if asked in (None, "same") else str(asked)).write(tagged)
+        return formats.module("conll" if asked is None or asked == "same" else asked).write(tagged)
     own = formats.module(sheet.format)
     if asked is None:
         has_rows = sheet.format in ("csv", "tsv") and (tagged.part.rows is not None or not len(sheet))

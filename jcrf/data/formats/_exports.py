@@ -5,11 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 from jcrf._errors import InputError
+from jcrf.data._advice import Remarks, excerpt, refusal, setting
 from jcrf.data._corpus import UNKNOWN
-from jcrf.data._layout import Layout, excerpt, refusal, setting
-from jcrf.data._mentions import Mention, are_spans
+from jcrf.data._layout import Layout
 from jcrf.data._names import LABELS, TEXTS, WORDS, first_of, key
 from jcrf.data._sheet import Sheet
+from jcrf.data.spans._mentions import Mention, are_spans
 
 _ANSWERS = ("accept", "reject", "ignore")
 _NOT_ANNOTATED = "not annotated"
@@ -19,6 +20,7 @@ _CLASS_TYPES = ("choices", "taxonomy")
 
 
 def plain(sheet: Sheet, layout: Layout) -> Sheet:
+    """The sheet as it is, unless its fields show it to be an export of Label Studio, doccano or Prodigy."""
     columns = sheet.columns
     has_inputs = first_of((*TEXTS, *WORDS, "vectors", key(layout.text or "")), columns) is not None
     if "annotation_id" in columns:
@@ -41,7 +43,7 @@ def _doubted(sheet: Sheet, doubts: Sequence[str], labels: Sequence[str]) -> Shee
         name: [none if doubt else cell for cell, doubt in zip(sheet.columns[name], doubts, strict=True)]
         for name in labels
     }
-    return replace(sheet, columns={**sheet.columns, **blanked}, doubts=doubts, is_closed=True)
+    return replace(sheet, columns={**sheet.columns, **blanked}, doubts=doubts, has_fixed_fields=True)
 
 
 def _label_columns(sheet: Sheet, layout: Layout) -> list[str]:
@@ -67,12 +69,15 @@ def _prodigy(sheet: Sheet, layout: Layout) -> Sheet:
 
 def _label_studio_rows(sheet: Sheet, layout: Layout) -> Sheet:
     """JSON-MIN and CSV have a row for each annotation, of which a task's first counts. One with no spans has none."""
-    seen = set()
+    seen: set[object] = set()
     doubts = []
     tasks = sheet.strings("id") if "id" in sheet.columns else range(len(sheet))
     for task, annotation in zip(tasks, sheet.strings("annotation_id"), strict=True):
-        doubts.append(_NOT_ANNOTATED if not annotation else _REPEATED if task in seen else "")
-        seen |= {task} if annotation else set()
+        if annotation:
+            doubts.append(_REPEATED if task in seen else "")
+            seen.add(task)
+        else:
+            doubts.append(_NOT_ANNOTATED)
     spanned = [name for name in sheet.columns if sheet.holds_lists(name) and any(map(are_spans, sheet.values(name)))]
     spans = {name: [_regions(cell) for cell in sheet.values(name)] for name in spanned}
     if spans:  # the cells now have types, whatever the format
@@ -98,7 +103,7 @@ def _leaves(paths: object) -> list[object]:
 def _label_studio_tasks(sheet: Sheet, layout: Layout) -> Sheet:
     """Of a task's annotations, the one that is marked as the truth counts, or else the first that was not skipped."""
     tasks = [dict(zip(sheet.columns, cells, strict=True)) for cells in zip(*sheet.columns.values(), strict=True)]
-    remarks: list[tuple[str, str]] = []
+    remarks = Remarks()
     results = [_results(task, sheet.where(row), remarks) for row, task in enumerate(tasks)]
     controls = {key(each["from_name"]) for own in results for each in own or ()}
     chosen = key(layout.label) if layout.label and key(layout.label) in controls else None
@@ -110,9 +115,9 @@ def _label_studio_tasks(sheet: Sheet, layout: Layout) -> Sheet:
     by_class = "text" in layout.columns if layout.columns else any(classes) and not any(spans)
     passed = "spans" if by_class else "choices"
     others = spans if by_class else classes
-    remarks += [
-        (sheet.where(row), f"a task has {passed} too, which are passed over") for row, x in enumerate(others) if x
-    ]
+    for row, own_others in enumerate(others):
+        if own_others:
+            remarks.add(sheet.where(row), f"a task has {passed} too, which are passed over")
     data = [_task_data(task["data"]) for task in tasks]
     names = dict.fromkeys(name for fields in data for name in fields)
     columns: dict[str, Sequence[object]] = {name: [fields.get(name) for fields in data] for name in names}
@@ -133,7 +138,7 @@ def _task_data(data: Mapping[str, object]) -> dict[str, object]:
     return {"text": texts[0]} | fields if len(texts) == 1 else fields
 
 
-def _results(task: Mapping[str, Any], where: str, remarks: list[tuple[str, str]]) -> list[dict[str, Any]] | None:
+def _results(task: Mapping[str, Any], where: str, remarks: Remarks) -> list[dict[str, Any]] | None:
     """Those with a value, each with its `type` and `from_name`. None where the task was not annotated."""
     try:
         task["data"].items()
@@ -153,16 +158,17 @@ def _results(task: Mapping[str, Any], where: str, remarks: list[tuple[str, str]]
         ]
     except (AttributeError, KeyError, TypeError):
         raise InputError(f"{where}: is not a task as Label Studio exports them: {excerpt(task)}") from None
-    remarks += [(where, "a task has several annotations; the ground truth, or else the first, counts")] * (
-        len(done) > 1
-    )
+    if len(done) > 1:
+        remarks.add(where, "a task has several annotations; the ground truth, or else the first, counts")
     remarks += [(where, "a relation is passed over")] * (len(results) - len(valued))
     return valued
 
 
 def _classes(value: Mapping[str, object]) -> list[object]:
     choices = value.get("choices")
-    return [] if "start" in value else choices if isinstance(choices, list) else _leaves(value.get("taxonomy"))
+    if "start" in value:
+        return []
+    return choices if isinstance(choices, list) else _leaves(value.get("taxonomy"))
 
 
 def _check_types(sheet: Sheet, results: Sequence[list[dict[str, Any]] | None]) -> None:

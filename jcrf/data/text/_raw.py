@@ -9,8 +9,8 @@ import numpy as np
 
 from jcrf._errors import InputError
 from jcrf.data._corpus import MAX_LENGTH, Corpus, Origin, flatten
-from jcrf.data._sentences import as_lists
-from jcrf.data._tokenizer import BASIC, WHITESPACE, Tokenizer, learn_tokenizer
+from jcrf.data._lists import as_lists
+from jcrf.data.text._tokenizer import BASIC, WHITESPACE, Tokenizer, learn_tokenizer
 
 
 def token_spans(text: str, tokenizer: Tokenizer = BASIC) -> list[tuple[int, int]]:
@@ -124,7 +124,7 @@ def excerpts(corpus: Corpus, ids: Sequence[object]) -> Corpus:
 
 def _sentence_spans(text: str, tokenizer: Tokenizer) -> Iterator[list[tuple[int, int]]]:
     """The spans of each sentence's tokens."""
-    from jcrf.data._boundaries import sentence_ends
+    from jcrf.data.text._sentences import sentence_ends
 
     for begin, end in pairwise([0, *sentence_ends(text, tokenizer), len(text)]):
         if spans := token_spans(text[begin:end], tokenizer):

@@ -3,19 +3,19 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
-from functools import partial
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from jcrf._errors import InputError
-from jcrf.data import _mentions
-from jcrf.data._boundaries import sentence_ends
+from jcrf.data._advice import Remarks
 from jcrf.data._corpus import UNKNOWN, Corpus, Origin
-from jcrf.data._mentions import Mention
 from jcrf.data._sheet import Sheet
-from jcrf.data._tokenizer import BASIC
+from jcrf.data.spans import _mentions
+from jcrf.data.spans._mentions import Mention
+from jcrf.data.text._sentences import sentence_ends
+from jcrf.data.text._tokenizer import BASIC
 
 
 class Document(NamedTuple):
@@ -27,7 +27,8 @@ class Document(NamedTuple):
     """Each with its place, for messages."""
 
 
-def sheet_of(format: str, source: str, documents: Iterable[Document], remarks: list[tuple[str, str]]) -> Sheet:
+def sheet_of(format: str, source: str, documents: Iterable[Document], remarks: Remarks) -> Sheet:
+    """A row has a sentence's text, and its spans in characters of that."""
     texts = []
     spans = []
     lines = []
@@ -52,20 +53,17 @@ def sheet_of(format: str, source: str, documents: Iterable[Document], remarks: l
     return Sheet(format, rows, columns, is_flat=True, is_typed=True, offsets="characters", remarks=remarks)
 
 
-def _checked(document: Document, remarks: list[tuple[str, str]]) -> list[Mention]:
+def _checked(document: Document, remarks: Remarks) -> list[Mention]:
     """In order, and without the spaces at their edges."""
-
-    def remark_at(where: str, what: str) -> None:
-        remarks.append((where, what))
-
     mentions = []
     for where, mention in document.mentions:
-        _mentions.check(mention, document.text, where, partial(remark_at, where))
+        _mentions.check(mention, document.text, where, remarks.at(where))
         covered = document.text[mention.begin : mention.end]
-        if covered.isspace() and mention.type != UNKNOWN:
+        if not covered.isspace():
+            begin = mention.end - len(covered.lstrip())
+            mentions.append(Mention(begin, begin + len(covered.strip()), mention.type))
+        elif mention.type != UNKNOWN:
             raise InputError(f"{where}: the span {mention.begin}-{mention.end} holds no token")
-        begin = mention.end - len(covered.lstrip())
-        mentions += [Mention(begin, begin + len(covered.strip()), mention.type)] * (not covered.isspace())
     return sorted(mentions)
 
 
