@@ -56,13 +56,13 @@ class Scores(NamedTuple):
         of_entities = {name: self.entities and getattr(self.entities, name) for name in ("precision", "recall", "f1")}
         return {"accuracy": self.accuracy, **of_entities, "macro_f1": self.macro_f1}
 
-    def _note_unprefixed(self, source: str, scheme: str | None) -> None:
+    def note_unprefixed(self, source: str, scheme: str | None) -> None:
         bare = [label for label in self.by_label if not parse_label(label)[0]]
         if bare and self.entities is not None and scheme != "runs":
             message = "%s: labels with no prefix, such as B- or I-, are not counted as entities: %s"
             notices.warning(message, source, ", ".join(bare[:10]))
 
-    def _figures(self) -> dict[str, Any]:
+    def figures(self) -> dict[str, Any]:
         """The summary, and under `by_type` the figures of each type of entity or, with no scheme, of each label."""
         by_type = {
             name: {"precision": counts.precision, "recall": counts.recall, "f1": counts.f1, "support": counts.gold}
@@ -77,8 +77,8 @@ def score(
     *,
     strict: bool = False,
     scheme: str | None = None,
-    _label_names: Collection[str] = (),
-    _inner_spans: tuple[Sequence[Sequence[schemes.Span]], Sequence[Sequence[schemes.Span]]] = ((), ()),
+    label_names: Collection[str] = (),
+    inner_spans: tuple[Sequence[Sequence[schemes.Span]], Sequence[Sequence[schemes.Span]]] = ((), ()),
 ) -> Scores:
     """Compare label sequences.
 
@@ -99,8 +99,8 @@ def score(
         (guess for _, guess in confusion.elements()),
         (truth for truth, guess in confusion.elements() if truth == guess),
     )
-    names = {*by_label, *_label_names}  # those of a model, which a few sequences may not all show
-    if as_tags(names, scheme) is None and (scheme == "none" or not has_entities(_label_names)):
+    names = {*by_label, *label_names}  # those of a model, which a few sequences may not all show
+    if as_tags(names, scheme) is None and (scheme == "none" or not has_entities(label_names)):
         return Scores(_total(by_label), by_label, None, {}, dict(confusion))
     if strict and scheme != "runs":
         read = partial(strict_spans, scheme=scheme or nearest_scheme(gold, names))
@@ -109,7 +109,7 @@ def score(
     truths, guesses = (
         {(i, span) for i, labels in enumerate(side) for span in read(labels)} for side in (gold, predicted)
     )
-    for found, inner in zip((truths, guesses), _inner_spans, strict=True):  # those that labels cannot spell
+    for found, inner in zip((truths, guesses), inner_spans, strict=True):  # those that labels cannot spell
         found.update((i, span) for i, spans in enumerate(inner) for span in spans)
     by_type = _by_name(*((span.type for _, span in side) for side in (truths, guesses, truths & guesses)))
     return Scores(_total(by_label), by_label, _total(by_type), by_type, dict(confusion))

@@ -141,9 +141,9 @@ def test_a_few_tags_spell_entities_even_among_strays(names):
 
 
 def test_a_small_test_set_is_scored_like_its_model():
-    assert metrics.score([["S", "S"]], [["S", "S"]], _label_names=list("BMES")).entities == (2, 2, 2)
-    assert metrics.score([["O"]], [["O"]], _label_names=["O", "B-X"]).entities == (0, 0, 0)
-    assert metrics.score([["B-cell"]], [["B-cell"]], _label_names=["B-cell", "T-cell"]).entities is None
+    assert metrics.score([["S", "S"]], [["S", "S"]], label_names=list("BMES")).entities == (2, 2, 2)
+    assert metrics.score([["O"]], [["O"]], label_names=["O", "B-X"]).entities == (0, 0, 0)
+    assert metrics.score([["B-cell"]], [["B-cell"]], label_names=["B-cell", "T-cell"]).entities is None
     assert metrics.score([["B-X"]], [["B-X"]], scheme="none").entities is None
 
 

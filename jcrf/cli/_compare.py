@@ -41,7 +41,7 @@ def compare(a: Path, b: Path, gold: Path | None, layout: Layout, scheme: str | N
     scheme = scheme or first.scheme or second.scheme
     scheme = scheme if as_tags({*answers, *(truth.token_labels or ())}, scheme) else "none"
     unit, units = _units([side.gold.take(kept) for side in (first, second)], by)
-    wanted, *found = (_bootstrap.items_of(each.labels, scheme, each._inner_spans) for each in (truth, ours, theirs))
+    wanted, *found = (_bootstrap.items_of(each.labels, scheme, each.inner_spans) for each in (truth, ours, theirs))
     before, after = _bootstrap.estimates(wanted, found, units)
     rows = {name: _difference(before[name], after[name]) for name in before}
     facts = {"measure": "accuracy" if scheme == "none" else "f1", "unit": unit, "units": int(units.max()) + 1}

@@ -39,12 +39,12 @@ def score(
     predicted = found.labels
     if gold_file is not None:
         _note_strangers(flatten(predicted), set(flatten(gold)), truth.source)
-    inner = truth._inner_spans or (), found._inner_spans or ()
-    scores = metrics.score(gold, predicted, strict=strict, scheme=scheme, _inner_spans=inner)
-    scores._note_unprefixed(truth.source, scheme)
+    inner = truth.inner_spans or (), found.inner_spans or ()
+    scores = metrics.score(gold, predicted, strict=strict, scheme=scheme, inner_spans=inner)
+    scores.note_unprefixed(truth.source, scheme)
     if alike := spelled_alike(scores.by_label):
         notices.warning("the labels %s differ only in case, and count as different", ", ".join(alike[:6]))
-    figures, records = scores._figures(), ""
+    figures, records = scores.figures(), ""
     if scheme == "runs":
         figures["sequence_accuracy"] = share = metrics.sequence_accuracy(gold, predicted)
         records = f"whole sequences: {100 * share:6.2f}% of {len(gold)}\n"

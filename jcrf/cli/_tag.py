@@ -212,7 +212,7 @@ def _raw_lines(tagger: Tagger, path: Path | None, layout: Layout, file_id: str |
             texts = block.text.removesuffix("\n").split("\n")
             lines = range(block.first_line, block.first_line + len(texts))
             corpus = tagger.cut_texts(texts, block.source, partial(from_lines, lines=lines))
-            yield Part(replace(corpus, _origins=[Origin(block.source, file_id)] * len(corpus)) if file_id else corpus)
+            yield Part(replace(corpus, origins=[Origin(block.source, file_id)] * len(corpus)) if file_id else corpus)
 
 
 def _documents(tagger: Tagger, path: Path | None, layout: Layout, file_id: str | None) -> Iterator[Part]:
@@ -259,7 +259,7 @@ def sequence_records(answers: Answers, options: Options) -> list[dict[str, Any]]
     }
     if answers.model.tags() is not None and "entities" in answers.offers:
         fields["entities"] = [[entity._asdict() for entity in found] for found in answers.entities()]
-    origins = corpus._origins or ()
+    origins = corpus.origins or ()
     if any(origin.id is not None for origin in origins):
         fields = {"id": [origin.id for origin in origins], **fields}
     starts = [origin.start for origin in origins if origin.start is not None]

@@ -30,7 +30,7 @@ def without_boundaries(sheet: Sheet) -> Sheet:
 def on_common_sentences(found: Corpus, gold: Corpus) -> tuple[Corpus, Corpus]:
     """Where sentences were found in the same documents, and some differ, those are joined."""
     sides = found, gold
-    if gold._origins is None or not all("word" in each.columns for each in sides):
+    if gold.origins is None or not all("word" in each.columns for each in sides):
         return sides
     words = [["".join(word.split()) for word in each.columns["word"]] for each in sides]
     if "".join(words[0]) != "".join(words[1]):

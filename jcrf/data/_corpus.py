@@ -62,15 +62,15 @@ class Corpus:
     source: str = "the sentences"
     lines: np.ndarray | None = None
     """The line of the source that each token came from."""
-    _inner_spans: Sequence[Sequence[schemes.Span]] | None = None
+    inner_spans: Sequence[Sequence[schemes.Span]] | None = None
     """For each sequence, the entities that the labels leave out. None where there are none at all."""
-    _origins: Sequence[Origin] | None = None
+    origins: Sequence[Origin] | None = None
     lacks_document: np.ndarray | None = None
     """True for each sequence of a file that marks no documents, and that `documents` therefore counts as one."""
-    _OF_TOKENS: ClassVar = ("token_labels", "attributes", "vectors", "offsets", "lines")
-    _OF_SEQUENCES: ClassVar[tuple[str, ...]] = (
+    TOKEN_FIELDS: ClassVar = ("token_labels", "attributes", "vectors", "offsets", "lines")
+    SEQUENCE_FIELDS: ClassVar[tuple[str, ...]] = (
         *("lengths", "weights", "documents", "texts"),
-        *("_inner_spans", "_origins", "lacks_document"),
+        *("inner_spans", "origins", "lacks_document"),
     )
 
     def __post_init__(self) -> None:
@@ -126,7 +126,7 @@ class Corpus:
         labels = self.labels
         if not has_entities(set(self.token_labels or ()) - {UNKNOWN}):
             return [[] for _ in labels]
-        pairs = zip(map(schemes.spans, labels), self._inner_spans or [()] * len(self), strict=True)
+        pairs = zip(map(schemes.spans, labels), self.inner_spans or [()] * len(self), strict=True)
         return [sorted([*outer, *inner], key=lambda span: (span.begin, -span.end, span.type)) for outer, inner in pairs]
 
     def split(self, values: Sequence[T]) -> list[list[T]]:
@@ -136,11 +136,11 @@ class Corpus:
 
     def where(self, token: int) -> str:
         """The place of a token, for a message."""
-        if self.lines is not None and self._origins is None:
+        if self.lines is not None and self.origins is None:
             return f"{self.source}:{self.lines[token]}"
         sequence = int(np.searchsorted(self.starts, token, side="right")) - 1
-        if self.lines is not None and self._origins is not None:
-            return f"{self._origins[sequence].file}:{self.lines[token]}"
+        if self.lines is not None and self.origins is not None:
+            return f"{self.origins[sequence].file}:{self.lines[token]}"
         return f"{self.source}, sequence {sequence}, token {token - self.starts[sequence]}"
 
     def take(self, sequences: np.ndarray) -> Self:
@@ -149,8 +149,8 @@ class Corpus:
         return replace(
             self,
             columns={name: _pick(values, tokens) for name, values in self.columns.items()},
-            **{name: _pick(getattr(self, name), tokens) for name in self._OF_TOKENS},
-            **{name: _pick(getattr(self, name), sequences) for name in self._OF_SEQUENCES},
+            **{name: _pick(getattr(self, name), tokens) for name in self.TOKEN_FIELDS},
+            **{name: _pick(getattr(self, name), sequences) for name in self.SEQUENCE_FIELDS},
         )
 
 

@@ -19,7 +19,7 @@ class Grids(Corpus):
 
     shapes: np.ndarray = field(default_factory=lambda: np.zeros((0, 2), int))
     """[grids, 2]: height and width."""
-    _OF_SEQUENCES = (*Corpus._OF_SEQUENCES, "shapes")
+    SEQUENCE_FIELDS = (*Corpus.SEQUENCE_FIELDS, "shapes")
 
     def where(self, token: int) -> str:
         grid = int(np.searchsorted(self.starts, token, side="right")) - 1

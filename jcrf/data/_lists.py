@@ -34,7 +34,7 @@ def from_sentences(
         for i, (row, length) in enumerate(zip(rows, corpus.lengths, strict=True)):
             if len(row) != length:
                 raise InputError(f"sentence {i} has {length} tokens but {len(row)} labels")
-        corpus = replace(corpus, token_labels=_strings(flatten(rows), corpus, "a label"), _inner_spans=None)
+        corpus = replace(corpus, token_labels=_strings(flatten(rows), corpus, "a label"), inner_spans=None)
     if weights is not None:
         array = np.asarray(weights, float)
         if array.shape != (len(corpus),) or not (np.isfinite(array) & (array >= 0)).all():

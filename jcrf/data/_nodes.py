@@ -29,7 +29,7 @@ class Nodes(Corpus):
     ids: Sequence[str] = ()
     links: Sequence[Sequence[str]] = ()
     """The ids that each node names, which may be of nodes in another set."""
-    _OF_SEQUENCES = (*Corpus._OF_SEQUENCES, "ids", "links")
+    SEQUENCE_FIELDS = (*Corpus.SEQUENCE_FIELDS, "ids", "links")
 
     def where(self, token: int) -> str:
         return f"{self.source}, node {token}" if self.lines is None else super().where(token)

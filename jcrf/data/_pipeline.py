@@ -130,7 +130,7 @@ def stream(path: Path | None, layout: Layout, is_whole: bool = False) -> Iterato
             has_labels = corpus.token_labels is not None
         if bool(has_labels) != (corpus.token_labels is not None):
             labels = [UNKNOWN] * corpus.num_tokens if has_labels else None
-            part = part._replace(corpus=replace(corpus, token_labels=labels, _inner_spans=None))
+            part = part._replace(corpus=replace(corpus, token_labels=labels, inner_spans=None))
         yield part
 
 

@@ -71,7 +71,7 @@ def read(
         checks=checks,
     )
     corpus, _ = read_labelled(path, layout)
-    return replace(corpus, _inner_spans=None) if overlaps == "longest" else corpus
+    return replace(corpus, inner_spans=None) if overlaps == "longest" else corpus
 
 
 def read_labelled(
@@ -93,5 +93,5 @@ def read_labelled(
     if not labelled:
         if set(corpus.token_labels or ()) - {UNKNOWN}:
             notices.warning("%s: its labels are not used, since model.states asks for its own", corpus.source)
-        corpus = replace(corpus, token_labels=[UNKNOWN] * corpus.num_tokens, _inner_spans=None)
+        corpus = replace(corpus, token_labels=[UNKNOWN] * corpus.num_tokens, inner_spans=None)
     return corpus, parts[0][1]._replace(is_settled=True)

@@ -208,7 +208,7 @@ def _lined_up(found: Corpus, gold: Corpus) -> tuple[Corpus, Corpus]:
     found, gold = (each if each.lengths.all() else each.take(np.flatnonzero(each.lengths)) for each in (found, gold))
     if found.num_tokens == gold.num_tokens and len(found) != len(gold) and found.num_tokens in (len(found), len(gold)):
         lengths = min(found, gold, key=len).lengths
-        found, gold = (replace(each, lengths=lengths, _origins=None, _inner_spans=None) for each in (found, gold))
+        found, gold = (replace(each, lengths=lengths, origins=None, inner_spans=None) for each in (found, gold))
     found, gold = on_common_tokens(*on_common_sentences(found, gold))
     shared = min(len(found), len(gold))
     if len(differ := np.flatnonzero(found.lengths[:shared] != gold.lengths[:shared])):

@@ -78,18 +78,18 @@ def joined(parts: Sequence[Corpus]) -> Corpus:
             return None
         return _scratch.put_away(np.concatenate(values)) if isinstance(values[0], np.ndarray) else flatten(values)
 
-    fields = {name: gathered(name) for name in (*first._OF_TOKENS, *first._OF_SEQUENCES)}
+    fields = {name: gathered(name) for name in (*first.TOKEN_FIELDS, *first.SEQUENCE_FIELDS)}
     if any(part.weights is not None for part in parts):
         fields["weights"] = np.concatenate(
             [np.ones(len(part)) if part.weights is None else part.weights for part in parts]
         )
-    if any(part._inner_spans is not None for part in parts):
-        fields["_inner_spans"] = flatten(part._inner_spans or [()] * len(part) for part in parts)
+    if any(part.inner_spans is not None for part in parts):
+        fields["inner_spans"] = flatten(part.inner_spans or [()] * len(part) for part in parts)
     if fields["documents"] is not None:
         fields["lacks_document"] = np.concatenate([part.marked_documents < 0 for part in parts])
         before = np.cumsum([0, *(np.max(part.documents) + 1 for part in parts[:-1])])  # type: ignore[arg-type]
         fields["documents"] += np.repeat(before, list(map(len, parts)))
-    fields["_origins"] = flatten(part._origins or [Origin(part.source)] * len(part) for part in parts)
+    fields["origins"] = flatten(part.origins or [Origin(part.source)] * len(part) for part in parts)
     fields["columns"] = {name: flatten(part.columns[name] for part in parts) for name in first.columns}
     return replace(first, **fields, source=f"{first.source} and {len(parts) - 1} more")
 

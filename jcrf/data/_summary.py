@@ -21,7 +21,7 @@ def counts(corpus: Corpus) -> str:
     parts = [_some(num_documents, "document"), _some(len(corpus), "sequence"), _some(corpus.num_tokens, "token")]
     names, codes = number(corpus.token_labels or ())
     if has_entities(set(names) - {UNKNOWN}):
-        num_inner = sum(map(len, corpus._inner_spans or ()))
+        num_inner = sum(map(len, corpus.inner_spans or ()))
         overlaps = f" ({num_inner:,} overlap a longer one)" if num_inner else ""
         parts.append(_some(_count_entities(corpus, names, codes) + num_inner, "entity", "entities") + overlaps)
     elif set(names) - {UNKNOWN}:

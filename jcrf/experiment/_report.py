@@ -134,7 +134,7 @@ def _intervals(answers: Answers, sequences: list[int], by_entity: bool) -> dict[
     scheme = model.read_as if by_entity else "none"
     scored = corpus.take(np.array(sequences))
     predicted = answers.labels()
-    gold = _bootstrap.items_of(scored.labels, scheme, scored._inner_spans)
+    gold = _bootstrap.items_of(scored.labels, scheme, scored.inner_spans)
     found = _bootstrap.items_of([predicted[i] for i in sequences], scheme)
     [estimates] = _bootstrap.estimates(gold, [found], units)
     return {"intervals": {name: each.interval for name, each in estimates.items()}, "unit": unit}

@@ -57,7 +57,7 @@ def _documents(gold: Corpus) -> dict[str, list[int]]:
 
 def _note_oddities(gold: Corpus, model: Model, scores: Scores) -> None:
     states = model.states
-    scores._note_unprefixed(gold.source, model.read_as)
+    scores.note_unprefixed(gold.source, model.read_as)
     if scores.tokens.gold < gold.num_tokens:
         count = len(gold) - len(scorable(gold, states.labels, partial=True))
         notices.warning("%s: %d sequences with partial labels are not scored", gold.source, count)
@@ -83,4 +83,4 @@ def summarise(scores: Scores) -> dict[str, Any]:
     confusion: dict[str, dict[str, int]] = {}
     for (gold, predicted), count in sorted(scores.confusion.items()):
         confusion.setdefault(gold, {})[predicted] = count
-    return scores._figures() | {"confusion": confusion}
+    return scores.figures() | {"confusion": confusion}

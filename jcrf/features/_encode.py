@@ -162,23 +162,23 @@ def encode_flat(
     """Where `build` has read the corpus, its `values` save evaluating the templates again."""
     if not corpus.num_tokens:  # it may have no columns either
         corpus = replace(corpus, columns=dict.fromkeys(vocabulary.columns, ()))
-    corpus = vocabulary._dense.gather(corpus)
+    corpus = vocabulary.dense.gather(corpus)
     _check_inputs(vocabulary, corpus)
     if values is None:
-        values = Values(corpus, vocabulary._gazetteers)
+        values = Values(corpus, vocabulary.gazetteers)
     vectors = None
     gaps = None
-    if vocabulary._dimensions:
-        vectors = all_vectors(vocabulary, corpus) if corpus.num_tokens else np.zeros((0, vocabulary._dimensions))
-        if vocabulary._squares:
-            vectors = np.subtract(vectors, vocabulary._origin or 0, dtype=float)
+    if vocabulary.dimensions:
+        vectors = all_vectors(vocabulary, corpus) if corpus.num_tokens else np.zeros((0, vocabulary.dimensions))
+        if vocabulary.squares:
+            vectors = np.subtract(vectors, vocabulary.origin or 0, dtype=float)
             gaps = np.isnan(vectors) if np.isnan(vectors).any() else None
             vectors = vectors if gaps is None else np.where(gaps, 0, vectors)
             vectors = np.hstack([vectors, vectors**2])
         vectors = _within_range(vectors, dtype, corpus)
     steps = None if vocabulary.transitions is None else _matrix(vocabulary.transitions, values, dtype)
     matrix = _matrix(vocabulary, values, dtype)
-    if vocabulary._binary:
+    if vocabulary.binary:
         matrix.sum_duplicates()
         matrix.data, vectors = (matrix.data > 0).astype(dtype), None if vectors is None else (vectors > 0).astype(dtype)
     return Encoded(corpus.lengths, matrix, vectors, steps, gaps)
@@ -186,9 +186,9 @@ def encode_flat(
 
 def all_vectors(vocabulary: Vocabulary, corpus: Corpus) -> Any:
     """The corpus's own as the vocabulary reads them, and then its featurisers'."""
-    parts = [each(corpus, main_column(vocabulary.columns)) for each in vocabulary._featurisers]
-    if vocabulary._width and corpus.vectors is not None:
-        parts.insert(0, vocabulary._dense.read(corpus.vectors, corpus.lengths))
+    parts = [each(corpus, main_column(vocabulary.columns)) for each in vocabulary.featurisers]
+    if vocabulary.width and corpus.vectors is not None:
+        parts.insert(0, vocabulary.dense.read(corpus.vectors, corpus.lengths))
     return np.hstack(parts) if parts[1:] else parts[0]
 
 
@@ -201,9 +201,9 @@ def _check_columns(vocabulary: Vocabulary, corpus: Corpus) -> None:
 def _check_inputs(vocabulary: Vocabulary, corpus: Corpus) -> None:
     _check_columns(vocabulary, corpus)
     dimensions = 0 if corpus.vectors is None else corpus.vectors.shape[1]
-    if corpus.num_tokens and vocabulary._width not in (0, dimensions):
-        raise InputError(f"{corpus.source}: has {dimensions} numbers a token; the model reads {vocabulary._width}")
-    if corpus.num_tokens and corpus.attributes is None and GIVEN in vocabulary._bags:
+    if corpus.num_tokens and vocabulary.width not in (0, dimensions):
+        raise InputError(f"{corpus.source}: has {dimensions} numbers a token; the model reads {vocabulary.width}")
+    if corpus.num_tokens and corpus.attributes is None and GIVEN in vocabulary.bags:
         raise InputError(f"{corpus.source}: lacks the ready-made attributes that the model reads")
 
 
@@ -222,29 +222,29 @@ def _matrix(vocabulary: Vocabulary, values: Values, dtype: Any) -> csr_array:
 
     shape = values.corpus.num_tokens, len(vocabulary)
     rows = _single_rows(vocabulary, values)
-    matrix = _scratch.stacked(rows, shape, shape[0] * len(vocabulary._single), dtype)
-    for template, tokens, symbols, amounts in bags(values, vocabulary._bags, vocabulary._numbering):
-        keys = symbols.astype(np.uint64) * vocabulary._place_values[1] + np.uint64(vocabulary._groups[template.pieces])
-        known = (ids := vocabulary._table.find(keys)) >= 0
+    matrix = _scratch.stacked(rows, shape, shape[0] * len(vocabulary.single), dtype)
+    for template, tokens, symbols, amounts in bags(values, vocabulary.bags, vocabulary.numbering):
+        keys = symbols.astype(np.uint64) * vocabulary.place_values[1] + np.uint64(vocabulary.groups[template.pieces])
+        known = (ids := vocabulary.table.find(keys)) >= 0
         entries = _within_range(amounts[known], dtype, values.corpus)
-        matrix = matrix + csr_array((entries, (tokens[known], ids[known] + vocabulary._num_dense)), shape)
+        matrix = matrix + csr_array((entries, (tokens[known], ids[known] + vocabulary.num_dense)), shape)
     return matrix
 
 
 def _single_rows(vocabulary: Vocabulary, values: Values) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
     """Some tokens at a time: the values and ids that the single templates give, and how many each token has."""
-    text = vocabulary._reader.read(values)
+    text = vocabulary.reader.read(values)
     num_tokens = values.corpus.num_tokens
     for begin in range(0, num_tokens, _TOKENS_AT_ONCE):
-        ids, sizes = text.ids(vocabulary._table, begin, min(begin + _TOKENS_AT_ONCE, num_tokens))
-        ids += vocabulary._num_dense
+        ids, sizes = text.ids(vocabulary.table, begin, min(begin + _TOKENS_AT_ONCE, num_tokens))
+        ids += vocabulary.num_dense
         yield 1, ids, sizes
 
 
 def scores_of(vocabulary: Vocabulary, corpus: Corpus, weights: np.ndarray) -> np.ndarray:
     """`encode_flat(...).times(weights)`. Plain templates, which are the usual case, need no sparse matrix."""
-    others = vocabulary._bags or vocabulary._dimensions or vocabulary._binary or vocabulary.transitions is not None
+    others = vocabulary.bags or vocabulary.dimensions or vocabulary.binary or vocabulary.transitions is not None
     if others or not len(weights) or not corpus.num_tokens:
         return encode_flat(vocabulary, corpus, weights.dtype).times(weights)
     _check_columns(vocabulary, corpus)
-    return vocabulary._reader.read(Values(corpus, vocabulary._gazetteers)).scores(vocabulary._table, weights)
+    return vocabulary.reader.read(Values(corpus, vocabulary.gazetteers)).scores(vocabulary.table, weights)

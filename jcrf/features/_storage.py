@@ -16,22 +16,22 @@ from jcrf.features._vocabulary import Vocabulary
 def describe_vocabulary(
     vocabulary: Vocabulary, name: str = "attributes"
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    arrays, steps, lists = {name: vocabulary._rows}, None, vocabulary._gazetteers.items()
+    arrays, steps, lists = {name: vocabulary.rows}, None, vocabulary.gazetteers.items()
     if vocabulary.transitions is not None:
         steps, more = describe_vocabulary(vocabulary.transitions, f"{name}.transitions")
         arrays |= more
     description = {
         "columns": vocabulary.columns,
-        "templates": vocabulary._templates,
+        "templates": vocabulary.templates,
         "gazetteers": {key: sorted(each.entries) for key, each in lists if isinstance(each, Gazetteer)},
         "lexicons": {key: dict(sorted(each.entries.items())) for key, each in lists if isinstance(each, Lexicon)},
-        "symbols": vocabulary._symbols,
-        "dimensions": vocabulary._dimensions,
-        "squares": vocabulary._squares,
-        "origin": vocabulary._origin,
-        "binary": vocabulary._binary,
+        "symbols": vocabulary.symbols,
+        "dimensions": vocabulary.dimensions,
+        "squares": vocabulary.squares,
+        "origin": vocabulary.origin,
+        "binary": vocabulary.binary,
         "transitions": steps,
-        "dense": vocabulary._dense._asdict(),
+        "dense": vocabulary.dense._asdict(),
     }
     return description, arrays
 
@@ -65,15 +65,15 @@ def restore_vocabulary(
 
 def _check_rows(vocabulary: Vocabulary) -> None:
     """Each number in a row is an index, of a group or of a symbol."""
-    rows = vocabulary._rows
-    if any(len(each.terms) != len(each.pieces) - 1 for each in vocabulary._templates if each != GIVEN):
+    rows = vocabulary.rows
+    if any(len(each.terms) != len(each.pieces) - 1 for each in vocabulary.templates if each != GIVEN):
         raise ValueError("a template's name does not fit its terms")
-    if rows.dtype.kind != "i" or rows.shape[1:] != vocabulary._place_values.shape:
+    if rows.dtype.kind != "i" or rows.shape[1:] != vocabulary.place_values.shape:
         raise ValueError("the attributes do not fit the templates")
     if len(rows) and (
         rows.min() < 0
-        or rows[:, 0].max() >= len(vocabulary._groups)
-        or rows[:, 1:].max(initial=0) > len(vocabulary._symbols)
+        or rows[:, 0].max() >= len(vocabulary.groups)
+        or rows[:, 1:].max(initial=0) > len(vocabulary.symbols)
     ):
         raise ValueError("an attribute names a template or a string that the model lacks")
-    vocabulary._table  # noqa: B018  (it refuses an attribute that occurs twice)
+    vocabulary.table  # noqa: B018  (it refuses an attribute that occurs twice)

@@ -142,10 +142,10 @@ def pruned(model: Model) -> Model:
     Training numbers the attributes as it meets them, and a model file in that order would spell out the text.
     """
     params = dict(model.params)
-    vocabulary, ids = model.vocabulary._sorted(params["weights"].any(1))
+    vocabulary, ids = model.vocabulary.sorted(params["weights"].any(1))
     params["weights"] = params["weights"].take(ids, axis=0)
     if vocabulary.transitions is not None:
-        transitions, ids = vocabulary.transitions._sorted(params["step_weights"].any((1, 2)))
+        transitions, ids = vocabulary.transitions.sorted(params["step_weights"].any((1, 2)))
         vocabulary = replace(vocabulary, transitions=transitions)
         params["step_weights"] = params["step_weights"].take(ids, axis=0)
     return replace(model, vocabulary=vocabulary, params=params)

@@ -84,7 +84,7 @@ def _restore_params(tree: Any, arrays: Arrays) -> Any:
 def _describe(model: Model) -> tuple[dict[str, Any], Arrays]:
     vocabulary, arrays = describe_vocabulary(model.vocabulary)
     params, of_params = describe_params(model.params)
-    featurisers, of_featurisers = describe_params({each.name: _fields(each) for each in model.vocabulary._featurisers})
+    featurisers, of_featurisers = describe_params({each.name: _fields(each) for each in model.vocabulary.featurisers})
     arrays |= with_prefix("featurisers.", of_featurisers)
     arrays |= {f"trained_on.{i}": sketch.bits for i, sketch in enumerate(model.trained_on)}
     second, of_second = (None, {}) if model.second is None else _describe(model.second)
@@ -125,7 +125,7 @@ def _restore(description: dict[str, Any], arrays: Arrays) -> Model:
         description["kind"],
         _restore_params(description["params"], under_prefix("params.", arrays)),
         states if description.get("pairs") is None else with_pairs(states, description["pairs"]),
-        replace(restore_vocabulary(description["vocabulary"], arrays), _featurisers=featurisers),
+        replace(restore_vocabulary(description["vocabulary"], arrays), featurisers=featurisers),
         keys=description["keys"],
         structure=description["structure"],
         layout=Layout.restore(description["layout"]),

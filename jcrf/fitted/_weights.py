@@ -40,7 +40,7 @@ def summary(model: Model, count: int = 0, chosen: Sequence[str] = ()) -> list[Li
     if model.layout.format is not None:
         columns = f", with the columns {' '.join(vocabulary.columns)}" if vocabulary.columns else ""
         lines.append(f"input:   {model.layout.format}{columns}")
-    lines += [f"vectors: {each}, {each.width} wide, checksum {each.checksum}" for each in vocabulary._featurisers]
+    lines += [f"vectors: {each}, {each.width} wide, checksum {each.checksum}" for each in vocabulary.featurisers]
     return [Listing([*lines, *(f"{key}: {value}" for key, value in model.keys.items())], {})]
 
 

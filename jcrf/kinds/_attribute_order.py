@@ -16,10 +16,10 @@ def with_sorted_attributes(job: Job) -> Job:
         return csr_array((matrix.data, new_ids[matrix.indices], matrix.indptr), matrix.shape)
 
     inputs = job._numbers.inputs
-    vocabulary, old_ids = job.vocabulary._sorted()
+    vocabulary, old_ids = job.vocabulary.sorted()
     inputs = inputs._replace(matrix=renumbered(inputs.matrix, old_ids))
     if vocabulary.transitions is not None and inputs.steps is not None:
-        transitions, old_ids = vocabulary.transitions._sorted()
+        transitions, old_ids = vocabulary.transitions.sorted()
         vocabulary = replace(vocabulary, transitions=transitions)
         inputs = inputs._replace(steps=renumbered(inputs.steps, old_ids))
     numbers = job._numbers._replace(vocabulary=vocabulary, inputs=inputs)

@@ -50,7 +50,7 @@ def fit(job: Job, **changes: Any) -> Fitted:
         examples, fold = Examples(inputs, ids, sets, weights, parents=states.pairs[:, 1]), states.folded
         allowed = allowed_with(states.pairs, len(job.states), allowed)
     if train.patience and job._dev_score:
-        dev = encode_flat(vocabulary, job.sets.held_out["dev"], float if vocabulary._dimensions else train.precision)
+        dev = encode_flat(vocabulary, job.sets.held_out["dev"], float if vocabulary.dimensions else train.precision)
         job = replace(job, _answer=partial(LinearAnswers, encoded=dev))
     examples = examples._replace(costs=_losses.costs(config, states), allowed=allowed)
     criterion = PERCEPTRON if model.loss in _losses.NOT_SMOOTH else LIKELIHOOD
@@ -114,7 +114,7 @@ def _start(job: Job, num_states: int = 0) -> dict[str, Any]:
         return {}
     if kind_of(old)._weights is None:
         raise InputError(f"train.init: a model of the kind {old.kind} cannot be started from")
-    if old.vocabulary._squares or old.vocabulary._binary:
+    if old.vocabulary.squares or old.vocabulary.binary:
         raise InputError(CANNOT_START)
     if isinstance(old.states, PairStates):
         raise InputError("train.init: a model of order 2 cannot be started from, as its states depend on its data")

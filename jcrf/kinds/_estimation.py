@@ -72,8 +72,8 @@ def estimate(
     """
     if not 0 < smoothing < np.inf:
         raise InputError(f"model.smoothing is {smoothing}, but must be above 0, or most new text would be impossible")
-    matrix = encoded.matrix[:, vocabulary._num_dense :]
-    vectors = np.zeros((len(label_ids), 0)) if encoded.vectors is None else encoded.vectors[:, : vocabulary._dimensions]
+    matrix = encoded.matrix[:, vocabulary.num_dense :]
+    vectors = np.zeros((len(label_ids), 0)) if encoded.vectors is None else encoded.vectors[:, : vocabulary.dimensions]
     vocabulary = _adapted(vocabulary, vectors, distribution)
     weights = np.ones(len(encoded.lengths)) if weights is None else np.asarray(weights, float)
     token_weights = np.repeat(weights, encoded.lengths)
@@ -88,7 +88,7 @@ def estimate(
     with float64_on_cpu():
         if kind == "hmm":
             markov = hmm.Params(params.start, params.transitions, emissions)
-            varying = vectors[:, _varies(vectors)] if vocabulary._squares else vectors[:, :0]
+            varying = vectors[:, _varies(vectors)] if vocabulary.squares else vectors[:, :0]
             log_jacobian = token_weights @ ~np.isnan(varying) @ np.log(np.nanstd(varying, 0, float))
             has_converged = partial(_has_converged, tolerance, log_jacobian)
             learn = learn or _hmm
@@ -102,7 +102,7 @@ def estimate(
         for group, fitted in zip(groups, emissions.groups, strict=True):
             params.weights[group.ids], bias = _as_weights(fitted)
             params.bias[:] += bias
-    dtype = np.float64 if vocabulary._squares else matrix.dtype  # a Gaussian's large terms must cancel
+    dtype = np.float64 if vocabulary.squares else matrix.dtype  # a Gaussian's large terms must cancel
     return vocabulary, jax.tree.map(lambda x: x.astype(dtype), params)
 
 
@@ -130,15 +130,15 @@ def _hmm(
 
 def _adapted(vocabulary: Vocabulary, vectors: np.ndarray, distribution: str) -> Vocabulary:
     """The vocabulary as this distribution reads it."""
-    if distribution == "gaussian" and not vocabulary._dimensions:
+    if distribution == "gaussian" and not vocabulary.dimensions:
         raise InputError("model.distribution is gaussian, but the data has no numeric columns or vectors")
-    if distribution == "categorical" and (vocabulary._dimensions or vocabulary._bags):
+    if distribution == "categorical" and (vocabulary.dimensions or vocabulary.bags):
         raise InputError("model.distribution is categorical, which reads no n-grams, vectors or ready-made attributes")
     if vocabulary.transitions is not None:
         notices.warning("generative models have no weights for transition templates; they are left out")
-    squares = vocabulary._dimensions > 0 and distribution in ("auto", "gaussian")
+    squares = vocabulary.dimensions > 0 and distribution in ("auto", "gaussian")
     origin = tuple(map(_origin, vectors.T.astype(float))) if squares else ()
-    return replace(vocabulary, _squares=squares, _origin=origin, _binary=distribution == "bernoulli", transitions=None)
+    return replace(vocabulary, squares=squares, origin=origin, binary=distribution == "bernoulli", transitions=None)
 
 
 def _origin(values: np.ndarray) -> float:
@@ -154,24 +154,24 @@ def _groups(vocabulary: Vocabulary, matrix: csr_array, vectors: np.ndarray, dist
         everything = hstack([csr_array(vectors), matrix], format="csr")
         groups = [_counted(vocabulary, np.arange(len(vocabulary)), everything, k)]
     else:
-        ids, slots = np.arange(vocabulary._num_dense, len(vocabulary)), vocabulary._rows[:, 0]
-        templates = [template.pieces for template in vocabulary._templates]
-        alone = [vocabulary._groups[t.pieces] for t in vocabulary._single if templates.count(t.pieces) == 1]
+        ids, slots = np.arange(vocabulary.num_dense, len(vocabulary)), vocabulary.rows[:, 0]
+        templates = [template.pieces for template in vocabulary.templates]
+        alone = [vocabulary.groups[t.pieces] for t in vocabulary.single if templates.count(t.pieces) == 1]
         single = np.isin(slots, alone)
         groups = [
             _categorical(ids[single], matrix[:, single], slots[single], k),
             _counted(vocabulary, ids[~single], matrix[:, ~single], k),
-            *_gaussians(np.subtract(vectors, vocabulary._origin or 0, dtype=float), k),
+            *_gaussians(np.subtract(vectors, vocabulary.origin or 0, dtype=float), k),
         ]
     return [group for group in groups if len(group.ids)]
 
 
 def _counted(vocabulary: Vocabulary, ids: np.ndarray, matrix: csr_array, k: int) -> Group:
     matrix.sum_duplicates()
-    if not vocabulary._binary and (negative := matrix.data < 0).any():
+    if not vocabulary.binary and (negative := matrix.data < 0).any():
         name = vocabulary.names([ids[matrix.indices[negative.argmax()]]])[0]
         raise InputError(f"the attribute {name!r} has a negative value, but a multinomial model reads values as counts")
-    family: Any = hmm.Bernoulli if vocabulary._binary else hmm.Multinomial
+    family: Any = hmm.Bernoulli if vocabulary.binary else hmm.Multinomial
     entries = matrix.tocoo()
     return Group(ids, family(np.zeros((len(ids), k))), Entries(entries.row, entries.col, entries.data, matrix.shape[0]))
 

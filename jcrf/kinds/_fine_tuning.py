@@ -91,8 +91,8 @@ def fit(job: Job) -> Fitted:
         whole, crf = table.copy(), params["crf"]._asdict()
         whole[batches.used] = params["encoder"]["embeddings"]["pieces"]
         tuned = FineTuned(encoder.checksum, encoder.width, asdict(encoder), with_table(params["encoder"], whole))
-        crf["weights"] = np.insert(crf["weights"], vocabulary._dimensions, params["head"], axis=0)
-        return job.model(crf, vocabulary=vocabulary._with(tuned))
+        crf["weights"] = np.insert(crf["weights"], vocabulary.dimensions, params["head"], axis=0)
+        return job.model(crf, vocabulary=vocabulary.with_featurisers(tuned))
 
     # The pieces that training never sees have no gradient, so they are left out. They can be most of the weights.
     encoder_rate = train.encoder_learning_rate or RATE_TIMES_WIDTH / encoder.width
@@ -134,7 +134,7 @@ def _batcher(job: Job, batches: Batches) -> Any:
             pieces,
             np.append(np.flatnonzero(mask), -1)[words].astype(np.int32),
             shares,
-            attributes(some.matrix, some.vectors, job.vocabulary._dimensions + slots[0]),
+            attributes(some.matrix, some.vectors, job.vocabulary.dimensions + slots[0]),
             None if some.steps is None else attributes(some.steps, None, slots[1]),
             spread(targets.sets[targets.ids[inputs.tokens_of(sequences)]]),
             np.pad(weights[sequences], (0, count - len(sequences))).astype(np.float32),

@@ -245,23 +245,23 @@ def _to_numbers(job: Job) -> Numbers:
     else:
         known = old.states.names if old else ()
         targets = targets_in(job.sets, job._constraints, config.data.partial_labels, known, config.data.repair_labels)
-    gazetteers = {**(old.vocabulary._gazetteers if old else {}), **_defaults.gazetteers(config)}
+    gazetteers = {**(old.vocabulary.gazetteers if old else {}), **_defaults.gazetteers(config)}
     gazetteers |= _defaults.lexicons(config)
     templates = _defaults.templates(config, job.sets, gazetteers)
-    dense = _dimensions(corpus, job.sets.layout.numeric or (), config) if old is None else old.vocabulary._dense
+    dense = _dimensions(corpus, job.sets.layout.numeric or (), config) if old is None else old.vocabulary.dense
     values = Values(dense.gather(corpus), gazetteers)
     vocabulary = build(values, templates, config.features.min_count, old.vocabulary if old else None, job.sets.share)
     if old is None:
-        vocabulary = vocabulary._reading(dense)
-    used = {name for each in (vocabulary, vocabulary.transitions) if each is not None for name in each._functions}
+        vocabulary = vocabulary.with_dense(dense)
+    used = {name for each in (vocabulary, vocabulary.transitions) if each is not None for name in each.functions}
     for name in sorted(set(gazetteers) - used):
         what = "lexicon" if name in config.features.lexicons else "gazetteer"
         notices.warning("no template uses the %s %s; add one such as %s(word[0])", what, name, name)
     featurisers = featurisers_for(config, job.sets)
     if old is None:
-        vocabulary = vocabulary._with(*featurisers)
-    elif not {each.checksum for each in featurisers} <= {each.checksum for each in vocabulary._featurisers}:
-        has = ", ".join(map(str, vocabulary._featurisers)) or "none"
+        vocabulary = vocabulary.with_featurisers(*featurisers)
+    elif not {each.checksum for each in featurisers} <= {each.checksum for each in vocabulary.featurisers}:
+        has = ", ".join(map(str, vocabulary.featurisers)) or "none"
         raise InputError(
             f"train.init keeps its own encoder and word vectors ({has}), and the config names others; "
             "remove those, or to use them remove train.init"

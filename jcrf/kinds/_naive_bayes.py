@@ -24,10 +24,10 @@ def inputs_of(job: Job) -> tuple[Vocabulary, Encoded]:
     """
     vocabulary = job.vocabulary
     if job.config.features.standardize is None:
-        vocabulary = replace(vocabulary, _dense=vocabulary._dense.unscaled())
+        vocabulary = replace(vocabulary, dense=vocabulary.dense.unscaled())
     if sums_gaps_out(job.config):
-        vocabulary = replace(vocabulary, _dense=vocabulary._dense._replace(fills=()))
-    corpus = vocabulary._dense.gather(job.corpus)
+        vocabulary = replace(vocabulary, dense=vocabulary.dense._replace(fills=()))
+    corpus = vocabulary.dense.gather(job.corpus)
     if corpus.vectors is None:
         return vocabulary, job._numbers.inputs
     return vocabulary, job._numbers.inputs._replace(vectors=all_vectors(vocabulary, corpus))

@@ -43,7 +43,7 @@ def fit(job: Job) -> Fitted:
         "attributes": Cliques(Linear((k,), len(job.vocabulary)), entries.row[:, None], present),
         "bias": Cliques(Linear((k,)), every[:, None]),
     }
-    if dense := job.vocabulary._num_dense:
+    if dense := job.vocabulary.num_dense:
         cliques["vector"] = Cliques(Linear((k,), dense), every[:, None], encoded.vectors)
 
     def model_of(found: _graphs.Tables) -> Model:
@@ -51,7 +51,7 @@ def fit(job: Job) -> Fitted:
         tables["attributes"] = np.concatenate([tables.pop("vector"), tables["attributes"][dense:]])
         own = emissions_of(_without_links(job.model({"weights": tables})), nodes, encoded)
         scores = np.where(labels[:, None] < 0, own, np.where(is_label, np.float32(0), np.float32(-np.inf)))
-        vocabulary, ids = job.vocabulary._sorted()
+        vocabulary, ids = job.vocabulary.sorted()
         tables["attributes"] = tables["attributes"][ids]
         return job.model({"weights": tables, "network": network, "scores": scores}, vocabulary=vocabulary)
 

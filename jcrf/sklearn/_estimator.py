@@ -232,18 +232,18 @@ class _Fitted:
 
     def __init__(self, tagger: Tagger, path: str | Path | None = None) -> None:
         vocabulary = tagger.vocabulary
-        has_vectors = vocabulary._dimensions != len(vocabulary._dense.attributes)
-        others = has_vectors or vocabulary._squares or vocabulary._binary or vocabulary.transitions
-        if vocabulary._templates != (GIVEN,) or others or not tagger.kind._weights:
+        has_vectors = vocabulary.dimensions != len(vocabulary.dense.attributes)
+        others = has_vectors or vocabulary.squares or vocabulary.binary or vocabulary.transitions
+        if vocabulary.templates != (GIVEN,) or others or not tagger.kind._weights:
             raise InputError(f"{path}: is not a model of feature dicts; open it with jcrf.Tagger.load")
-        self.tagger = Tagger(in_given_units(tagger.model)) if vocabulary._dimensions else tagger
+        self.tagger = Tagger(in_given_units(tagger.model)) if vocabulary.dimensions else tagger
         self.path = path
 
     @cached_property
     def attributes(self) -> dict[str, int]:
         vocabulary = self.tagger.vocabulary
-        names = [vocabulary._symbols[symbol - 1] for symbol in vocabulary._rows[:, 1].tolist()]
-        return {name: i for i, name in enumerate([*vocabulary._dense.attributes, *names])}
+        names = [vocabulary.symbols[symbol - 1] for symbol in vocabulary.rows[:, 1].tolist()]
+        return {name: i for i, name in enumerate([*vocabulary.dense.attributes, *names])}
 
     @cached_property
     def state_features(self) -> Weights:

@@ -35,7 +35,7 @@ def recognises(path: Path) -> bool:
 def vocabulary_of(attributes: Sequence[str]) -> Vocabulary:
     """These ready-made attributes, in this order."""
     rows = np.c_[np.zeros(len(attributes), np.int32), np.arange(1, len(attributes) + 1, dtype=np.int32)]
-    return Vocabulary((), (GIVEN,), _symbols=attributes, _rows=rows)
+    return Vocabulary((), (GIVEN,), symbols=attributes, rows=rows)
 
 
 def model_of(vocabulary: Vocabulary, labels: Sequence[str], weights: np.ndarray, transitions: np.ndarray) -> Model:

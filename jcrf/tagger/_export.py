@@ -54,7 +54,7 @@ class Export:
         if self._weights.are_log_probabilities:  # the same distribution, and CRFsuite's exponentials stay in range
             table[:-2] -= table[:-2].mean(1, keepdims=True)
         kept = np.flatnonzero(table.any(1)).tolist()
-        if model.vocabulary._templates != (GIVEN,):  # an old model has them in the order of its training text
+        if model.vocabulary.templates != (GIVEN,):  # an old model has them in the order of its training text
             kept.sort(key=self._names.__getitem__)
         return _crfsuite.to_bytes(model.states.names, [self._names[i] for i in kept], table[kept], transitions)
 
@@ -87,7 +87,7 @@ class Export:
         """Those that `jcrf inspect` shows, made distinct and fit for a file. Ready-made ones stay as they are."""
         vocabulary = self._model.vocabulary
         names = [name.replace("\0", " ") for name in vocabulary.names()]
-        if vocabulary._templates != (GIVEN,):
+        if vocabulary.templates != (GIVEN,):
             names = [_BREAKS_LINE.sub(" ", name) for name in names]
         return list(_distinct([*names, *_ADDED]))
 

@@ -22,7 +22,7 @@ def least_sure(blocks: Iterable[Answers], count: int) -> Corpus:
     """So many different sequences, the least sure first, without any labels that they had. It holds no others."""
     kept: dict[tuple, tuple[float, Corpus]] = {}
     for answers in blocks:
-        corpus, scores = replace(answers.corpus, token_labels=None, _inner_spans=None), uncertainty(answers)
+        corpus, scores = replace(answers.corpus, token_labels=None, inner_spans=None), uncertainty(answers)
         floor = min(score for score, _ in kept.values()) if len(kept) == count else -1
         wanted, order = len(kept) + count, np.argsort(-scores, kind="stable")
         for i in order[(scores[order] > floor) & (corpus.lengths[order] > 0)]:

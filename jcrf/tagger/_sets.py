@@ -54,13 +54,13 @@ def split_sets(sets: Sets, config: Config) -> Sets:
         train = parts.pop("train")
         sets = Sets(train, dict(sorted((sets.held_out | parts).items())), sets.layout)
     if config.data.overlaps == "longest":
-        sets = sets._replace(train=replace(sets.train, _inner_spans=None))
+        sets = sets._replace(train=replace(sets.train, inner_spans=None))
     return sets
 
 
 def overlaps_in(train: Corpus, config: Config) -> str | None:
     """Why the kind cannot learn these spans, if it cannot."""
-    inner = [(i, span) for i, spans in enumerate(train._inner_spans or ()) for span in spans]
+    inner = [(i, span) for i, spans in enumerate(train.inner_spans or ()) for span in spans]
     if not inner or config.data.overlaps == "longest":
         return None
     sequence, span = inner[0]
@@ -94,8 +94,8 @@ def score(corpus: Corpus, predicted: list[list[str]], sequences: list[int], mode
     """The model says whether labels spell entities, however few of them the sequences hold."""
     gold, scheme = corpus.labels, model.read_as or model.states.scheme
     sides = [gold[i] for i in sequences], [predicted[i] for i in sequences]
-    inner = [corpus._inner_spans[i] for i in sequences] if corpus._inner_spans else ()
-    return metrics.score(*sides, scheme=scheme, _label_names=model.states.labels, _inner_spans=(inner, ()))
+    inner = [corpus.inner_spans[i] for i in sequences] if corpus.inner_spans else ()
+    return metrics.score(*sides, scheme=scheme, label_names=model.states.labels, inner_spans=(inner, ()))
 
 
 def headline(summary: dict[str, float | None]) -> float:

@@ -134,7 +134,7 @@ class Tagger:
             raise InputError(
                 f"raw text suits a model with one input column; this one has: {', '.join(columns) or 'none'}"
             )
-        if any(template.is_bag for template in self.vocabulary._templates) and columns == ("text",):
+        if any(template.is_bag for template in self.vocabulary.templates) and columns == ("text",):
             if cut is from_documents:
                 raise InputError("the model classifies whole texts, so it takes no documents to cut into sentences")
             return from_sentences([[text] for text in texts], columns=columns)
@@ -211,14 +211,14 @@ class Tagger:
 
     @property
     def needs_attributes(self) -> bool:
-        return GIVEN in self.vocabulary._templates
+        return GIVEN in self.vocabulary.templates
 
     @cached_property
     def _knows_unspaced_words(self) -> bool:
         """More than the odd name in a Latin text."""
         return (
-            sum(1 for symbol in self.vocabulary._symbols if UNSPACED_WORD.search(symbol))
-            > len(self.vocabulary._symbols) / 5
+            sum(1 for symbol in self.vocabulary.symbols if UNSPACED_WORD.search(symbol))
+            > len(self.vocabulary.symbols) / 5
         )
 
     def _shaped(self, sentences: Sentences, values: Callable[[Answers], Any]) -> list[Any]:

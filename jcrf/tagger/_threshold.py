@@ -136,7 +136,7 @@ def _counts(answers: Answers, sequences: list[int], decodings: list[Decoding]) -
     """
     model = answers.model
     labels = answers.corpus.labels
-    inner = answers.corpus._inner_spans or [()] * len(labels)
+    inner = answers.corpus.inner_spans or [()] * len(labels)
     gold = [{*spans_of(labels[i], model), *inner[i]} for i in sequences]
     entities = answers.likely_entities(min(each for each in decodings if each is not None))
     likely = [(row, entity) for row, i in enumerate(sequences) for entity in entities[i]]

@@ -231,7 +231,7 @@ def test_a_gazetteer_is_one_column(cli, tmp_path):
         return cli("train", TEST, "model.kind=hmm", f"features.gazetteers={{places: {name}}}", "--out", "m", "--force")
 
     assert train("a.csv", '"Washington, D.C.",\nParis,\n')[0] == 0
-    assert jcrf.Tagger.load("m").vocabulary._gazetteers["places"].entries == {"washington,d.c.", "paris"}
+    assert jcrf.Tagger.load("m").vocabulary.gazetteers["places"].entries == {"washington,d.c.", "paris"}
     assert "b.csv:2: has several columns" in train("b.csv", "Lima\nParis;France\n")[2]
     assert "c.txt:1: has several columns" in train("c.txt", "Paris\tLOC\n")[2]
 

@@ -184,7 +184,7 @@ def test_the_objective_is_that_of_the_stored_model_which_needs_no_other_file(tun
     metrics, before = jcrf.run(given, tmp_path / "run").metrics, encoders.load(given["features"]["encoder"])[1]
     monkeypatch.delattr(encoders._internal, "load_with_reading")
     model = Tagger.load(tmp_path / "run").model
-    after = model.vocabulary._featurisers[1].params
+    after = model.vocabulary.featurisers[1].params
     assert all(jax.tree.leaves(jax.tree.map(lambda old, new: (old != new).any(), before, after)))
 
     tagger = Tagger(replace(model, states=replace(model.states, allowed=None)))
@@ -199,7 +199,7 @@ def test_each_part_has_its_own_learning_rate(tuning):
     """Adam's first step is the rate. The encoder has no gradient until the second, when the head has moved."""
     one, two = (jcrf.run(tuning(schedule="constant", warmup_steps=0, max_steps=steps)).model for steps in (1, 2))
     assert np.abs(one.params.weights).max() == pytest.approx(0.1, rel=1e-3)
-    old, new = (each.vocabulary._featurisers[1].params["layers"][0]["hidden"]["weight"] for each in (one, two))
+    old, new = (each.vocabulary.featurisers[1].params["layers"][0]["hidden"]["weight"] for each in (one, two))
     assert np.abs(new - old).max() == pytest.approx(0.01 * (0.1 / 0.19) / np.sqrt(1 / 1.999), rel=1e-3)
 
 

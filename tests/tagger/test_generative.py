@@ -85,7 +85,7 @@ def test_hmm_runs_baum_welch_on_unknown_labels():
 def test_naive_bayes_on_bags_equals_scikit_learn_and_skips_unknown_labels(name, peer):
     corpus, labels = Corpus(LENGTHS, {"text": TEXTS}), np.where(np.arange(len(LABELS)) < 5, -1, LABELS)
     model = estimated("naive_bayes", corpus, features.preset("text", ["text"]), labels, distribution=name)
-    counts = encode_flat(replace(model[0], _binary=False), corpus).matrix.toarray().astype(float)
+    counts = encode_flat(replace(model[0], binary=False), corpus).matrix.toarray().astype(float)
     np.testing.assert_allclose(posteriors(*model, corpus), peer().fit(counts[5:], labels[5:]).predict_proba(counts))
 
 

@@ -144,7 +144,7 @@ def columns(corpus: Corpus, extra: Sequence[Sequence[str]]) -> str:
     gold = [] if corpus.token_labels is None else [stacked_labels(corpus)]
     rows = list(map("\t".join, zip(*map(fields, [*inputs, *gold, *extra]), strict=True)))
     sentences = ["\n".join(lines) + "\n\n" if lines else "" for lines in corpus.split(rows)]
-    for i, origin in enumerate(corpus._origins or ()):
+    for i, origin in enumerate(corpus.origins or ()):
         if origin.id is not None and sentences[i]:
             sentences[i] = f"# id = {fields([str(origin.id)])[0]}\n{sentences[i]}"
     return _MISREAD_FIRST.sub("_", "".join(sentences))

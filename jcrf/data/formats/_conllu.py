@@ -152,7 +152,7 @@ def write(tagged: Tagged) -> str:
     columns = [as_fields(fields.get(name) or ["_"] * corpus.num_tokens) for name in _UNIVERSAL]
     sentences = corpus.split(list(map("\t".join, zip(*columns, strict=True))))
     comments = [f"# text = {' '.join(text.split())}\n" for text in corpus.texts or ()] or [""] * len(corpus)
-    for i, origin in enumerate(corpus._origins or ()):
+    for i, origin in enumerate(corpus.origins or ()):
         if origin.id is not None:
             comments[i] = f"# id = {as_fields([str(origin.id)])[0]}\n{comments[i]}"
     return "".join(above + "\n".join(rows) + "\n\n" for above, rows in zip(comments, sentences, strict=True) if rows)

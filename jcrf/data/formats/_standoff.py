@@ -47,7 +47,7 @@ def sheet_of(format: str, source: str, documents: Iterable[Document], remarks: R
         documents=np.array(numbers, int),
         source=source,
         lines=np.array(lines, int),
-        _origins=origins,
+        origins=origins,
     )
     columns: dict[str, Sequence[object]] = {"text": texts, "spans": spans}
     return Sheet(format, rows, columns, is_flat=True, is_typed=True, offsets="characters", remarks=remarks)

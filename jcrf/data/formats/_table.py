@@ -288,7 +288,7 @@ def write(tagged: Tagged) -> str:
         return ""
     numbers = np.repeat(tagged.before + (corpus.lengths > 0).cumsum(), corpus.lengths)
     columns: dict[str, Sequence[str]] = {"sequence": list(map(str, numbers)), **corpus.columns}
-    ids = [origin.id for origin in corpus._origins or ()]
+    ids = [origin.id for origin in corpus.origins or ()]
     if any(each is not None for each in ids):
         columns = {"document": np.repeat(list(map(str, ids)), corpus.lengths).tolist(), **columns}
     columns |= {} if corpus.token_labels is None else {"label": stacked_labels(corpus)}

@@ -59,7 +59,7 @@ def with_spans(corpus: Corpus, spans: Iterable[Sequence[Span]]) -> Corpus:
     """The corpus, labelled with each sequence's spans."""
     pairs = [spelled(own, length) for own, length in zip(spans, corpus.lengths.tolist(), strict=True)]
     inner = [others for _, others in pairs]
-    return replace(corpus, token_labels=flatten(row for row, _ in pairs), _inner_spans=inner if any(inner) else None)
+    return replace(corpus, token_labels=flatten(row for row, _ in pairs), inner_spans=inner if any(inner) else None)
 
 
 def with_layers(corpus: Corpus, layers: Sequence[Sequence[str]]) -> Corpus:
@@ -74,10 +74,10 @@ def with_layers(corpus: Corpus, layers: Sequence[Sequence[str]]) -> Corpus:
 def stacked_labels(corpus: Corpus) -> Sequence[str]:
     """One column that spells all the spans, for a writer. A token inside several has a tag for each: `I-ORG^B-LOC`."""
     labels = corpus.token_labels or ()
-    if corpus._inner_spans is None:
+    if corpus.inner_spans is None:
         return labels
     layers = [labels]
-    rest = corpus._inner_spans
+    rest = corpus.inner_spans
     while any(rest):
         pairs = [spelled(own, length) for own, length in zip(rest, corpus.lengths.tolist(), strict=True)]
         layers.append(flatten(row for row, _ in pairs))
@@ -97,13 +97,13 @@ def _unstacked(labels: Sequence[str]) -> list[Sequence[str]]:
 
 def with_inner_moved(old: Corpus, sizes: np.ndarray, new: Corpus) -> Corpus:
     """The new corpus with the inner spans of the old, each of whose tokens has become so many."""
-    if old._inner_spans is None:
+    if old.inner_spans is None:
         return new
     edges = np.r_[0, sizes.cumsum()]
     moved: list[list[Span]] = [[] for _ in range(len(new))]
-    for start, spans in zip(old.starts.tolist(), old._inner_spans, strict=True):
+    for start, spans in zip(old.starts.tolist(), old.inner_spans, strict=True):
         for begin, end, kind in spans:
             sequence = int(np.searchsorted(new.starts, edges[start + begin], side="right")) - 1
             first, stop = (edges[[start + begin, start + end]] - new.starts[sequence]).tolist()
             moved[sequence].append(Span(first, stop, kind))
-    return replace(new, _inner_spans=moved)
+    return replace(new, inner_spans=moved)

@@ -118,7 +118,7 @@ def excerpts(corpus: Corpus, ids: Sequence[object]) -> Corpus:
         corpus,
         texts=[text[begin:end] for text, begin, end in zip(corpus.texts, begins, ends, strict=True)],
         offsets=corpus.offsets - begins.repeat(corpus.lengths)[:, None],
-        _origins=[Origin(corpus.source, ids[document], begin) for document, begin in places],
+        origins=[Origin(corpus.source, ids[document], begin) for document, begin in places],
     )
 
 
