@@ -103,6 +103,11 @@ MODEL: dict[int, Migration] = {1: _model_from_version_1, 2: _model_from_version_
 """By the version from which each starts."""
 
 
+def encoder_fields(stored: Description) -> Description:
+    """Those of an `Encoder`, in a fine-tuned model's file or a pickle. Most used to begin with an underscore."""
+    return {name.removeprefix("_"): value for name, value in stored.items()}
+
+
 # Checkpoints
 
 

@@ -9,6 +9,7 @@ FORMER_DEFAULTS: dict[str, object] = {
     "data.checks": False,
     "data.disjoint": False,
     "data.repair_labels": False,
+    "features.encoder_context": 0,
     "features.encoder_reading": 1,
     "features.standardize": False,
     "model.loss": None,

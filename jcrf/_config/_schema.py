@@ -117,6 +117,7 @@ class Features(_Section):
     lexicons: dict[Annotated[str, Field(pattern=r"^\w+$")], str] = Field(default_factory=dict)
     word_vectors: str | None = None
     encoder: Annotated[str, Field(min_length=1)] | None = None
+    encoder_context: Annotated[int, Field(ge=0)] | None = None
     encoder_reading: Literal[1, 2] = 2
     min_count: Positive = 1
     pairs: Literal["seen", "all"] = "seen"

@@ -1,48 +1,49 @@
 """The vectors of a frozen encoder, and a cache of them on disk.
 
-The cache is by sentence, so it serves any split of the same data, and a run that was stopped loses little.
+The cache is by sentence or passage, so it serves other splits of the same data, and a stopped run loses little.
 """
 
 import hashlib
 import json
 import os
 import sqlite3
-from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any
 
 import jax
 import numpy as np
 import platformdirs
 
 from jcrf._errors import notices
-from jcrf.encoders._rows import vectors_of
-from jcrf.encoders._transformer import Encoder
+from jcrf.encoders._pieces import Sentences, lengths_of
+from jcrf.encoders._rows import Advance, vectors_of
+from jcrf.encoders._transformer import Encoder, Params
 
-Sentences = Sequence[Sequence[str]]
-Advance = Callable[[int], object]
-FROZEN: Any = {"layers": "all", "pooling": "mean"}
-"""Stored models and the cache rely on these, so they never change."""
 _SENTENCES_AT_ONCE = 2048
 
 
-def cached_vectors(encoder: Encoder, params: Any, sentences: Sentences, advance: Advance) -> np.ndarray:
-    """As `vectors_of` with the options of `FROZEN`."""
+def frozen_vectors(encoder: Encoder, params: Params, sentences: Sentences, advance: Advance = int) -> np.ndarray:
+    """[words, width]: the mean over all layers and a word's pieces. Stored models and the cache rely on that."""
+    return vectors_of(encoder, params, sentences, advance, layers="all", pooling="mean")
+
+
+def cached_vectors(encoder: Encoder, params: Params, sentences: Sentences, advance: Advance = int) -> np.ndarray:
+    """As `frozen_vectors`, through the cache."""
     folder = Path(os.environ.get("JCRF_CACHE") or platformdirs.user_cache_path("jcrf")).expanduser()
     path = folder / "vectors" / f"{encoder.checksum}.sqlite"
     try:
         _make_private(path)
         with closing(sqlite3.connect(path, timeout=60)) as cache:
             cache.execute("CREATE TABLE IF NOT EXISTS entries (key BLOB PRIMARY KEY, numbers BLOB, checksum BLOB)")
-            parts = [sentences[i : i + _SENTENCES_AT_ONCE] for i in range(0, len(sentences) or 1, _SENTENCES_AT_ONCE)]
+            begins = range(0, max(len(sentences), 1), _SENTENCES_AT_ONCE)
+            parts = [sentences[begin : begin + _SENTENCES_AT_ONCE] for begin in begins]
             return np.concatenate([_through(cache, encoder, params, part, advance) for part in parts])
     except (OSError, sqlite3.Error) as error:
         if type(error) is sqlite3.DatabaseError:  # it is damaged, and not just locked or out of reach
             with suppress(OSError):
                 path.unlink()
         notices.warning("%s: vectors cannot be cached there this time (%s); JCRF_CACHE moves the cache", path, error)
-        return vectors_of(encoder, params, sentences, advance, **FROZEN)
+        return frozen_vectors(encoder, params, sentences, advance)
 
 
 def _make_private(path: Path) -> None:
@@ -54,22 +55,29 @@ def _make_private(path: Path) -> None:
 
 
 def _through(
-    cache: sqlite3.Connection, encoder: Encoder, params: Any, sentences: Sentences, advance: Advance
+    cache: sqlite3.Connection, encoder: Encoder, params: Params, sentences: Sentences, advance: Advance
 ) -> np.ndarray:
     # An accelerator multiplies float32 matrices with fewer digits, and how few depends on its kind.
-    how = [encoder._reading, jax.local_devices()[0].device_kind, jax.default_matmul_precision.value]
+    how = [encoder.reading, jax.local_devices()[0].device_kind, jax.default_matmul_precision.value]
     keys = [hashlib.sha256(json.dumps([how, list(words)]).encode()).digest() for words in sentences]
-    numbers = {key: _stored(cache, key) for key in keys}
-    new = {key: words for key, words in zip(keys, sentences, strict=True) if numbers[key] is None}
-    lengths = [len(words) for words in new.values()]
-    advance(sum(map(len, sentences)) - sum(lengths))
-    found = np.split(vectors_of(encoder, params, [*new.values()], advance, **FROZEN), np.cumsum(lengths, dtype=int))
-    computed = {key: vectors.tobytes() for key, vectors in zip(new, found, strict=False)}
+    numbers = {}
+    missing = {}
+    for key, words in zip(keys, sentences, strict=True):
+        stored = _stored(cache, key)
+        if stored is None:
+            missing[key] = words
+        else:
+            numbers[key] = stored
+
+    new = list(missing.values())
+    lengths = lengths_of(new)
+    advance(int(lengths_of(sentences).sum() - lengths.sum()))
+    by_sentence = np.split(frozen_vectors(encoder, params, new, advance), lengths.cumsum())[:-1]
+    numbers |= {key: vectors.tobytes() for key, vectors in zip(missing, by_sentence, strict=True)}
     with cache:
-        entries = [(key, each, _checksum(key, each)) for key, each in computed.items()]
+        entries = [(key, numbers[key], _checksum(key, numbers[key])) for key in missing]
         cache.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?, ?)", entries)
-    joined = b"".join(numbers[key] or computed.get(key, b"") for key in keys)
-    return np.frombuffer(joined, np.float32).reshape(-1, encoder.width)
+    return np.frombuffer(b"".join(numbers[key] for key in keys), np.float32).reshape(-1, encoder.width)
 
 
 def _stored(cache: sqlite3.Connection, key: bytes) -> bytes | None:

@@ -1,65 +1,129 @@
-"""From words to an encoder's pieces, in windows that it can read."""
+"""From words to an encoder's pieces, in windows that it can read; and from documents to passages."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
-from itertools import chain
-from typing import Any, NamedTuple
+from itertools import chain, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from jcrf._errors import InputError
 from jcrf.data._internal import as_lists
-from jcrf.encoders._load import needed
+from jcrf.encoders._source import import_extra
 from jcrf.encoders._transformer import Encoder, Pieces
+
+Sentences = Sequence[Sequence[str]]
+_NUM_MARKERS = 2
+"""Each window begins and ends with a piece of no word, such as [CLS] and [SEP]."""
 
 
 class Window(NamedTuple):
+    """What the encoder reads at once."""
+
     ids: np.ndarray
     words: np.ndarray
+    """For each piece, the word whose vector it goes into, or -1 where it is only context."""
 
 
-class _Cutter(NamedTuple):
-    tokenizer: Any
+class _Tokenizer(NamedTuple):
+    encode: Callable[[list[str]], list[list[int]]]
     first: int
     last: int
     unknown: int
 
 
 def tokenize(encoder: Encoder, sentences: Iterable[Sequence[str]]) -> Pieces:
-    """Sentences are lists of words. The lengths are padded to powers of 2, so that few shapes are compiled.
+    """Cut words into the encoder's pieces.
 
     Every word gets a vector. One that gives no piece is read as the unknown piece, and a sentence or a word that is
     longer than the encoder's window is read in several that overlap.
+
+    Args:
+        encoder: From `load`.
+        sentences: Lists of words. Each is read alone.
+
+    Returns:
+        The input of `apply`. Its lengths are padded to powers of 2, so that few shapes are compiled.
     """
-    sentences = as_lists(sentences, "sentences")
-    if wrong := [(i, word) for i, words in enumerate(sentences) for word in words if not isinstance(word, str)]:
-        raise InputError(f"sentences[{wrong[0][0]}]: a word must be a string, not {wrong[0][1]!r}")
-    cut, lengths = windows_of(encoder, sentences), np.array([len(words) for words in sentences], int)
-    longest = max((len(window.ids) for windows in cut for window in windows), default=0)
-    shape = len(cut), max([1, *map(len, cut)]), min(padded(longest), encoder.window)
-    ids, positions, words = np.zeros(shape, np.int32), np.zeros(shape, np.int32), np.full(shape, -1, np.int32)
-    for i, windows in enumerate(cut):
-        for j, window in enumerate(windows):
-            place = i, j, slice(len(window.ids))
-            ids[place], positions[place], words[place] = window.ids, np.arange(len(window.ids)), window.words
+    checked = as_lists(sentences, "sentences")
+    for i, sentence in enumerate(checked):
+        for word in sentence:
+            if not isinstance(word, str):
+                raise InputError(f"sentences[{i}]: a word must be a string, not {word!r}")
+    windows = windows_of(encoder, checked)
+    longest = max((len(window.ids) for window in chain.from_iterable(windows)), default=0)
+    shape = len(windows), max([1, *map(len, windows)]), min(power_of_two(longest), encoder.window)
+    ids = np.zeros(shape, np.int32)
+    positions = np.zeros(shape, np.int32)
+    words = np.full(shape, -1, np.int32)
+    for i, of_sentence in enumerate(windows):
+        for j, window in enumerate(of_sentence):
+            length = len(window.ids)
+            ids[i, j, :length] = window.ids
+            positions[i, j, :length] = np.arange(length)
+            words[i, j, :length] = window.words
+    lengths = lengths_of(checked)
     return Pieces(ids, positions, words, np.arange(lengths.max(initial=0)) < lengths[:, None])
 
 
-def padded(count: int, least: int = 16) -> int:
-    """The next power of 2."""
-    return max(least, 1 << (int(count) - 1).bit_length() if count else 0)
+def lengths_of(sentences: Sentences) -> np.ndarray:
+    return np.array([len(words) for words in sentences], int)
 
 
-def windows_of(encoder: Encoder, sentences: Sequence[Sequence[str]]) -> list[list[Window]]:
-    cutter, words = _cutter(encoder), list(dict.fromkeys(chain.from_iterable(sentences)))
-    # RoBERTa's pieces hold the space before a word, which the others ignore. No tokeniser takes a lone surrogate.
+def power_of_two(count: int, least: int = 16) -> int:
+    """The smallest that is at least `count`; or `least`, if that is more."""
+    return max(least, 1 << max(int(count) - 1, 0).bit_length())
+
+
+def passages_of(encoder: Encoder, sentences: Sentences, documents: np.ndarray, context: int) -> list[range]:
+    """Runs of sentences that the encoder reads together, so that each has the others as its context.
+
+    Args:
+        encoder: Its window limits a passage too.
+        sentences: In the order of their documents.
+        documents: The number of each sentence's document, or -1 where it has none and so is read alone.
+        context: The most pieces in a passage of several sentences. With 0, every sentence is read alone.
+
+    Returns:
+        The indices of each passage's sentences, in order. A passage takes sentences for as long as they fit.
+    """
+    room = min(context, encoder.window) - _NUM_MARKERS
+    if room <= 0 or (documents < 0).all():
+        return [range(i, i + 1) for i in range(len(sentences))]
+    pieces = _pieces_of_words(encoder, sentences)
+    begins = []
+    used = 0
+    for i, words in enumerate(sentences):
+        size = sum(len(pieces[word]) for word in words)
+        is_in_same_document = i > 0 and documents[i] >= 0 and documents[i] == documents[i - 1]
+        if not is_in_same_document or used + size > room:
+            begins.append(i)
+            used = 0
+        used += size
+    return [range(begin, end) for begin, end in pairwise([*begins, len(sentences)])]
+
+
+def joined(sentences: Sentences, passages: Iterable[range]) -> list[list[str]]:
+    """The words of each passage."""
+    return [[word for i in passage for word in sentences[i]] for passage in passages]
+
+
+def windows_of(encoder: Encoder, sentences: Sentences) -> list[list[Window]]:
+    """For each sentence, the windows that cover it. Most need one, and an empty one has none."""
+    pieces = _pieces_of_words(encoder, sentences)
+    return [_windows(encoder, [pieces[word] for word in words]) if words else [] for words in sentences]
+
+
+def _pieces_of_words(encoder: Encoder, sentences: Sentences) -> dict[str, list[int]]:
+    tokenizer = _tokenizer(encoder)
+    words = list(dict.fromkeys(chain.from_iterable(sentences)))
+    # Byte-level pieces hold the space before a word, which the others ignore. No tokeniser takes a lone surrogate.
     texts = [" " + word.removeprefix(" ").encode(errors="replace").decode() for word in words]
-    found = cutter.tokenizer.encode_batch(texts, add_special_tokens=False)
-    ids_of = {word: each.ids or [cutter.unknown] for word, each in zip(words, found, strict=True)}
-    if max(map(max, ids_of.values()), default=0) >= encoder._num_pieces:
-        raise InputError(f"{encoder.name}: its tokenizer.json has pieces that its weights lack")
-    return [_windows(encoder, [ids_of[word] for word in each]) if each else [] for each in sentences]
+    pieces = {word: ids or [tokenizer.unknown] for word, ids in zip(words, tokenizer.encode(texts), strict=True)}
+    if max(map(max, pieces.values()), default=0) >= encoder.num_pieces:
+        raise InputError(f"{encoder.name}: its tokeniser has pieces that its weights lack")
+    return pieces
 
 
 def _windows(encoder: Encoder, by_word: list[list[int]]) -> list[Window]:
@@ -68,36 +132,49 @@ def _windows(encoder: Encoder, by_word: list[list[int]]) -> list[Window]:
     A word that is longer than the overlap, such as a whole text to classify, may fit in none. So each of its pieces is
     read where that piece is nearest the middle.
     """
-    cutter = _cutter(encoder)
-    room = encoder.window - 2
+    tokenizer = _tokenizer(encoder)
+    room = encoder.window - _NUM_MARKERS
     overlap = room // 4
-    if encoder._reading == 1 and sum(map(len, by_word)) > room:
+    if encoder.reading == 1 and sum(map(len, by_word)) > room:
         by_word = [ids[: max(overlap, 1)] for ids in by_word]
     ids = np.fromiter(chain.from_iterable(by_word), np.int32)
     counts = np.fromiter(map(len, by_word), np.int32)
     words = np.arange(len(counts)).repeat(counts)
     if len(ids) <= room:
-        return [_window(cutter, ids, words)]
-    starts = np.r_[0 : len(ids) - room : room - overlap, len(ids) - room]
-    centres = np.where(counts[words] > overlap, np.arange(len(ids)) + 0.5, (counts.cumsum() - counts / 2)[words])
-    homes = np.searchsorted((starts[:-1] + starts[1:] + room) / 2, centres)
-    spans = [slice(start, start + room) for start in starts]
-    return [_window(cutter, ids[span], np.where(homes[span] == i, words[span], -1)) for i, span in enumerate(spans)]
+        return [_with_markers(tokenizer, ids, words)]
+
+    last_start = len(ids) - room
+    starts = np.append(np.arange(0, last_start, room - overlap), last_start)
+    word_centres = counts.cumsum() - counts / 2
+    piece_centres = np.arange(len(ids)) + 0.5
+    centres = np.where(counts[words] > overlap, piece_centres, word_centres[words])
+    borders = (starts[:-1] + starts[1:] + room) / 2
+    nearest = np.searchsorted(borders, centres)
+    windows = []
+    for i, start in enumerate(starts):
+        span = slice(start, start + room)
+        windows.append(_with_markers(tokenizer, ids[span], np.where(nearest[span] == i, words[span], -1)))
+    return windows
 
 
-def _window(cutter: _Cutter, ids: np.ndarray, words: np.ndarray) -> Window:
-    return Window(np.concatenate([[cutter.first], ids, [cutter.last]]), np.concatenate([[-1], words, [-1]]))
+def _with_markers(tokenizer: _Tokenizer, ids: np.ndarray, words: np.ndarray) -> Window:
+    return Window(np.concatenate([[tokenizer.first], ids, [tokenizer.last]]), np.concatenate([[-1], words, [-1]]))
 
 
 @lru_cache(maxsize=4)
-def _cutter(encoder: Encoder) -> _Cutter:
-    tokenizers = needed("tokenizers")
+def _tokenizer(encoder: Encoder) -> _Tokenizer:
+    tokenizers = import_extra("tokenizers")
     try:
-        described = json.loads(encoder._tokenizer) | {"padding": None, "truncation": None}
+        described = json.loads(encoder.tokenizer) | {"padding": None, "truncation": None}
         tokenizer = tokenizers.Tokenizer.from_str(json.dumps(described))
-        tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # as from its version 1
+        if hasattr(tokenizer, "compile"):  # as from its version 1
+            tokenizer = tokenizer.compile()
         first, last = tokenizer.encode("").ids
     except Exception as error:  # it raises nothing narrower
         raise InputError(f"{encoder.name}: its tokenizer.json is damaged, or not the BERT family's: {error}") from None
-    unknown = (token["id"] for token in described.get("added_tokens", ()) if token["content"] in ("[UNK]", "<unk>"))
-    return _Cutter(tokenizer, first, last, next(unknown, last))
+
+    def encode(texts: list[str]) -> list[list[int]]:
+        return [each.ids for each in tokenizer.encode_batch(texts, add_special_tokens=False)]
+
+    unknown = [token["id"] for token in described.get("added_tokens", ()) if token["content"] in ("[UNK]", "<unk>")]
+    return _Tokenizer(encode, first, last, unknown[0] if unknown else last)

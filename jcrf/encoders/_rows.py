@@ -1,17 +1,22 @@
 """The fast path for a whole data set: windows lie end to end in rows, so there is little padding, and few shapes."""
 
 from bisect import bisect_left, insort
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple
+from math import ceil
+from typing import NamedTuple
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jcrf.encoders._pieces import Window, padded, windows_of
-from jcrf.encoders._transformer import Encoder, Pieces, apply
+from jcrf.encoders._pieces import Sentences, Window, lengths_of, power_of_two, windows_of
+from jcrf.encoders._transformer import Encoder, Layers, Params, Pieces, Pooling, apply
 
-Pooling = Literal["first", "mean"]
+Advance = Callable[[int], object]
+"""Hears how many more words are done."""
+Row = list[Window]
+SHORTEST_ROW = 64
 
 
 class Parts(NamedTuple):
@@ -30,35 +35,36 @@ def _mesh() -> Mesh:
     return Mesh(jax.local_devices()[: 1 if is_cpu else None], ["rows"])
 
 
-def replicated(params: Any) -> Any:
+def replicated(params: Params) -> Params:
     """A copy of an encoder's weights on each device that `vectors_of` uses. Keep it for all the calls."""
-    return jax.device_put(params, NamedSharding(_mesh(), PartitionSpec()))
+    copies: Params = jax.device_put(params, NamedSharding(_mesh(), PartitionSpec()))
+    return copies
 
 
 def vectors_of(
     encoder: Encoder,
-    params: Any,
-    sentences: Sequence[Sequence[str]],
-    advance: Callable[[int], object] = int,
+    params: Params,
+    sentences: Sentences,
+    advance: Advance = int,
     *,
-    layers: Sequence[int] | Literal["all"] = (-1,),
+    layers: Layers = (-1,),
     pooling: Pooling = "first",
 ) -> np.ndarray:
-    """What `apply` gives for each word, as [words, width]. `advance` hears how many more are done."""
-    lengths = np.array([len(words) for words in sentences], int)
-    parts = in_parts(windows_of(encoder, sentences), lengths, pooling)
+    """What `apply` gives for each word, as [words, width]."""
+    parts = in_parts(windows_of(encoder, sentences), lengths_of(sentences), pooling)
     begins_word = np.diff(parts.words, prepend=-1) > 0
-    tiers: dict[int, list[Window]] = {}
+    buckets = defaultdict(list)
     for window in parts.windows:
-        tiers.setdefault(padded(len(window.ids), 64), []).append(window)
+        buckets[power_of_two(len(window.ids), SHORTEST_ROW)].append(window)
     mesh = _mesh()
-    at_once = 1024 if jax.default_backend() == "cpu" else 16384
+    pieces_at_once = 1024 if jax.default_backend() == "cpu" else 16384
     vectors = np.zeros((len(parts.words), encoder.width), np.float32)
-    for length, windows in tiers.items():
-        rows = fill(windows, length)
-        count = mesh.size * min(padded(-(-len(rows) // mesh.size), 1), -(-at_once // length))
-        for begin in range(0, len(rows), count):
-            pieces, slots = as_pieces(rows[begin : begin + count], count, length)
+    for length, windows in buckets.items():
+        rows = pack(windows, length)
+        rows_per_device = min(power_of_two(ceil(len(rows) / mesh.size), 1), ceil(pieces_at_once / length))
+        num_rows = mesh.size * rows_per_device
+        for begin in range(0, len(rows), num_rows):
+            pieces, slots = as_pieces(rows[begin : begin + num_rows], num_rows, length)
             pieces = jax.device_put(pieces, NamedSharding(mesh, PartitionSpec("rows")))
             found = np.asarray(apply(encoder, params, pieces, layers=layers, pooling=pooling))
             done = slots[slots >= 0]
@@ -72,27 +78,31 @@ def vectors_of(
 def in_parts(windows: Sequence[list[Window]], lengths: np.ndarray, pooling: Pooling) -> Parts:
     """Of some sentences, given the windows and the number of words of each."""
     starts = lengths.cumsum() - lengths
-    placed = [(window, start) for each, start in zip(windows, starts, strict=True) for window in each]
+    flat = [
+        Window(window.ids, np.where(window.words < 0, -1, window.words + start))
+        for of_sentence, start in zip(windows, starts, strict=True)
+        for window in of_sentence
+    ]
+    word_of_piece = np.concatenate([np.zeros(0, int), *(window.words for window in flat)])
+    has_word = word_of_piece >= 0
     # A window's first piece is of no word, so a run of one word never crosses into the next window.
-    words = np.concatenate([[-1], *(np.where(window.words < 0, -1, window.words + start) for window, start in placed)])
-    begins_part = (np.diff(words) != 0) & (words[1:] >= 0)
-    part_of_piece = np.where(words[1:] >= 0, begins_part.cumsum() - 1, -1)
-    owners = words[1:][begins_part]
-    sizes = np.bincount(part_of_piece[part_of_piece >= 0]) if pooling == "mean" else np.ones(len(owners))
-    by_window = np.split(part_of_piece, np.cumsum([len(window.ids) for window, _ in placed], dtype=int))
-    return Parts(
-        [Window(window.ids, own) for (window, _), own in zip(placed, by_window, strict=False)],
-        owners,
-        (sizes / np.bincount(owners, sizes)[owners]).astype(np.float32),
-    )
+    begins_part = has_word & (np.diff(word_of_piece, prepend=-1) != 0)
+    part_of_piece = np.where(has_word, begins_part.cumsum() - 1, -1)
+    words = word_of_piece[begins_part]
+    sizes = np.bincount(part_of_piece[has_word]) if pooling == "mean" else np.ones(len(words))
+    shares = sizes / np.bincount(words, sizes)[words]
+    by_window = np.split(part_of_piece, np.cumsum([len(window.ids) for window in flat], dtype=int))[:-1]
+    renumbered = [Window(window.ids, parts) for window, parts in zip(flat, by_window, strict=True)]
+    return Parts(renumbered, words, shares.astype(np.float32))
 
 
-def fill(windows: Sequence[Window], length: int) -> list[list[Window]]:
-    """Rows of at most this many pieces. Longest first, each window goes into the fullest row that has room."""
-    rows: list[list[Window]] = []
+def pack(windows: Sequence[Window], length: int) -> list[Row]:
+    """Rows of at most this many pieces, by best-fit decreasing: each window goes into the fullest row that has room."""
+    rows: list[Row] = []
     rooms: list[tuple[int, int]] = []
     for window in sorted(windows, key=lambda window: -len(window.ids)):
-        if (place := bisect_left(rooms, (len(window.ids), 0))) == len(rooms):
+        place = bisect_left(rooms, (len(window.ids), 0))
+        if place == len(rooms):
             rooms.append((length, len(rows)))
             rows.append([])
         room, row = rooms.pop(place)
@@ -101,14 +111,17 @@ def fill(windows: Sequence[Window], length: int) -> list[list[Window]]:
     return rows
 
 
-def as_pieces(rows: Sequence[list[Window]], count: int, length: int) -> tuple[Pieces, np.ndarray]:
-    """Each row as one sentence, padded to [count, length]; and which word each of its words is, or -1."""
-    ids, positions, places = (np.full((count, 1, length), value, np.int32) for value in (0, 0, -1))
-    words = np.full((count, length), -1)
+def as_pieces(rows: Sequence[Row], num_rows: int, length: int) -> tuple[Pieces, np.ndarray]:
+    """Each row as one sentence, padded to [num_rows, length]; and which part each of its words is, or -1."""
+    ids = np.zeros((num_rows, 1, length), np.int32)
+    positions = np.zeros_like(ids)
+    words = np.full_like(ids, -1)
+    slots = np.full((num_rows, length), -1)
     for i, row in enumerate(rows):
-        used = i, 0, slice(sum(len(window.ids) for window in row))
-        ids[used] = np.concatenate([window.ids for window in row])
-        positions[used] = np.concatenate([np.arange(len(window.ids)) for window in row])
-        found, inverse = np.unique(np.concatenate([window.words for window in row]), return_inverse=True)
-        places[used], words[i, : len(found) - 1] = inverse - 1, found[1:]
-    return Pieces(ids, positions, places, words >= 0), words
+        used = sum(len(window.ids) for window in row)
+        ids[i, 0, :used] = np.concatenate([window.ids for window in row])
+        positions[i, 0, :used] = np.concatenate([np.arange(len(window.ids)) for window in row])
+        parts, inverse = np.unique(np.concatenate([window.words for window in row]), return_inverse=True)
+        words[i, 0, :used] = inverse - 1  # the first of the parts is the markers' -1
+        slots[i, : len(parts) - 1] = parts[1:]
+    return Pieces(ids, positions, words, slots >= 0), slots

@@ -44,6 +44,10 @@ class Featuriser(Protocol):
     @property
     def width(self) -> int: ...
 
+    @property
+    def context(self) -> int:
+        """How much of a sentence's document it reads, in its own units. 0 is none."""
+
     def __call__(self, corpus: Corpus, column: str) -> np.ndarray: ...
 
 
@@ -107,7 +111,7 @@ class Vocabulary:
     @property
     def reads_documents(self) -> bool:
         """Whether a token's vector depends on the other sentences of its document."""
-        return any(getattr(each, "context", 0) for each in self.featurisers)
+        return any(each.context for each in self.featurisers)
 
     def _dimension_name(self, i: int) -> str:
         name = self.dense.name(i, self.num_given) if i < self.num_given else f"vector[{i}]"

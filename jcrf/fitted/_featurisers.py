@@ -9,29 +9,44 @@ import os
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from jcrf import _files, _progress
 from jcrf._errors import InputError
+from jcrf._migrations import encoder_fields
 from jcrf.data import Corpus
 from jcrf.data._internal import Sets, locate, number
 from jcrf.features._internal import Featuriser, main_column, read_word_vectors
 
 if TYPE_CHECKING:
     from jcrf._config import Config
+    from jcrf.encoders import Encoder
+    from jcrf.encoders._internal import Params
 
 SPREAD = 0.2
 """The standard deviation of each dimension, beside attributes that are 0 or 1. It was chosen on held-out data."""
-_prepared: WeakKeyDictionary[Corpus, tuple[tuple[str, int], np.ndarray]] = WeakKeyDictionary()
-"""For a set that training has read, an encoder's checksum and reading, and its vectors."""
+FROZEN_CONTEXT = 512
+FINE_TUNED_CONTEXT = 128
+"""The defaults of `features.encoder_context`. Fine-tuning reads a passage for each sentence, so it has shorter ones."""
+
+
+class _Prepared(NamedTuple):
+    made_by: tuple[str, int, int]
+    """The encoder's checksum, reading and context."""
+    vectors: np.ndarray
+
+
+_prepared: WeakKeyDictionary[Corpus, _Prepared] = WeakKeyDictionary()
+"""The vectors of the sets that training has read, so that scoring them does not run the encoder again."""
 
 
 @dataclass(frozen=True, eq=False)
 class WordVectors:
     name: ClassVar[str] = "word_vectors"
+    context: ClassVar[int] = 0
     checksum: str
     width: int
     words: str
@@ -44,6 +59,7 @@ class WordVectors:
 
     @cached_property
     def _rows(self) -> dict[str, int]:
+        """A word that is listed twice has its first row."""
         return {word: row for row, word in reversed(list(enumerate(self.words.split("\n"))))}
 
     def __call__(self, corpus: Corpus, column: str) -> np.ndarray:
@@ -63,18 +79,24 @@ class Frozen:
     scale: np.ndarray
     reading: int = 1
     """As `features.encoder_reading`. A model file that does not say has the first."""
+    context: int = 0
+    """As `features.encoder_context`. A model file that does not say has none."""
 
     def __str__(self) -> str:
         return f"{self.source} at {self.revision}" if self.revision else self.source
 
     def __call__(self, corpus: Corpus, column: str) -> np.ndarray:
-        from jcrf.encoders._internal import FROZEN, vectors_of
+        from jcrf.encoders._internal import frozen_vectors
 
-        maker, vectors = _prepared.get(corpus, (None, None))
-        if maker != (self.checksum, self.reading):
-            loaded = _published(self.source, self.revision, self.checksum, self.reading, os.environ.get("JCRF_ENCODER"))
-            vectors = vectors_of(*loaded, corpus.split(corpus.columns[column]), **FROZEN)
-        return (vectors - self.mean) * self.scale
+        prepared = _prepared.get(corpus)
+        if prepared is not None and prepared.made_by == (self.checksum, self.reading, self.context):
+            vectors = prepared.vectors
+        else:
+            copy = os.environ.get("JCRF_ENCODER")
+            encoder, params = _published(self.source, self.revision, self.checksum, self.reading, copy)
+            vectors = frozen_vectors(encoder, params, _passages(encoder, corpus, column, self.context))
+        standardised: np.ndarray = (vectors - self.mean) * self.scale
+        return standardised
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,52 +106,77 @@ class FineTuned:
     """That of the encoder from which it began."""
     width: int
     encoder: dict[str, Any]
-    params: Any
+    """The fields of an `Encoder`."""
+    params: Params
+    context: int = 0
+    """As for `Frozen`."""
 
     def __str__(self) -> str:
         return f"{self.encoder['name']}, fine-tuned"
 
     @cached_property
-    def _loaded(self) -> tuple[Any, Any]:
+    def _loaded(self) -> tuple[Encoder, Params]:
         from jcrf.encoders import Encoder
         from jcrf.encoders._internal import replicated
 
-        return Encoder(**self.encoder), replicated(self.params)
+        return Encoder(**encoder_fields(self.encoder)), replicated(self.params)
 
     def __call__(self, corpus: Corpus, column: str) -> np.ndarray:
         from jcrf.encoders._internal import vectors_of
 
-        return vectors_of(*self._loaded, corpus.split(corpus.columns[column]))
+        encoder, params = self._loaded
+        return vectors_of(encoder, params, _passages(encoder, corpus, column, self.context))
 
 
-BY_NAME: dict[str, Any] = {each.name: each for each in (WordVectors, Frozen, FineTuned)}
+BY_NAME: dict[str, type[WordVectors | Frozen | FineTuned]] = {
+    each.name: each for each in (WordVectors, Frozen, FineTuned)
+}
 
 
 def featurisers_for(config: Config, sets: Sets) -> tuple[Featuriser, ...]:
     """An encoder that is to be fine-tuned is not among them until it has been."""
-    features, found = config.features, list[Any]()
+    features = config.features
     if (features.word_vectors or features.encoder) and not sets.train.columns:
         raise InputError(f"{sets.train.source}: has no column of words, which an encoder or word vectors need")
+    found: list[Featuriser] = []
     if features.word_vectors:
         found.append(_word_vectors(*read_word_vectors(locate(features.word_vectors))))
     if features.encoder and not config.train.fine_tune:
-        found.append(_frozen(features.encoder, features.encoder_reading, sets))
+        context = context_for(features.encoder_context, FROZEN_CONTEXT, sets.train)
+        found.append(_frozen(features.encoder, features.encoder_reading, context, sets))
     return tuple(found)
+
+
+def context_for(asked: int | None, usual: int, train: Corpus) -> int:
+    """By default, a model reads documents only if it has learnt from some."""
+    if asked is not None:
+        return asked
+    return usual if (train.marked_documents >= 0).any() else 0
 
 
 def words_of(corpus: Corpus) -> list[list[str]]:
     return corpus.split(corpus.columns[main_column(list(corpus.columns))])
 
 
+def _passages(encoder: Encoder, corpus: Corpus, column: str, context: int) -> list[list[str]]:
+    """The corpus's words, in the runs that the encoder reads together."""
+    from jcrf.encoders._internal import joined, passages_of
+
+    sentences = corpus.split(corpus.columns[column])
+    return joined(sentences, passages_of(encoder, sentences, corpus.marked_documents, context))
+
+
 def _word_vectors(words: list[str], table: np.ndarray) -> WordVectors:
     table -= table.mean(0, float)
-    table *= SPREAD / np.where(spread := np.sqrt(np.square(table).mean(0, float)), spread, 1)
-    table, lines = np.pad(table.astype(np.float16), ((0, 1), (0, 0))), "\n".join(words)
+    spread = np.sqrt(np.square(table).mean(0, float))
+    table *= SPREAD / np.where(spread > 0, spread, 1)
+    table = np.pad(table.astype(np.float16), ((0, 1), (0, 0)))
+    lines = "\n".join(words)
     checksum = _files.digest({"table": table, "words": np.frombuffer(lines.encode(), np.uint8)})
     return WordVectors(checksum, table.shape[1], lines, table)
 
 
-def _frozen(source: str, reading: int, sets: Sets) -> Frozen:
+def _frozen(source: str, reading: int, context: int, sets: Sets) -> Frozen:
     from jcrf.encoders._internal import cached_vectors, load_with_reading, replicated
 
     encoder, params = load_with_reading(source, None, reading)
@@ -137,14 +184,19 @@ def _frozen(source: str, reading: int, sets: Sets) -> Frozen:
     corpora = [sets.train, *sets.held_out.values()]
     with _progress.counting("encoding tokens", sum(corpus.num_tokens for corpus in corpora)) as advance:
         for corpus in corpora:
-            _prepared[corpus] = (encoder.checksum, reading), cached_vectors(encoder, params, words_of(corpus), advance)
-    vectors = _prepared[sets.train][1]
-    mean, scale = np.array([vectors.mean(0, float), SPREAD / vectors.std(0, float).clip(1e-3)], np.float32)
-    return Frozen(encoder.checksum, encoder.width, source, encoder.revision, mean, scale, reading)
+            passages = _passages(encoder, corpus, main_column(list(corpus.columns)), context)
+            vectors = cached_vectors(encoder, params, passages, advance)
+            _prepared[corpus] = _Prepared((encoder.checksum, reading, context), vectors)
+    vectors = _prepared[sets.train].vectors
+    mean = vectors.mean(0, float).astype(np.float32)
+    scale = (SPREAD / vectors.std(0, float).clip(1e-3)).astype(np.float32)
+    return Frozen(encoder.checksum, encoder.width, source, encoder.revision, mean, scale, reading, context)
 
 
 @lru_cache(maxsize=2)
-def _published(source: str, revision: str | None, checksum: str, reading: int, copy: str | None) -> tuple[Any, Any]:
+def _published(
+    source: str, revision: str | None, checksum: str, reading: int, copy: str | None
+) -> tuple[Encoder, Params]:
     from jcrf.encoders._internal import load_with_reading, replicated
 
     advice = f"JCRF_ENCODER names {copy} as its copy" if copy else "JCRF_ENCODER may name a folder that holds a copy"

@@ -15,9 +15,9 @@ from jcrf import chain, encoders
 from jcrf._config import Config
 from jcrf._errors import InputError
 from jcrf.data._internal import Sets
-from jcrf.encoders._internal import Batches, load_with_reading
+from jcrf.encoders._internal import Batches, load_with_reading, passages_of
 from jcrf.features._internal import pad
-from jcrf.fitted._featurisers import FineTuned, words_of
+from jcrf.fitted._featurisers import FINE_TUNED_CONTEXT, FineTuned, context_for, words_of
 from jcrf.fitted._log_linear import params_for, pruned
 from jcrf.fitted._model import Model
 from jcrf.fitted._weights import count_active
@@ -80,7 +80,8 @@ def fit(job: Job) -> Fitted:
     train, vocabulary, (encoder, published) = job.config.train, job.vocabulary, _load(job)
     is_cpu = jax.default_backend() == "cpu"  # where one device has all the cores, and bfloat16 is slower
     devices = choose_devices(train.devices, 0 if is_cpu else 1e9)
-    batches, table = Batches(encoder, words_of(job.corpus), len(devices)), np.asarray(published["embeddings"]["pieces"])
+    batches = Batches(encoder, words_of(job.corpus), len(devices), _passages(job))
+    table = np.asarray(published["embeddings"]["pieces"])
     if not is_cpu:
         batches.plan(planned_batches(job.seed, len(job.corpus), train.batch_size, train.epochs, train.max_steps))
 
@@ -90,7 +91,8 @@ def fit(job: Job) -> Fitted:
     def model_of(params: Any) -> Model:
         whole, crf = table.copy(), params["crf"]._asdict()
         whole[batches.used] = params["encoder"]["embeddings"]["pieces"]
-        tuned = FineTuned(encoder.checksum, encoder.width, asdict(encoder), with_table(params["encoder"], whole))
+        weights = with_table(params["encoder"], whole)
+        tuned = FineTuned(encoder.checksum, encoder.width, asdict(encoder), weights, _context(job))
         crf["weights"] = np.insert(crf["weights"], vocabulary.dimensions, params["head"], axis=0)
         return job.model(crf, vocabulary=vocabulary.with_featurisers(tuned))
 
@@ -149,6 +151,20 @@ def _load(job: Job) -> tuple[encoders.Encoder, Any]:
     return job.cache("encoder", (name, reading), partial(load_with_reading, name, None, reading))
 
 
+def _context(job: Job) -> int:
+    return context_for(job.config.features.encoder_context, FINE_TUNED_CONTEXT, job.corpus)
+
+
+def _passages(job: Job) -> list[range]:
+    return passages_of(_load(job)[0], words_of(job.corpus), job.corpus.marked_documents, _context(job))
+
+
+def _digest(job: Job) -> str:
+    """Where each sentence is read alone, it is what checkpoints from before document context hold."""
+    joined = [passage for passage in _passages(job) if len(passage) > 1]
+    return hashed((digest(job), _load(job)[0].checksum, words_of(job.corpus), *joined))
+
+
 def _defaults_for(config: Config, sets: Sets) -> dict[str, Any]:
     """The usual recipe, for the keys that are not given: Adam, with a warm-up over a tenth of the steps."""
     given = config.train.model_dump(exclude_unset=True, exclude_none=True)
@@ -174,5 +190,5 @@ KIND = replace(
     _refuses=(*NOT_FOR_EVERY_KIND, "features.pairs"),
     _losses=(),
     _defaults=_defaults_for,
-    _digest=lambda job: hashed((digest(job), _load(job)[0].checksum, words_of(job.corpus))),
+    _digest=_digest,
 )

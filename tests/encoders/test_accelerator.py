@@ -25,13 +25,13 @@ def ragged(count, seed=0):
 def test_all_the_batches_of_a_run_have_three_shapes_and_keep_every_word(tmp_path, batch_size, num_devices):
     sentences = ragged(300)
     encoder, _ = encoders.load(tiny.write(tmp_path))
-    batches = Batches(encoder, sentences, num_devices)
+    batches = Batches(encoder, sentences, num_devices, [range(i, i + 1) for i in range(len(sentences))])
     epochs = list(planned_batches(0, len(sentences), batch_size, 3, None))
     batches.plan(epochs)
     shapes = set()
     for batch in (batch for epoch in epochs for batch in epoch):
         pieces, words, shares, time = batches.of(batch)
-        shapes.add((*pieces._ids.shape, time))
+        shapes.add((*pieces.ids.shape, time))
         lengths = [len(sentences[i]) for i in batch]
         assert max(lengths) <= time and len(words) % num_devices == 0
         np.testing.assert_allclose(np.bincount(words[words >= 0], shares[words >= 0]), np.ones(sum(lengths)), 1e-6)

@@ -10,7 +10,8 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from jcrf import InputError, encoders
-from jcrf.encoders._internal import load_with_reading, vectors_of
+from jcrf.encoders._internal import load_with_reading, passages_of, vectors_of
+from jcrf.encoders._transformer import QUERIES_AT_ONCE
 from tests.encoders import tiny
 from tests.encoders.tiny import SENTENCES
 
@@ -36,6 +37,63 @@ def test_equals_transformers_padded_or_not(name, tmp_path):
     np.testing.assert_allclose(vectors(*loaded, SENTENCES), first, atol=1e-4)
     np.testing.assert_allclose(vectors(*loaded, SENTENCES, **MEAN), mean, atol=1e-4)
     np.testing.assert_allclose(vectors(*loaded, SENTENCES[-1:]), first[-1:], atol=1e-4)
+
+
+@pytest.mark.parametrize(("name", "line_end"), [("default", "\n"), ("cased", "\r\n"), ("added", "\n")])
+def test_a_model_with_only_a_vocabulary_equals_transformers(name, line_end, tmp_path):
+    loaded = encoders.load(tiny.write_with_vocabulary(tmp_path, tiny.VOCABULARY_SETTINGS[name], line_end))
+    first, _ = np.load(tiny.REFERENCES)[f"vocabulary {name}"]
+    np.testing.assert_allclose(vectors(*loaded, SENTENCES), first, atol=1e-4)
+
+
+def test_a_vocabulary_is_refused_where_it_does_not_describe_the_tokenizer(tmp_path):
+    with pytest.raises(InputError, match="alone does not describe a BertJapaneseTokenizer"):
+        encoders.load(tiny.write_with_vocabulary(tmp_path, {"tokenizer_class": "BertJapaneseTokenizer"}))
+    with pytest.raises(InputError, match=r"its vocab\.txt lacks <s>"):
+        encoders.load(tiny.write_with_vocabulary(tmp_path, {"cls_token": {"content": "<s>"}}))
+
+
+def test_a_cased_vocabulary_that_would_be_read_in_lower_case_is_noted(tmp_path, caplog):
+    with (tiny.write_with_vocabulary(tmp_path, {}) / "vocab.txt").open("a") as file:
+        file.write("The\n")
+    encoders.load(tmp_path)
+    assert "has a cased vocabulary" in caplog.text
+
+
+def test_modernbert_equals_transformers_past_its_local_window_and_a_block_of_queries(tmp_path):
+    loaded = encoders.load(tiny.write(tmp_path, "modernbert", size=tiny.LONG, **tiny.AS_SAVED_BY_VERSION_5))
+    pieces = encoders.tokenize(loaded[0], [tiny.LONG_SENTENCE])
+    assert QUERIES_AT_ONCE < pieces.positions.max() < tiny.LONG.window
+    np.testing.assert_allclose(vectors(*loaded, [tiny.LONG_SENTENCE]), np.load(tiny.REFERENCES)["long"], atol=2e-4)
+
+
+def test_sharded_weights_are_the_same_weights(bert, tmp_path):
+    whole = tiny.write(tmp_path) / "model.safetensors"
+    weights = load_file(whole)
+    whole.unlink()
+    shard_of = {name: f"model-{i % 2 + 1:05}-of-00002.safetensors" for i, name in enumerate(weights)}
+    for shard in set(shard_of.values()):
+        save_file({name: array for name, array in weights.items() if shard_of[name] == shard}, tmp_path / shard)
+    index = tmp_path / "model.safetensors.index.json"
+    index.write_text(json.dumps({"weight_map": shard_of}))
+    jax.tree.map(np.testing.assert_array_equal, encoders.load(tmp_path)[1], bert[1])
+
+    (tmp_path / "model-00002-of-00002.safetensors").unlink()
+    with pytest.raises(InputError, match="has no model-00002-of-00002"):
+        encoders.load(tmp_path)
+    for file in ("../model.safetensors", "pytorch_model.bin"):
+        index.write_text(json.dumps({"weight_map": {"a": file}}))
+        with pytest.raises(InputError, match="no safetensors file beside it"):
+            encoders.load(tmp_path)
+
+
+def test_passages_keep_to_one_document_and_to_the_context(bert):
+    sentences = [list("abc"), list("de"), list("f"), list("g" * 9), [], list("h"), list("i"), list("j"), list("k")]
+    documents = np.array([0, 0, 0, 0, 1, 1, -1, -1, 1])
+    found = passages_of(bert[0], sentences, documents, 7)  # one piece a letter, and two markers
+    assert [list(each) for each in found] == [[0, 1], [2], [3], [4, 5], [6], [7], [8]]
+    assert len(passages_of(bert[0], sentences, documents, 0)) == len(sentences)
+    assert len(passages_of(bert[0], [["a"]] * 31, np.zeros(31), 512)) == 2  # the window holds 30
 
 
 def test_gradient_under_jit_equals_finite_differences(bert, x64):
@@ -75,13 +133,13 @@ def test_every_word_is_read_once_from_its_first_piece_and_in_context(architectur
     words = ["", " ", "\u200b", "\ud800", "\x00", "[SEP]", "</s>", "a b", "in", "Lima", "abcdefg", "x" * 700]
     sentences = [random.choice(np.array(words, object), length).tolist() for length in [0, 1, *range(2, 200, 7)]]
     pieces, alone = encoders.tokenize(encoder, sentences), encoders.tokenize(encoder, [[word] for word in words])
-    assert pieces._ids.shape[-1] == encoder.window == tiny.WINDOW
-    for sentence, ids, positions, owners in zip(sentences, pieces._ids, pieces._positions, pieces._words, strict=True):
+    assert pieces.ids.shape[-1] == encoder.window == tiny.WINDOW
+    for sentence, ids, positions, owners in zip(sentences, pieces.ids, pieces.positions, pieces.words, strict=True):
         for i, word in enumerate(sentence):
             windows, places = np.nonzero(owners == i)
-            assert len(places) == (alone._words[words.index(word)] == 0).sum()
+            assert len(places) == (alone.words[words.index(word)] == 0).sum()
             assert len(set(windows)) == 1 or len(places) > 7  # the overlap
-            assert ids[windows[0], places[0]] == alone._ids[words.index(word), 0, 1]
+            assert ids[windows[0], places[0]] == alone.ids[words.index(word), 0, 1]
             assert i == 0 or positions[windows[0], places[0]] > 1 or len(places) > 6
 
 
@@ -136,7 +194,7 @@ def test_the_tokenizer_s_config_overrides_the_tokenizer(tmp_path, architecture, 
     (tmp_path / "tokenizer_config.json").write_text(json.dumps(settings))
     configured, _ = encoders.load(tmp_path)
     found = encoders.tokenize(configured, [["Aï"]])
-    np.testing.assert_array_equal(found._ids, encoders.tokenize(plain, [[read_as]])._ids)
+    np.testing.assert_array_equal(found.ids, encoders.tokenize(plain, [[read_as]]).ids)
     assert (configured.checksum == plain.checksum) == (read_as == "Aï")
     assert load_with_reading(str(tmp_path), None, 1)[0].checksum == plain.checksum
 
@@ -189,6 +247,8 @@ def test_old_names_and_half_precision_are_read(bert, tmp_path):
         ({"auto_map": {"AutoModel": "own.Model"}}, "has code of its own"),
         ({"num_hidden_layers": 3}, "lacks 'layer.2.attention.self.query.weight'"),
         ({"num_attention_heads": 3}, "do not fit together"),
+        ({"architecture": "modernbert", "rope_scaling": {"rope_type": "yarn"}}, "has the rope_type 'yarn'"),
+        ({"architecture": "modernbert", "layer_types": ["sliding_attention", "full_attention"]}, "irregular"),
     ],
 )
 def test_what_it_cannot_run_is_refused_by_name(tmp_path, changes, message):

@@ -15,6 +15,7 @@ import pytest
 
 import jcrf
 from jcrf import InputError, Tagger, chain, encoders, features
+from jcrf.data._internal import from_sentences
 from jcrf.encoders import _frozen
 from jcrf.fitted import _featurisers
 from tests.encoders import tiny
@@ -57,6 +58,39 @@ def test_frozen_vectors_are_the_standardised_mean_of_layers_and_pieces(folder):
     found = features.encode(tagger.vocabulary, SENTENCES).values[pieces.mask]
     np.testing.assert_allclose(found, (raw - raw.mean(0)) / raw.std(0) * _featurisers.SPREAD, atol=1e-5)
     assert tagger.tag(SENTENCES) == LABELS
+
+
+def in_documents(documents):
+    return replace(from_sentences(SENTENCES, LABELS), documents=None if documents is None else np.array(documents))
+
+
+def vectors_from(tagger, corpus):
+    encoded = features.encode(tagger.vocabulary, corpus)
+    return encoded.values[encoded.mask]
+
+
+def test_a_frozen_encoder_reads_each_document_together_and_other_sentences_alone(folder, tmp_path):
+    Tagger.fit(in_documents([0, 0, 0, 1, 1]), config=config(folder, max_steps=2)).save(tmp_path / "model")
+    tagger = Tagger.load(tmp_path / "model")
+    whole = [SENTENCES[0] + SENTENCES[1], SENTENCES[2], SENTENCES[3] + SENTENCES[4]]
+    found = vectors_from(tagger, in_documents([0, 0, 1, 2, 2]))
+    np.testing.assert_allclose(found, vectors_from(tagger, whole), atol=1e-5)
+
+    alone = np.vstack([vectors_from(tagger, [each]) for each in SENTENCES])
+    assert np.abs(found - alone).max() > 0.01
+    (tmp_path / "unmarked.txt").write_text("Ada O\nmet O\nBo O\n\nin O\nLima B-L\n")
+    np.testing.assert_allclose(vectors_from(tagger, SENTENCES), alone, atol=1e-5)
+    np.testing.assert_allclose(vectors_from(tagger, jcrf.data.read(tmp_path / "unmarked.txt")), alone[:5], atol=1e-5)
+
+    found = vectors_from(tagger, tagger.split_sentences(["Ada met Lima. Ada met Bo."]))
+    np.testing.assert_allclose(found, vectors_from(tagger, tagger.tokenize(["Ada met Lima. Ada met Bo."])), atol=1e-5)
+
+
+def test_context_can_be_turned_off(folder):
+    given = config(folder, max_steps=2)
+    given["features"]["encoder_context"] = 0
+    tagger = Tagger.fit(in_documents([0] * 5), config=given)
+    np.testing.assert_allclose(vectors_from(tagger, in_documents([0] * 5)), vectors_from(tagger, SENTENCES), atol=1e-5)
 
 
 def test_each_sentence_is_encoded_once_across_runs_and_splits(folder, encoded):
@@ -120,11 +154,13 @@ def test_a_class_that_shows_only_at_the_end_of_a_long_text_is_learnt(folder, tmp
 
 
 @pytest.mark.parametrize("name", ["frozen", "fine_tuned"])
-def test_a_model_of_format_version_2_still_reads_the_start_of_a_long_word(name, monkeypatch):
+def test_a_model_of_format_version_2_still_reads_sentences_alone_and_the_start_of_a_long_word(name, monkeypatch):
     monkeypatch.chdir(Path(__file__).parents[1] / "stored/2")
     vocabulary = Tagger.load(f"{name}.jcrf").vocabulary
     whole, start = features.encode(vocabulary, [["a b c d e f g " * 5], ["a b c d e f g"]]).values
     np.testing.assert_allclose(whole, start, atol=1e-5)
+    together, alone = (features.encode(vocabulary, in_documents(each)).values for each in ([0] * 5, None))
+    np.testing.assert_array_equal(together, alone)
 
 
 def test_a_stored_model_tags_text_and_knows_its_encoder(cli, folder, monkeypatch):
@@ -195,6 +231,22 @@ def test_the_objective_is_that_of_the_stored_model_which_needs_no_other_file(tun
     assert metrics["objective"] == pytest.approx(float(losses @ np.array(weights)) + penalty, rel=1e-4)
 
 
+def test_modernbert_is_fine_tuned_on_the_context_that_it_tags_with(tmp_path):
+    given = config(tiny.write(tmp_path, "modernbert"), **TUNING | {"epochs": 5, "l2": 0})
+    rows = ["".join(map("{} {}\n".format, *pair)) for pair in zip(SENTENCES[:4], LABELS, strict=False)]
+    (tmp_path / "train.txt").write_text("\n".join([*rows[:2], "-DOCSTART- O\n", *rows[2:]]))
+    corpus = jcrf.data.read(tmp_path / "train.txt")
+    run = jcrf.run(
+        given | {"data": {"train": tmp_path / "train.txt"}, "model": {"constraints": "none"}, "report": False}
+    )
+    run.model.save(tmp_path / "model")
+    tagger = Tagger.load(tmp_path / "model")
+    gold = features.encode_labels(tagger.labels, corpus.labels)
+    in_context, alone = (-float(chain.log_prob(tagger.chain(each), gold).sum()) for each in (corpus, SENTENCES[:4]))
+    assert run.metrics["objective"] == pytest.approx(in_context, rel=1e-4)
+    assert alone != pytest.approx(in_context, rel=1e-2)
+
+
 def test_each_part_has_its_own_learning_rate(tuning):
     """Adam's first step is the rate. The encoder has no gradient until the second, when the head has moved."""
     one, two = (jcrf.run(tuning(schedule="constant", warmup_steps=0, max_steps=steps)).model for steps in (1, 2))
@@ -233,7 +285,7 @@ from jcrf.kinds import _fine_tuning
 call, seen = _fine_tuning._Loss.__call__, set()
 def watched(self, params, batch, key):
     if key is None:
-        seen.add((self.precision.dtype.name, len(batch.pieces._ids.sharding.device_set)))
+        seen.add((self.precision.dtype.name, len(batch.pieces.ids.sharding.device_set)))
     return call(self, params, batch, key)
 _fine_tuning._Loss.__call__ = watched
 tagger = jcrf.Tagger.fit({[*SENTENCES, []]}, {[*LABELS, []]}, {config(folder, **TUNING)})
