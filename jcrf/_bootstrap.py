@@ -1,4 +1,7 @@
-"""How much a score owes to the choice of test data: draw the test set again from itself, a unit at a time."""
+"""How much a score owes to the choice of test data: draw the test set again from itself, a unit at a time.
+
+This is the percentile bootstrap (Efron and Tibshirani, 1993), paired where two systems are compared.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -26,7 +29,7 @@ class Estimate(NamedTuple):
     @property
     def interval(self) -> list[float]:
         """It holds the middle 95% of the draws."""
-        return np.quantile(self.draws, [0.025, 0.975]).tolist()
+        return [float(end) for end in np.quantile(self.draws, [0.025, 0.975])]
 
     @property
     def p_value(self) -> float:
@@ -56,7 +59,8 @@ def items_of(labels: Labels, scheme: str | None, inner: Sequence[Sequence[scheme
 def estimates(gold: set[Item], systems: Sequence[set[Item]], units: np.ndarray) -> list[dict[str | None, Estimate]]:
     """Each system's F1 by type, and overall under None. All get the same draws, so their differences are paired."""
     names = [None, *sorted({span.type for items in (gold, *systems) for _, span in items})]
-    column, count = {name: i for i, name in enumerate(names)}, int(units.max()) + 1
+    column = {name: i for i, name in enumerate(names)}
+    count = int(units.max()) + 1
 
     def tally(items: set[Item]) -> csr_array:
         """[names, units]."""
@@ -65,7 +69,8 @@ def estimates(gold: set[Item], systems: Sequence[set[Item]], units: np.ndarray) 
         return csr_array((np.ones(2 * len(items)), places), (len(names), count))
 
     def f1(found: set[Item]) -> np.ndarray:
-        right, both = tally(gold & found), tally(gold) + tally(found)
+        right = tally(gold & found)
+        both = tally(gold) + tally(found)
         return np.hstack([2 * (right @ weights) / np.maximum(both @ weights, 1) for weights in _weights(count)])
 
     return [

@@ -129,10 +129,18 @@ _MOVED = {
     "jcrf.kinds._featurisers": {
         name: f"jcrf.fitted._featurisers:{name}" for name in ("WordVectors", "Frozen", "FineTuned")
     },
+    "jcrf.features._table": {"Table": "jcrf._migrations:Discarded"},
     "jcrf.structures": {"GraphTagger": "jcrf.tagger:Tagger"},
     "jcrf.structures._tagger": {"_unpickle": "jcrf.tagger._internal:tagger_from_parts"},
 }
 """For each module that stored pickles name and that is gone, where its names are now."""
+
+
+class Discarded:
+    """Stands for a cache that an earlier release pickled. It takes any contents, and its owner then drops it."""
+
+    def __new__(cls, *_: object) -> "Discarded":
+        return super().__new__(cls)
 
 
 class _MovedModule(ModuleType):

@@ -34,6 +34,8 @@ class Counts(NamedTuple):
 
 
 class Scores(NamedTuple):
+    """What `score` counts."""
+
     tokens: Counts
     by_label: dict[str, Counts]
     entities: Counts | None
@@ -57,6 +59,7 @@ class Scores(NamedTuple):
         return {"accuracy": self.accuracy, **of_entities, "macro_f1": self.macro_f1}
 
     def note_unprefixed(self, source: str, scheme: str | None) -> None:
+        """@private Warn of the labels in this source that count as no entity."""
         bare = [label for label in self.by_label if not parse_label(label)[0]]
         if bare and self.entities is not None and scheme != "runs":
             message = "%s: labels with no prefix, such as B- or I-, are not counted as entities: %s"
@@ -88,6 +91,15 @@ def score(
         strict: Count only the entities that obey the scheme, as seqeval's strict mode does.
         scheme: One of `jcrf.schemes`, by default the gold labels' own; `runs`, where each run of one label but `O` is
             an entity; or `none`, for no entities. Without it, the labels here must show that they spell entities.
+        label_names: All of a model's labels, where a few sequences may not show that they spell entities.
+        inner_spans: The entities that labels cannot spell, as they overlap others: those of each gold sequence, and
+            those of each predicted one. `Corpus.inner_spans` has them.
+
+    Returns:
+        The counts of tokens and of entities, in all and by their names.
+
+    References:
+        Tjong Kim Sang and Buchholz (2000), Introduction to the CoNLL-2000 shared task: chunking.
 
     >>> [score([["B-X", "I-X"]], [["I-X", "I-X"]], strict=strict).entities.f1 for strict in (False, True)]
     [1.0, 0.0]
@@ -99,24 +111,28 @@ def score(
         (guess for _, guess in confusion.elements()),
         (truth for truth, guess in confusion.elements() if truth == guess),
     )
-    names = {*by_label, *label_names}  # those of a model, which a few sequences may not all show
+    names = {*by_label, *label_names}
     if as_tags(names, scheme) is None and (scheme == "none" or not has_entities(label_names)):
         return Scores(_total(by_label), by_label, None, {}, dict(confusion))
     if strict and scheme != "runs":
         read = partial(strict_spans, scheme=scheme or nearest_scheme(gold, names))
     else:
         read = partial(schemes.spans, scheme=scheme if scheme == "runs" else None)
-    truths, guesses = (
-        {(i, span) for i, labels in enumerate(side) for span in read(labels)} for side in (gold, predicted)
-    )
-    for found, inner in zip((truths, guesses), inner_spans, strict=True):  # those that labels cannot spell
-        found.update((i, span) for i, spans in enumerate(inner) for span in spans)
-    by_type = _by_name(*((span.type for _, span in side) for side in (truths, guesses, truths & guesses)))
+    truths = _entities(map(read, gold)) | _entities(inner_spans[0])
+    guesses = _entities(map(read, predicted)) | _entities(inner_spans[1])
+    by_type = _by_name(_types(truths), _types(guesses), _types(truths & guesses))
     return Scores(_total(by_label), by_label, _total(by_type), by_type, dict(confusion))
 
 
 def sequence_accuracy(gold: Sequence[Sequence[str]], predicted: Sequence[Sequence[str]]) -> float:
-    """The share of the sequences, or records, in which every label is right.
+    """Score whole sequences, such as records.
+
+    Args:
+        gold: The right labels of each sequence.
+        predicted: The labels to score.
+
+    Returns:
+        The share of the sequences in which every label is right.
 
     >>> sequence_accuracy([["author", "title"], ["title"]], [["author", "author"], ["title"]])
     0.5
@@ -133,6 +149,15 @@ def _check_aligned(gold: Sequence[Sequence[str]], predicted: Sequence[Sequence[s
             raise InputError(f"sequence {i} is a string; give a list of labels for each sequence")
         if len(truth) != len(guess):
             raise InputError(f"sequence {i} has {len(truth)} gold labels but {len(guess)} predicted ones")
+
+
+def _entities(spans: Iterable[Iterable[schemes.Span]]) -> set[tuple[int, schemes.Span]]:
+    """Each after the number of its sequence."""
+    return {(i, span) for i, own in enumerate(spans) for span in own}
+
+
+def _types(entities: Iterable[tuple[int, schemes.Span]]) -> list[str]:
+    return [span.type for _, span in entities]
 
 
 def _by_name(gold: Iterable[str], found: Iterable[str], correct: Iterable[str]) -> dict[str, Counts]:

@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 from experiments.benchmarks.timing import race, ratio, span
 from experiments.tables import print_table
 from jcrf import data, features, training
-from jcrf.features._encode import encode_flat
+from jcrf.features._internal import encode_flat
 from jcrf.models import chain_crf, hmm, naive_bayes
 
 SEQUENCES, LENGTH, STATES, SYMBOLS, DIMENSIONS, STEPS = 1000, 100, 16, 50, 4, 3

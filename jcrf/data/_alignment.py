@@ -1,13 +1,15 @@
 """Where the sentences and tokens of scored files begin and end."""
 
+import re
 from dataclasses import replace
 from itertools import accumulate
 
 import numpy as np
 
-from jcrf._errors import notices
-from jcrf.data._corpus import Corpus, flatten
+from jcrf._errors import InputError, notices
+from jcrf.data._corpus import Corpus, flatten, without_empty_sequences
 from jcrf.data._sheet import Sheet
+from jcrf.data.formats import _conll
 from jcrf.data.spans._layers import with_inner_moved
 from jcrf.schemes._internal import has_entities, spread
 
@@ -27,7 +29,7 @@ def without_boundaries(sheet: Sheet) -> Sheet:
     return replace(sheet, rows=replace(kept, columns={}), columns=kept.columns)
 
 
-def on_common_sentences(found: Corpus, gold: Corpus) -> tuple[Corpus, Corpus]:
+def _on_common_sentences(found: Corpus, gold: Corpus) -> tuple[Corpus, Corpus]:
     """Where sentences were found in the same documents, and some differ, those are joined."""
     sides = found, gold
     if gold.origins is None or not all("word" in each.columns for each in sides):
@@ -47,7 +49,7 @@ def on_common_sentences(found: Corpus, gold: Corpus) -> tuple[Corpus, Corpus]:
     return rejoined(found, ends[0]), rejoined(gold, ends[1])
 
 
-def on_common_tokens(found: Corpus, gold: Corpus) -> tuple[Corpus, Corpus]:
+def _on_common_tokens(found: Corpus, gold: Corpus) -> tuple[Corpus, Corpus]:
     """Where the same sentences have other words, both are cut wherever either is, which keeps the entities."""
     sides = found, gold
     if len(found) != len(gold) or not all("word" in each.columns for each in sides):
@@ -65,10 +67,47 @@ def on_common_tokens(found: Corpus, gold: Corpus) -> tuple[Corpus, Corpus]:
     inside = "M" if any(name[0] in "Mm" and name[1:2] in ("", "-") for name in names) else "I"
 
     def recut(corpus: Corpus, own_ends: np.ndarray) -> Corpus:
-        sizes, labels = np.diff(np.searchsorted(cuts, own_ends, side="right"), prepend=0), corpus.token_labels or ()
+        sizes = np.diff(np.searchsorted(cuts, own_ends, side="right"), prepend=0)
+        labels = corpus.token_labels or ()
         labels = spread(labels, sizes.tolist(), inside) if has_entities(names) else np.repeat(labels, sizes).tolist()
         return with_inner_moved(corpus, sizes, Corpus(lengths, token_labels=labels, source=corpus.source))
 
     message = "%s: its words are cut unlike those of %s, so accuracy is of the pieces that the two cuts leave"
     notices.warning(message, found.source, gold.source)
     return recut(found, ends[0]), recut(gold, ends[1])
+
+
+def lined_up(found: Corpus, gold: Corpus) -> tuple[Corpus, Corpus]:
+    """Both on the same sequences and tokens. Rows that stand alone in one take their sequences from the other."""
+    found = without_empty_sequences(found)
+    gold = without_empty_sequences(gold)
+    if found.num_tokens == gold.num_tokens and len(found) != len(gold) and found.num_tokens in (len(found), len(gold)):
+        lengths = min(found, gold, key=len).lengths
+        found, gold = (replace(each, lengths=lengths, origins=None, inner_spans=None) for each in (found, gold))
+    found, gold = _on_common_tokens(*_on_common_sentences(found, gold))
+    shared = min(len(found), len(gold))
+    differ = np.flatnonzero(found.lengths[:shared] != gold.lengths[:shared])
+    if len(differ):
+        ours, theirs = (f"{each.where(each.starts[differ[0]])} has {each.lengths[differ[0]]}" for each in (found, gold))
+        raise InputError(f"the files do not line up: the sentence at {ours} tokens, but that at {theirs}")
+    if len(found) != len(gold):
+        raise InputError(f"{found.source} has {len(found)} sentences, but {gold.source} has {len(gold)}")
+    if found.source != gold.source:
+        _check_same_text(found, gold)
+    return found, gold
+
+
+def _check_same_text(found: Corpus, gold: Corpus) -> None:
+    """A few tokens may have been normalised or escaped. Where most differ, a score would mean nothing."""
+    # Further columns of a column file are known only by their places, and may be anything.
+    names = [name for name in found.columns if name in gold.columns and not re.fullmatch(r"col\d+|misc", name)]
+    pairs = [zip(_conll.fields(found.columns[name]), _conll.fields(gold.columns[name]), strict=True) for name in names]
+    others = sorted({i for column in pairs for i, (ours, theirs) in enumerate(column) if ours != theirs})
+    if others:
+        if 2 * len(others) > found.num_tokens:
+            raise InputError(
+                f"{found.source} and {gold.source} are not of the same text, or not in the same order or encoding: "
+                f"{len(others):,} of {found.num_tokens:,} tokens or rows differ, the first at {found.where(others[0])}"
+            )
+        message = "%d tokens or rows differ from the gold file's, the first at %s"
+        notices.warning(message, len(others), found.where(others[0]))

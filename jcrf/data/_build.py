@@ -8,9 +8,9 @@ import numpy as np
 
 from jcrf._errors import InputError
 from jcrf.data import _records
-from jcrf.data._advice import Remarks, excerpt
+from jcrf.data._advice import Remarks, excerpt, role_setting
 from jcrf.data._cells import MISSING, as_written, to_float
-from jcrf.data._corpus import UNKNOWN, Corpus
+from jcrf.data._corpus import UNKNOWN, Corpus, number
 from jcrf.data._layout import Layout
 from jcrf.data._parts import Part
 from jcrf.data._sheet import Sheet, check_text
@@ -45,7 +45,7 @@ def build(sheet: Sheet, roles: Roles, layout: Layout, labelled: bool, remarks: R
         corpus = replace(corpus, columns=columns)
         layers = [_in_order(_labels(sheet, name), rows) for name in roles.labels]
         if roles.numbers or roles.vectors:
-            corpus = replace(corpus, vectors=_vectors(sheet, roles)[rows])
+            corpus = replace(corpus, vectors=_vectors(sheet, roles, layout)[rows])
     if roles.weight:
         corpus = replace(corpus, weights=_weights(sheet, roles.weight, corpus, rows))
     if layers and any(layers[0]) and (labelled or not {"_"}.issuperset(layers[0])):
@@ -131,7 +131,7 @@ def _known(
     """With names in place of numbers, and `?` for what is unknown. If it must be `labelled`, none is empty."""
     changes = {}
     numbered = {f"{i}{point}": name for i, name in enumerate(names or ()) for point in ("", ".0")}
-    for label in dict.fromkeys(labels):
+    for label in number(labels)[0]:
         is_negative = label[:1] == "-" and label[1:].isdigit()
         if labelled and not label:
             raise InputError(f"{corpus.where(labels.index(label))}: has no label; write {UNKNOWN} for an unknown one")
@@ -163,7 +163,7 @@ def _weights(sheet: Sheet, name: str, corpus: Corpus, rows: np.ndarray | None) -
     return weights
 
 
-def _vectors(sheet: Sheet, roles: Roles) -> np.ndarray:
+def _vectors(sheet: Sheet, roles: Roles, layout: Layout) -> np.ndarray:
     """[rows, dimensions], with NaN for a missing number."""
     if roles.vectors:
         vectors = _records.stacked_vectors(sheet, _records.vectors_of(sheet, roles.vectors))
@@ -179,11 +179,16 @@ def _vectors(sheet: Sheet, roles: Roles) -> np.ndarray:
     values = [[to_float(cell.translate(swap) if has_commas else cell) for cell in cells] for cells in columns.values()]
     vectors = np.array(values).T
     for row, column in np.argwhere(~np.isfinite(vectors)).tolist():
-        cell = columns[roles.numbers[column]][row]
-        if cell.lower() not in MISSING:
-            raise InputError(
-                f"{sheet.where(row)}: {excerpt(cell)} in the column {roles.numbers[column]!r} is not a plain number, "
-                f"such as {'1234,5' if has_commas else '1234.5'}; correct it, name a text column in data.text, or pick "
-                "the inputs in data.columns"
-            )
+        name = roles.numbers[column]
+        cell = columns[name][row]
+        if cell.lower() in MISSING:
+            continue
+        problem = (
+            f"{sheet.where(row)}: {excerpt(cell)} in the column {name!r} is not a plain number, "
+            f"such as {'1234,5' if has_commas else '1234.5'}"
+        )
+        if layout.is_settled:
+            raise InputError(f"{problem}; correct it")
+        leave_out = "of data.columns" if layout.columns else f"with {role_setting(name, 'skip')}"
+        raise InputError(f"{problem}; correct it, name a text column in data.text, or leave the column out {leave_out}")
     return vectors

@@ -51,7 +51,7 @@ def parse_list(cell: str) -> list[object] | None:
         cell = f"[{', '.join(re.findall(_ITEM, cell))}]"
     for load in (json.loads, _python_list):
         try:
-            return load(cell)
+            return list(load(cell))
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             continue
     return None
@@ -61,7 +61,7 @@ def _python_list(cell: str) -> list[object]:
     import ast
 
     with warnings.catch_warnings(action="ignore"):
-        return json.loads(json.dumps(list(ast.literal_eval(cell))))  # tuples become lists
+        return list(json.loads(json.dumps(list(ast.literal_eval(cell)))))  # tuples become lists
 
 
 def to_float(text: str) -> float:
@@ -83,6 +83,7 @@ def are_numbers(cells: Iterable[str]) -> bool:
 
 
 def are_prose(cells: Sequence[str]) -> bool:
+    """Whether over a quarter are more than a word."""
     return 4 * sum(" " in cell or len(cell) > 20 for cell in cells) > len(cells)
 
 

@@ -60,18 +60,21 @@ class Corpus:
     offsets: np.ndarray | None = None
     """[tokens, 2]: where each token begins and ends in its sequence's text."""
     source: str = "the sentences"
+    """The file's name, for messages."""
     lines: np.ndarray | None = None
     """The line of the source that each token came from."""
     inner_spans: Sequence[Sequence[schemes.Span]] | None = None
     """For each sequence, the entities that the labels leave out. None where there are none at all."""
     origins: Sequence[Origin] | None = None
+    """Each sequence's file and document, where there are several."""
     lacks_document: np.ndarray | None = None
     """True for each sequence of a file that marks no documents, and that `documents` therefore counts as one."""
     TOKEN_FIELDS: ClassVar = ("token_labels", "attributes", "vectors", "offsets", "lines")
+    """@private The fields with a value for each token, beside the columns."""
     SEQUENCE_FIELDS: ClassVar[tuple[str, ...]] = (
-        *("lengths", "weights", "documents", "texts"),
-        *("inner_spans", "origins", "lacks_document"),
-    )
+        "lengths", "weights", "documents", "texts", "inner_spans", "origins", "lacks_document",
+    )  # fmt: skip
+    """@private Those with a value for each sequence."""
 
     def __post_init__(self) -> None:
         if self.num_tokens > MAX_LENGTH and self.lengths.max() > MAX_LENGTH:
@@ -89,12 +92,13 @@ class Corpus:
 
     @cached_property
     def num_tokens(self) -> int:
+        """In all the sequences."""
         return sum(self.lengths.tolist())
 
     @cached_property
     def starts(self) -> np.ndarray:
         """The index of each sequence's first token."""
-        return self.lengths.cumsum() - self.lengths
+        return starts_of(self.lengths)
 
     @property
     def marked_documents(self) -> np.ndarray:
@@ -130,12 +134,26 @@ class Corpus:
         return [sorted([*outer, *inner], key=lambda span: (span.begin, -span.end, span.type)) for outer, inner in pairs]
 
     def split(self, values: Sequence[T]) -> list[list[T]]:
-        """Cut one value a token into one list a sequence."""
+        """Cut one value a token into one list a sequence.
+
+        Args:
+            values: One for each token, end to end.
+
+        Returns:
+            A list for each sequence.
+        """
         flat = values if type(values) is list else list(values)
         return [flat[begin:end] for begin, end in pairwise(accumulate(self.lengths.tolist(), initial=0))]
 
     def where(self, token: int) -> str:
-        """The place of a token, for a message."""
+        """The place of a token, for a message.
+
+        Args:
+            token: Its index among all the tokens.
+
+        Returns:
+            Its file and line, or else the numbers of its sequence and of itself.
+        """
         if self.lines is not None and self.origins is None:
             return f"{self.source}:{self.lines[token]}"
         sequence = int(np.searchsorted(self.starts, token, side="right")) - 1
@@ -144,7 +162,14 @@ class Corpus:
         return f"{self.source}, sequence {sequence}, token {token - self.starts[sequence]}"
 
     def take(self, sequences: np.ndarray) -> Self:
-        """The sequences with these indices, in this order."""
+        """Pick sequences.
+
+        Args:
+            sequences: Their indices, in the order wanted.
+
+        Returns:
+            A corpus of those.
+        """
         tokens = tokens_of(self.starts, self.lengths, sequences)
         return replace(
             self,
@@ -160,18 +185,30 @@ def _pick(values: Any, indices: np.ndarray) -> Any:
     return values[indices] if isinstance(values, np.ndarray) else [values[i] for i in indices.tolist()]
 
 
+def without_empty_sequences(corpus: Corpus) -> Corpus:
+    return corpus if corpus.lengths.all() else corpus.take(np.flatnonzero(corpus.lengths))
+
+
+def starts_of(lengths: np.ndarray) -> np.ndarray:
+    """Where each of some runs begins, when they lie end to end."""
+    starts: np.ndarray = lengths.cumsum() - lengths
+    return starts
+
+
 def positions(lengths: np.ndarray) -> np.ndarray:
     """Count from 0 inside each run.
 
     >>> positions(np.array([2, 0, 3])).tolist()
     [0, 1, 0, 1, 2]
     """
-    return np.arange(lengths.sum()) - np.repeat(lengths.cumsum() - lengths, lengths)
+    places: np.ndarray = np.arange(lengths.sum()) - np.repeat(starts_of(lengths), lengths)
+    return places
 
 
 def tokens_of(starts: np.ndarray, lengths: np.ndarray, sequences: np.ndarray) -> np.ndarray:
     """The indices of these sequences' tokens."""
-    return np.repeat(starts[sequences], lengths[sequences]) + positions(lengths[sequences])
+    tokens: np.ndarray = np.repeat(starts[sequences], lengths[sequences]) + positions(lengths[sequences])
+    return tokens
 
 
 def flatten(sequences: Iterable[Iterable[T]]) -> list[T]:
@@ -184,4 +221,5 @@ def number(strings: Sequence[str]) -> tuple[list[str], np.ndarray]:
 
 
 def default_columns(width: int) -> list[str]:
+    """The names of so many input columns that have none."""
     return ["word", *(f"col{i}" for i in range(1, width))][:width]

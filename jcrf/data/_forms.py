@@ -15,6 +15,7 @@ from jcrf.data._lists import from_sentences
 from jcrf.data._parts import Part, Tagged
 from jcrf.data._pipeline import stream
 from jcrf.data._read import read_labelled
+from jcrf.data._sources import Source
 from jcrf.data.formats._conll import fields
 from jcrf.data.formats._output import written
 from jcrf.data.roles._precedent import Precedent
@@ -23,6 +24,8 @@ Parts = Iterable[Part]
 
 
 class Sets(NamedTuple):
+    """The data of a run."""
+
     train: Corpus
     held_out: dict[str, Corpus]
     """`dev` and `test`, where there are any."""
@@ -40,7 +43,7 @@ class Form:
     """The options of `jcrf tag` that do not apply."""
 
     def read(
-        self, source: Any, layout: Layout, labelled: bool, precedent: Precedent | None = None
+        self, source: Source, layout: Layout, labelled: bool, precedent: Precedent | None = None
     ) -> tuple[Corpus, Layout]:
         """To train or test on."""
         return read_labelled(source, layout, labelled, precedent)
@@ -66,7 +69,7 @@ class Form:
         """From Python."""
         return from_sentences(inputs, columns=columns)
 
-    def shaped(self, corpus: Any, values: Any) -> list[Any]:
+    def shaped(self, corpus: Corpus, values: Sequence[Any]) -> list[Any]:
         """One value a token, in the shape of the inputs."""
         return corpus.split(values)
 
@@ -78,7 +81,7 @@ class Form:
         """In the units that an unknown label leaves unscored."""
         return corpus
 
-    def identifying(self, corpus: Any) -> Mapping[str, Sequence[str]]:
+    def identifying(self, corpus: Corpus) -> Mapping[str, Sequence[str]]:
         """The columns that tell a reader which token a prediction is of."""
         return corpus.columns
 
@@ -88,14 +91,18 @@ class Form:
 
 
 class _Documents(Form):
+    """Sequences whose labels depend on each other."""
+
     is_whole = True
 
 
 class _Grids(Form):
+    """Images, with a label for each cell."""
+
     refused = ("--text", "--encoding", "--format")
 
     def read(
-        self, source: Any, layout: Layout, labelled: bool, precedent: Precedent | None = None
+        self, source: Source, layout: Layout, labelled: bool, precedent: Precedent | None = None
     ) -> tuple[Corpus, Layout]:
         if layout.format not in (None, "npz"):
             raise InputError(f"data.format: grids come in npz files, not {layout.format}")
@@ -109,7 +116,8 @@ class _Grids(Form):
     def gather(self, inputs: Any, columns: Sequence[str]) -> Corpus:
         return inputs if isinstance(inputs, _grids.Grids) else _grids.from_images(inputs)
 
-    def shaped(self, corpus: Any, values: Any) -> list[Any]:
+    def shaped(self, corpus: Corpus, values: Sequence[Any]) -> list[Any]:
+        assert isinstance(corpus, _grids.Grids)
         return corpus.fold(values)
 
     def named(self, table: np.ndarray, labels: Sequence[str]) -> Any:
@@ -123,16 +131,19 @@ class _Grids(Form):
             if tagged.format == "same":
                 raise InputError("--output-format same writes text, and npz is none; choose jsonl or csv")
             return written(tagged)
-        corpus: Any = tagged.part.corpus
-        cells = list(map("/".join, zip(*map(fields, reversed(list(tagged.columns.values()))), strict=True)))
-        return "".join("".join(" ".join(row) + "\n" for row in grid.tolist()) + "\n" for grid in corpus.fold(cells))
+        prediction_first = [fields(column) for column in reversed(list(tagged.columns.values()))]
+        cells = list(map("/".join, zip(*prediction_first, strict=True)))
+        grids = self.shaped(tagged.part.corpus, cells)
+        return "".join("\n".join(map(" ".join, grid.tolist())) + "\n\n" for grid in grids)
 
 
 class _Nodes(Form):
+    """A network, with a label for each node."""
+
     refused = ("--text",)
 
     def read(
-        self, source: Any, layout: Layout, labelled: bool, precedent: Precedent | None = None
+        self, source: Source, layout: Layout, labelled: bool, precedent: Precedent | None = None
     ) -> tuple[Corpus, Layout]:
         if _is_loaded(source):
             return _loaded(source, layout, _nodes.Nodes, "relational")
@@ -142,7 +153,8 @@ class _Nodes(Form):
             part, own = _nodes.read(path, settled or layout, labelled)
             parts.append(part.corpus)
             settled = settled or own._replace(format=layout.format)
-        nodes: Any = _sources.joined(parts)
+        nodes = _sources.joined(parts)
+        assert isinstance(nodes, _nodes.Nodes)
         return _nodes.linked(nodes, nodes.ids, nodes.links), own
 
     def layout_of(self, path: Path | None, format: str | None, trained: Layout, columns: Sequence[str]) -> Layout:
@@ -155,30 +167,34 @@ class _Nodes(Form):
     def gather(self, inputs: Any, columns: Sequence[str]) -> Corpus:
         return inputs if isinstance(inputs, _nodes.Nodes) else _nodes.from_mappings(inputs, columns)
 
-    def shaped(self, corpus: Any, values: Any) -> list[Any]:
-        return values
+    def shaped(self, corpus: Corpus, values: Sequence[Any]) -> list[Any]:
+        return list(values)
 
-    def identifying(self, corpus: Any) -> Mapping[str, Sequence[str]]:
+    def identifying(self, corpus: Corpus) -> Mapping[str, Sequence[str]]:
+        assert isinstance(corpus, _nodes.Nodes)
         return {"id": corpus.ids}
 
 
-def _is_loaded(source: Any) -> bool:
+def _is_loaded(source: Source) -> bool:
     from jcrf.data._loaders import LOADERS
 
-    return source in LOADERS
+    return isinstance(source, str) and source in LOADERS
 
 
-def _paths(source: Any) -> list[Path]:
+def _paths(source: Source) -> list[Path]:
     from jcrf.data._loaders import LOADERS
 
     return [_datasets.locate(name, LOADERS) for name in _sources.expanded(source)]
 
 
-def _loaded(source: str, layout: Layout, wanted: type, structure: str) -> tuple[Corpus, Layout]:
+def _loaded(source: Source, layout: Layout, wanted: type, structure: str) -> tuple[Corpus, Layout]:
     corpus, layout = read_labelled(source, layout)
     if not isinstance(corpus, wanted):
         raise InputError(f"{source}: is not data for the structure {structure}")
     return corpus, layout
 
 
-SEQUENCES, DOCUMENTS, GRIDS, NODES = Form(), _Documents(), _Grids(), _Nodes()
+SEQUENCES = Form()
+DOCUMENTS = _Documents()
+GRIDS = _Grids()
+NODES = _Nodes()

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jcrf._errors import InputError
 from jcrf.data._corpus import MAX_LENGTH, UNKNOWN, Corpus
@@ -26,13 +26,14 @@ class Grids(Corpus):
         row, column = divmod(token - self.starts[grid], self.shapes[grid, 1])
         return f"{self.source}, grid {grid}, row {row}, column {column}"
 
-    def fold(self, values: Any) -> list[np.ndarray]:
+    def fold(self, values: ArrayLike) -> list[np.ndarray]:
         """Cut [cells, ...] into a [height, width, ...] for each grid."""
         parts = np.split(np.asarray(values), self.starts[1:])
         return [part.reshape(*shape, *part.shape[1:]) for part, shape in zip(parts, self.shapes, strict=False)]
 
 
 def read(path: Path | None, labelled: bool) -> Grids:
+    """From an npz file, or with no path from standard input."""
     return from_arrays(_npz.load(path, ("images", "labels", "shapes")), source_name(path), labelled)
 
 
@@ -40,7 +41,8 @@ def from_arrays(arrays: Mapping[str, np.ndarray], source: str, labelled: bool) -
     """`images` is [grids, height, width, channels]; or, beside `shapes`, the cells of all grids end to end."""
     if "images" not in arrays or (labelled and "labels" not in arrays):
         raise InputError(f"{source}: has no array {'labels' if 'images' in arrays else 'images'!r}")
-    images, flat = arrays["images"], "shapes" in arrays
+    images = arrays["images"]
+    flat = "shapes" in arrays
     rank, wanted = (1, "cells") if flat else (3, "grids, height, width")
     if images.dtype.kind not in "biuf" or images.ndim not in (rank, rank + 1) or not images.size:
         raise InputError(
@@ -51,14 +53,16 @@ def from_arrays(arrays: Mapping[str, np.ndarray], source: str, labelled: bool) -
     shapes = arrays["shapes"] if flat else np.tile(cells[1:], (cells[0], 1))
     if shapes.dtype.kind not in "iu" or shapes.shape[1:] != (2,) or shapes.min(initial=1) < 1:
         raise InputError(f"{source}: 'shapes' must hold each grid's height and width, as positive integers [grids, 2]")
-    if (sizes := shapes.prod(1, dtype=float)).sum() != np.prod(cells):
+    sizes = shapes.prod(1, dtype=float)
+    if sizes.sum() != np.prod(cells):
         raise InputError(f"{source}: 'shapes' gives {sizes.sum():,.0f} cells, but 'images' has {cells[0]:,}")
     if sizes.max() > MAX_LENGTH:
         raise InputError(f"{source}, grid {sizes.argmax()}: is past the limit of {MAX_LENGTH:,} cells; cut it up")
     precision = np.float64 if images.dtype == np.float64 else np.float32  # values may lie far from 0
     vectors = images.reshape(np.prod(cells), -1).astype(precision)
     grids = Grids(sizes.astype(int), vectors=vectors, source=source, shapes=shapes.astype(int))
-    if not (finite := np.isfinite(vectors).all(1)).all():
+    finite = np.isfinite(vectors).all(1)
+    if not finite.all():
         raise InputError(f"{grids.where(int(finite.argmin()))}: holds NaN or infinity")
     return replace(grids, token_labels=_labels(arrays["labels"], cells, source)) if "labels" in arrays else grids
 
@@ -76,7 +80,7 @@ def _labels(labels: np.ndarray, cells: tuple[int, ...], source: str) -> list[str
     return list(map(names.__getitem__, codes.tolist()))
 
 
-def from_images(images: Iterable[Any]) -> Grids:
+def from_images(images: Iterable[ArrayLike]) -> Grids:
     """Each is [height, width] or [height, width, channels]."""
     try:
         arrays = [np.asarray(image) for image in images]
@@ -91,4 +95,5 @@ def from_images(images: Iterable[Any]) -> Grids:
     if not arrays:
         return Grids(np.zeros(0, int))
     cells = np.concatenate([array.reshape(-1, *array.shape[2:]) for array in arrays])
-    return from_arrays({"images": cells, "shapes": np.array([each.shape[:2] for each in arrays])}, "the images", False)
+    shapes = np.array([array.shape[:2] for array in arrays])
+    return from_arrays({"images": cells, "shapes": shapes}, "the images", labelled=False)

@@ -43,7 +43,14 @@ class Block(NamedTuple):
 
 
 class File:
-    """A file to be read once, as one block or as its lines arrive. No path means standard input."""
+    """A file to be read once, as one block or as its lines arrive.
+
+    Args:
+        path: None means standard input.
+        encoding: Any that Python knows.
+        is_streamed: Whether blocks come as the lines arrive. Otherwise the first is the whole file.
+        as_written: Whether line ends stay as they are, for offsets into the file.
+    """
 
     def __init__(
         self, path: Path | None, encoding: str = DEFAULT_ENCODING, is_streamed: bool = False, as_written: bool = False
@@ -66,6 +73,7 @@ class File:
         return Block("".join(texts), self.name)
 
     def blocks(self) -> Iterator[Block]:
+        """Whole lines, the opening first."""
         return chain([self.opening], self._pieces)
 
     def whole(self) -> Block:
@@ -166,9 +174,11 @@ def read_text(path: Path | None, encoding: str = DEFAULT_ENCODING, as_written: b
 
 
 def _regrouped(pieces: Iterable[Block], to_last_end: re.Pattern[str]) -> Iterator[Block]:
+    """The same text, cut only where a sequence ends."""
     held: list[str] = []
     line = 1
-    num_lines = size = 0
+    num_lines = 0
+    size = 0
     for piece in pieces:
         match = to_last_end.match(piece.text)
         rest = piece.text[match.end() :] if match else piece.text
@@ -177,7 +187,8 @@ def _regrouped(pieces: Iterable[Block], to_last_end: re.Pattern[str]) -> Iterato
             yield Block(text, piece.source, line)
             held = []
             line += text.count("\n")
-            num_lines = size = 0
+            num_lines = 0
+            size = 0
         held.append(rest)
         num_lines += rest.count("\n")
         size += len(rest)

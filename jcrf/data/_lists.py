@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from jcrf._errors import InputError
 from jcrf._native.tagging import gather_columns
 from jcrf.data._corpus import Corpus, Token, default_columns, flatten
 
+T = TypeVar("T")
 Sentences = Corpus | Iterable[Iterable[Token]]
 _ROWS = tuple, list, np.ndarray
 
@@ -43,7 +44,8 @@ def from_sentences(
     return corpus
 
 
-def as_lists(sequences: Any, name: str) -> list[list[Any]]:
+def as_lists(sequences: Iterable[Iterable[T]], name: str) -> list[list[T]]:
+    """Copy the argument of this name, or refuse it if it is not a list of lists."""
     if type(sequences) is not list and (isinstance(sequences, str | bytes) or not isinstance(sequences, Iterable)):
         raise InputError(f"{name} must be a list of lists, such as [['New', 'York']], not {type(sequences).__name__}")
     rows = []
@@ -64,11 +66,14 @@ def _strings(values: list[Any], corpus: Corpus, name: str) -> list[str]:
 
 
 def _gather(sentences: Iterable[Iterable[Token]], names: Sequence[str] | None) -> Corpus:
-    if names and (plain := gather_columns(sentences, len(names))):
-        return Corpus(plain[0], dict(zip(names, plain[1], strict=True)))
+    plain = gather_columns(sentences, len(names)) if names else None  # compiled, for lists of strings or of tuples
+    if names and plain:
+        lengths, values_by_column = plain
+        return Corpus(lengths, dict(zip(names, values_by_column, strict=True)))
     rows = as_lists(sentences, "sentences")
     columns: dict[str, Sequence[str]] = {}
-    corpus, tokens = Corpus(np.array(list(map(len, rows)), int), columns), flatten(rows)
+    corpus = Corpus(np.array(list(map(len, rows)), int), columns)
+    tokens: list[Any] = flatten(rows)
     if not tokens:
         return replace(corpus, columns={name: [] for name in names or ["word"]})
     if isinstance(tokens[0], Mapping):
@@ -80,7 +85,8 @@ def _gather(sentences: Iterable[Iterable[Token]], names: Sequence[str] | None) -
         fields = {"vector": tokens}
     else:
         fields = _by_place(tokens, names, corpus)
-    vectors, attributes = fields.pop("vector", None), fields.pop("attributes", None)
+    vectors = fields.pop("vector", None)
+    attributes = fields.pop("attributes", None)
     for name, values in fields.items():
         columns[name] = _strings(values, corpus, f"column {name!r}")
     if vectors is None and attributes is None:
@@ -92,10 +98,11 @@ def _gather(sentences: Iterable[Iterable[Token]], names: Sequence[str] | None) -
     )
 
 
-def _is_vector(token: Any) -> bool:
+def _is_vector(token: object) -> bool:
     if isinstance(token, tuple) and token and isinstance(token[0], str):
         return False
-    return np.asarray(token).dtype.kind in "biuf" and np.ndim(token) == 1
+    array = np.asarray(token)
+    return array.dtype.kind in "biuf" and array.ndim == 1
 
 
 def _by_key(tokens: list[Any], names: Sequence[str], corpus: Corpus) -> dict[str, list[Any]]:
@@ -122,12 +129,13 @@ def _vectors(vectors: list[Any], corpus: Corpus) -> np.ndarray:
         array = np.array(vectors, float).reshape(len(vectors), -1)
     except (TypeError, ValueError):
         raise InputError(f"{corpus.source}: vectors must be numbers, and as many for each token") from None
-    if not (finite := np.isfinite(array).all(1)).all():
+    finite = np.isfinite(array).all(1)
+    if not finite.all():
         raise InputError(f"{corpus.where(int(finite.argmin()))}: the vector holds NaN or infinity")
     return array
 
 
-def _attributes(given: Any, corpus: Corpus, token: int) -> Mapping[str, float]:
+def _attributes(given: object, corpus: Corpus, token: int) -> Mapping[str, float]:
     if isinstance(given, list | tuple | set) and all(isinstance(name, str) for name in given):
         return dict.fromkeys(sorted(given), 1.0)
     if isinstance(given, Mapping) and all(

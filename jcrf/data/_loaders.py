@@ -20,7 +20,8 @@ from jcrf.data.formats import _npz, _segmented
 
 def _block(name: str) -> Block:
     path = fetch(name)
-    if not (text := read_text(path)).strip():
+    text = read_text(path)
+    if not text.strip():
         raise InputError(f"{path}: holds no data; delete it, and it is downloaded again")
     return Block(text, str(path))
 
@@ -28,7 +29,8 @@ def _block(name: str) -> Block:
 def _arrays(name: str, wanted: Sequence[str]) -> tuple[Path, dict[str, np.ndarray]]:
     path = fetch(name)
     arrays = _npz.load(path, wanted)
-    if missing := sorted(set(wanted) - set(arrays)):
+    missing = sorted(set(wanted) - set(arrays))
+    if missing:
         raise InputError(f"{path}: has no array {missing[0]!r}")
     return path, arrays
 
@@ -49,7 +51,8 @@ def _texts(texts: list[str], labels: list[str], block: Block) -> Corpus:
 def _trec(file: str, layout: Layout) -> tuple[Corpus, Layout]:
     """A line is `COARSE:fine question`, and the label is the coarse class."""
     block = _block(f"trec_qc/{file}")
-    texts, labels = [], []
+    texts = []
+    labels = []
     for number, line in block.lines().items():
         classes, _, text = line.strip().partition(" ")
         if ":" not in classes or not text:
@@ -78,14 +81,16 @@ def _segmentation(part: str, layout: Layout) -> tuple[Corpus, Layout]:
 
 def _cora(part: str, layout: Layout) -> tuple[Corpus, Layout]:
     """Every third paper is for testing. The words have no names, so a text reads `w12 w407`, by their columns."""
-    content, cites = _block("cora/cora.content"), _block("cora/cora.cites")
+    content = _block("cora/cora.content")
+    cites = _block("cora/cora.cites")
     rows = [line.split() for line in content.lines().values()]
     links: dict[str, list[str]] = {row[0]: [] for row in rows}
     for number, row in zip(content.lines(), rows, strict=True):
         if len(row) != len(rows[0]) or len(row) < 3 or not set(row[1:-1]) <= {"0", "1"}:
             raise InputError(f"{content.source}:{number}: expected an id, a 0 or 1 for each word, and a class")
     for number, line in cites.lines().items():
-        if len(pair := line.split()) != 2 or not all(name in links for name in pair):
+        pair = line.split()
+        if len(pair) != 2 or not all(name in links for name in pair):
             raise InputError(f"{cites.source}:{number}: expected the ids of two papers, not {excerpt(' '.join(pair))}")
         links[pair[1]].append(pair[0])
     texts = [" ".join(f"w{j}" for j, flag in enumerate(row[1:-1], 1) if flag == "1") for row in rows]

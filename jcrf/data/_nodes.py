@@ -62,15 +62,19 @@ def from_mappings(nodes: Iterable[Mapping[str, Any]], columns: Sequence[str]) ->
     for i, node in enumerate(given):
         if not isinstance(node, Mapping) or not {"id", *columns} <= set(node):
             raise InputError(f"nodes[{i}] must be a mapping with {' and '.join(['id', *columns])}, not {excerpt(node)}")
-        if "links" not in node and (near := get_close_matches("links", list(map(str, node)))):
+        near = [] if "links" in node else get_close_matches("links", list(map(str, node)))
+        if near:
             raise InputError(f"nodes[{i}]: has the key {near[0]!r}; did you mean 'links'?")
         if not isinstance(node.get("links", ()), list | tuple | set | np.ndarray):
             raise InputError(f"nodes[{i}]: 'links' must be a list of ids, not {excerpt(node['links'])}")
     corpus = replace(from_sentences([[node] for node in given], columns=columns), source="the nodes")
-    return linked(corpus, [str(node["id"]) for node in given], [[*map(str, n.get("links", ()))] for n in given])
+    ids = [str(node["id"]) for node in given]
+    links = [list(map(str, node.get("links", ()))) for node in given]
+    return linked(corpus, ids, links)
 
 
 def linked(corpus: Corpus, ids: Sequence[str], links: Sequence[Sequence[str]]) -> Nodes:
+    """The corpus's examples as nodes, whose ids must all differ."""
     nodes = Nodes(**{each.name: getattr(corpus, each.name) for each in fields(Corpus)}, ids=ids, links=links)
     first: dict[str, int] = {}
     for i, name in enumerate(ids):

@@ -5,13 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from jcrf._errors import InputError
 from jcrf.data import _names, _sources, formats
 from jcrf.data._advice import Remarks, advised, excerpt, setting
 from jcrf.data._build import build
-from jcrf.data._corpus import UNKNOWN, Corpus
+from jcrf.data._corpus import UNKNOWN, Corpus, without_empty_sequences
 from jcrf.data._layout import Layout
 from jcrf.data._lines import File
 from jcrf.data._parts import Part
@@ -46,7 +44,7 @@ def read_files(
         roles, settled = roles_of_files(sheets, layout, labelled, precedent)
         parts = [build(sheet, roles[sheet], layout, labelled, remarks).corpus for sheet in sheets]
     remarks.report()
-    parts = [_without_empty_sequences(part) for part in parts if part.num_tokens]
+    parts = [without_empty_sequences(part) for part in parts if part.num_tokens]
     if not parts:
         raise InputError(f"{paths[0]}: holds no data")
     if not (parts[0].columns or any(parts[0].attributes or ()) or parts[0].vectors is not None):
@@ -61,10 +59,6 @@ def read_sheet(sheet: Sheet, layout: Layout, labelled: bool) -> tuple[Part, Layo
     part = build(sheet, roles, layout, labelled, remarks)
     remarks.report()
     return part, roles.settled(sheet, layout)
-
-
-def _without_empty_sequences(corpus: Corpus) -> Corpus:
-    return corpus if corpus.lengths.all() else corpus.take(np.flatnonzero(corpus.lengths))
 
 
 def _sheet_to_learn_from(path: Path, layout: Layout) -> Sheet:

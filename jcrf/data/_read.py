@@ -52,6 +52,9 @@ def read(
         overlaps: Whether to `keep` the spans that overlap others, or only the `longest`.
         checks: Whether to infer layers and offsets, and to refuse roles that are in doubt.
 
+    Returns:
+        The sequences of all the files, without the empty ones.
+
     Raises:
         InputError: The data is missing or malformed, or has several sensible readings.
     """

@@ -14,7 +14,7 @@ import numpy as np
 from jcrf._errors import InputError, notices
 from jcrf.data import _build, _grids, formats
 from jcrf.data._advice import Remarks
-from jcrf.data._alignment import on_common_sentences, on_common_tokens, without_boundaries
+from jcrf.data._alignment import lined_up, without_boundaries
 from jcrf.data._cells import are_entity_tags, are_ranked
 from jcrf.data._corpus import UNKNOWN, Corpus
 from jcrf.data._datasets import locate
@@ -23,7 +23,7 @@ from jcrf.data._lines import File
 from jcrf.data._names import PREDICTION, answer_columns, key
 from jcrf.data._sheet import Sheet, by_number, stacked
 from jcrf.data._sources import expanded, joined
-from jcrf.data.formats import _conll, _looks, _npz
+from jcrf.data.formats import _looks, _npz
 from jcrf.data.roles._decide import decide
 from jcrf.schemes._internal import parse_label
 
@@ -31,13 +31,23 @@ _NO_GOLD = "has no gold labels beside the predictions; give --gold, or --label"
 
 
 def read_scored(path: Path | None, layout: Layout, gold: tuple[Path | None, Layout] | None) -> tuple[Corpus, Corpus]:
-    """The predictions and the gold labels, lined up. A layout's `label` says where the gold labels are."""
-    if gold is not None and (grids := _read_grids(*gold)) is not None:
+    """Read what `jcrf score` compares.
+
+    Args:
+        path: The file with the predictions. None means standard input.
+        layout: Its settings. The `label` says where the gold labels are.
+        gold: The path and the settings of the gold labels, if they are in another file.
+
+    Returns:
+        The predictions and the gold labels, on the same sequences and tokens.
+    """
+    grids = None if gold is None else _read_grids(*gold)
+    if grids is not None:
         return _cells(path, layout, grids), grids
     tagged = _sheet(File(path and locate(path), layout.encoding), layout)
     if gold is None:
         found = _predictions(tagged, layout)
-        return _lined_up(found, _gold_beside(tagged, layout, set(found.token_labels or ())))
+        return lined_up(found, _gold_beside(tagged, layout, set(found.token_labels or ())))
     gold_path, gold_layout = gold
     try:
         paths = [locate(name) for name in expanded(gold_path)] if gold_path else [None]
@@ -49,7 +59,7 @@ def read_scored(path: Path | None, layout: Layout, gold: tuple[Path | None, Layo
     except InputError as error:
         message = str(error).replace("data.encoding, or --encoding", "--gold-encoding").replace("data.label", "--label")
         raise InputError(message) from None
-    return _lined_up(found, truth)
+    return lined_up(found, truth)
 
 
 def _sheet(file: File, layout: Layout) -> Sheet:
@@ -171,7 +181,8 @@ def _gold(sheet: Sheet, layout: Layout, predicted: Collection[str]) -> Corpus:
 
 def _check_not_grids(fields: Sheet) -> None:
     """Every column of a tagged grid holds labels. So may three columns, where most tokens are their own labels."""
-    first, *_, gold, predicted = columns = list(fields.columns.values())
+    columns = list(fields.columns.values())
+    first, *_, gold, predicted = columns
     labels = {*gold, *predicted}
     if 2 * sum(cell in labels for cell in first) > len(first) and all(
         not {*left}.isdisjoint(right) for left, right in pairwise(columns)
@@ -201,36 +212,3 @@ def _cells(path: Path | None, layout: Layout, grids: Corpus) -> Corpus:
     if len(labels) != grids.num_tokens:
         raise InputError(f"{file.name} has {len(labels):,} cells, but {grids.source} has {grids.num_tokens:,}")
     return replace(grids, token_labels=labels)
-
-
-def _lined_up(found: Corpus, gold: Corpus) -> tuple[Corpus, Corpus]:
-    """Rows that stand alone in one file take their sequences from the other."""
-    found, gold = (each if each.lengths.all() else each.take(np.flatnonzero(each.lengths)) for each in (found, gold))
-    if found.num_tokens == gold.num_tokens and len(found) != len(gold) and found.num_tokens in (len(found), len(gold)):
-        lengths = min(found, gold, key=len).lengths
-        found, gold = (replace(each, lengths=lengths, origins=None, inner_spans=None) for each in (found, gold))
-    found, gold = on_common_tokens(*on_common_sentences(found, gold))
-    shared = min(len(found), len(gold))
-    if len(differ := np.flatnonzero(found.lengths[:shared] != gold.lengths[:shared])):
-        ours, theirs = (f"{each.where(each.starts[differ[0]])} has {each.lengths[differ[0]]}" for each in (found, gold))
-        raise InputError(f"the files do not line up: the sentence at {ours} tokens, but that at {theirs}")
-    if len(found) != len(gold):
-        raise InputError(f"{found.source} has {len(found)} sentences, but {gold.source} has {len(gold)}")
-    if found.source != gold.source:
-        _check_same_text(found, gold)
-    return found, gold
-
-
-def _check_same_text(found: Corpus, gold: Corpus) -> None:
-    """A few tokens may have been normalised or escaped. Where most differ, a score would mean nothing."""
-    # Further columns of a column file are known only by their places, and may be anything.
-    names = [name for name in found.columns if name in gold.columns and not re.fullmatch(r"col\d+|misc", name)]
-    pairs = [zip(_conll.fields(found.columns[name]), _conll.fields(gold.columns[name]), strict=True) for name in names]
-    if others := sorted({i for column in pairs for i, (ours, theirs) in enumerate(column) if ours != theirs}):
-        if 2 * len(others) > found.num_tokens:
-            raise InputError(
-                f"{found.source} and {gold.source} are not of the same text, or not in the same order or encoding: "
-                f"{len(others):,} of {found.num_tokens:,} tokens or rows differ, the first at {found.where(others[0])}"
-            )
-        message = "%d tokens or rows differ from the gold file's, the first at %s"
-        notices.warning(message, len(others), found.where(others[0]))

@@ -160,7 +160,8 @@ def lone_rows(source: str, lines: ArrayLike) -> Corpus:
 def sentences_of(block: Block, tokens: ArrayLike, blanks: ArrayLike, markers: ArrayLike) -> Corpus:
     """Takes the indices of the lines that are tokens, that are blank, and that mark documents."""
     rows = np.asarray(tokens, int)
-    firsts = np.flatnonzero(np.diff(np.searchsorted(blanks, rows), prepend=-1))
+    after_blanks = np.r_[0, np.searchsorted(rows, blanks)]
+    firsts = after_blanks[np.diff(after_blanks, append=len(rows)) > 0]
     documents = np.unique(np.searchsorted(markers, rows[firsts]), return_inverse=True)[1]
     lengths = np.diff(firsts, append=len(rows))
     return Corpus(

@@ -7,22 +7,26 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from jcrf import _scratch
 from jcrf._errors import InputError
-from jcrf.data._corpus import Corpus, Origin, flatten
+from jcrf.data._corpus import Corpus, Origin, flatten, starts_of
 from jcrf.data._datasets import PREFIX
 
+AnyCorpus = TypeVar("AnyCorpus", bound=Corpus)
 Source = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
+_ADVISED_KEY = re.compile(r"[ (]data\.(columns|format|encoding|label|text|sequence|offsets)\b")
 
 
 def expanded(source: Source) -> list[str]:
     """The names, with the files that each pattern matches in sorted order."""
     given = [source] if isinstance(source, str | os.PathLike) else source
-    if not (names := flatten(_matches(os.fspath(name)) for name in given)):
+    names = flatten(_matches(os.fspath(name)) for name in given)
+    if not names:
         raise InputError("the list of files is empty")
     return _without_brat_companions(list(dict.fromkeys(names)))
 
@@ -41,10 +45,13 @@ def _matches(name: str) -> list[str]:
     if name.startswith(PREFIX) or os.path.lexists(name) or not path.parents:
         return [name]
     folder = next(filter(os.path.isdir, path.parents), path.parents[-1])
-    if not re.search(r"[*?[]", pattern := str(path.relative_to(folder))):
+    pattern = str(path.relative_to(folder))
+    if not re.search(r"[*?[]", pattern):
         return [name]
-    found = sorted(folder / each for each in glob.glob(pattern, root_dir=folder, recursive=True))  # noqa: PTH207
-    if not (files := [str(each) for each in found if not each.is_dir()]):  # a broken link must fail when read
+    matches = glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207 - Path.glob takes in hidden files
+    found = sorted(folder / each for each in matches)
+    files = [str(each) for each in found if not each.is_dir()]
+    if not files:  # a broken link must fail when read
         raise InputError(f"{name}: matches no file")
     return files
 
@@ -55,16 +62,14 @@ def advice_for(names: Sequence[Path]) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        if len(names) == 1 or not re.search(
-            r"[ (]data\.(columns|format|encoding|label|text|sequence|offsets)\b", str(error)
-        ):
+        if len(names) == 1 or not _ADVISED_KEY.search(str(error)):
             raise
         raise InputError(
             f"{error}. That key holds for all {len(names)} files, so if only this one differs, save it like the others"
         ) from None
 
 
-def joined(parts: Sequence[Corpus]) -> Corpus:
+def joined(parts: Sequence[AnyCorpus]) -> AnyCorpus:
     """The sequences of all the parts, which must have the same inputs. Documents are not shared between them."""
     first = parts[0]
     if len(parts) == 1:
@@ -87,29 +92,26 @@ def joined(parts: Sequence[Corpus]) -> Corpus:
         fields["inner_spans"] = flatten(part.inner_spans or [()] * len(part) for part in parts)
     if fields["documents"] is not None:
         fields["lacks_document"] = np.concatenate([part.marked_documents < 0 for part in parts])
-        before = np.cumsum([0, *(np.max(part.documents) + 1 for part in parts[:-1])])  # type: ignore[arg-type]
-        fields["documents"] += np.repeat(before, list(map(len, parts)))
+        num_documents = [np.max(part.documents) + 1 for part in parts if part.documents is not None]
+        fields["documents"] += np.repeat(starts_of(np.array(num_documents)), list(map(len, parts)))
     fields["origins"] = flatten(part.origins or [Origin(part.source)] * len(part) for part in parts)
     fields["columns"] = {name: flatten(part.columns[name] for part in parts) for name in first.columns}
     return replace(first, **fields, source=f"{first.source} and {len(parts) - 1} more")
 
 
 def _check_alike(corpus: Corpus, model: Corpus) -> None:
-    ours, theirs = _inputs(corpus), _inputs(model)
+    ours = _inputs(corpus)
+    theirs = _inputs(model)
     if ours != theirs:
         raise InputError(f"{corpus.where(0)}: has the input columns {ours}, but {model.source} has {theirs}")
 
 
 def _inputs(corpus: Corpus) -> str:
-    numbers = [] if corpus.vectors is None else [f"{corpus.vectors.shape[1]} numbers"]
-    return (
-        ", ".join(
-            [
-                *list(corpus.columns)[:1],
-                *sorted(list(corpus.columns)[1:]),
-                *numbers,
-                *["attributes"] * (corpus.attributes is not None),
-            ]
-        )
-        or "none"
-    )
+    """Described so that the order of the columns after the first does not matter."""
+    columns = list(corpus.columns)
+    inputs = [*columns[:1], *sorted(columns[1:])]
+    if corpus.vectors is not None:
+        inputs.append(f"{corpus.vectors.shape[1]} numbers")
+    if corpus.attributes is not None:
+        inputs.append("attributes")
+    return ", ".join(inputs) or "none"

@@ -82,7 +82,14 @@ class _Words:
 
 
 def read_uai(path: str | Path) -> UaiModel:
-    """Read a MARKOV or BAYES model. In a table, the last variable of the scope changes fastest."""
+    """Read a MARKOV or BAYES model. In a table, the last variable of the scope changes fastest.
+
+    Args:
+        path: The file, or `dataset:uai/FILE`.
+
+    Returns:
+        `num_states`, `scopes` and `log_potentials`, from which `jcrf.graph.from_tables(*model)` makes the graph.
+    """
     words = _Words(path)
     [kind] = words.take(1, "MARKOV or BAYES")
     if kind.upper() not in ("MARKOV", "BAYES"):
@@ -99,8 +106,10 @@ def read_uai(path: str | Path) -> UaiModel:
             raise words.error(f"factor {factor} names a variable twice: {scopes[-1]}")
     tables = []
     for factor, scope in enumerate(scopes):
-        shape, what = [sizes[variable] for variable in scope], f"the table of factor {factor}"
-        if (size := words.integer(f"the size of {what}")) != math.prod(shape):
+        shape = [sizes[variable] for variable in scope]
+        what = f"the table of factor {factor}"
+        size = words.integer(f"the size of {what}")
+        if size != math.prod(shape):
             raise words.error(f"{what} has size {size}, but its variables {scope} need {math.prod(shape)} entries")
         tables.append(words.log_potentials(size, what).reshape(shape))
     words.finish(f"the last of the {len(scopes)} tables")
@@ -108,11 +117,19 @@ def read_uai(path: str | Path) -> UaiModel:
 
 
 def read_uai_evidence(path: str | Path, num_states: np.ndarray) -> np.ndarray:
-    """Read a count and that many (variable, state) pairs, as each variable's state, or -1 where it is unobserved.
+    """Read a count and that many (variable, state) pairs.
 
     The form of 2010, which starts with the number of cases on a line of its own, is read if that number is 1.
+
+    Args:
+        path: The file, or `dataset:uai/FILE`.
+        num_states: Those of each variable of the model.
+
+    Returns:
+        Each variable's state, or -1 where it is unobserved.
     """
-    if len(cases := read_uai_cases(path, num_states)) > 1:
+    cases = read_uai_cases(path, num_states)
+    if len(cases) > 1:
         raise InputError(
             f"{path}: holds {len(cases)} cases of evidence, in the UAI form of 2010, where one case is needed; "
             "`jcrf infer` answers them all"
@@ -136,13 +153,18 @@ def _has_cases(words: _Words) -> bool:
     file, and the first number as a count of pairs does not.
     """
     first, *lines = [line.split() for line in words.text.split("\n") if line.strip()] or [[]]
-    if len(first) != 1 or not lines or not all(map(_INTEGER.fullmatch, first)) or not (count := int(first[0])):
+    if len(first) != 1 or not lines or not all(map(_INTEGER.fullmatch, first)):
+        return False
+    count = int(first[0])
+    if not count:
         return False
     if all(line[0] == str(len(line) // 2) and len(line) % 2 for line in lines) and len(lines) <= count:
         return True
-    end, remaining = 1, count
+    end = 1
+    remaining = count
     while remaining and end < len(words.words) and _INTEGER.fullmatch(words.words[end]):
-        end, remaining = end + 1 + 2 * int(words.words[end]), remaining - 1
+        end = end + 1 + 2 * int(words.words[end])
+        remaining = remaining - 1
     return not remaining and end == len(words.words) != 1 + 2 * count
 
 

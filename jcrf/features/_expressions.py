@@ -40,7 +40,12 @@ def function(name: str) -> Callable[[str], str]:
         raise re.error(str(error)) from None
     if family in ("test", "%t"):
         return lambda text: "true" if search(text) else "false"
-    return lambda text: found[0] if (found := search(text)) else ""
+
+    def first_match(text: str) -> str:
+        found = search(text)
+        return found[0] if found else ""
+
+    return first_match
 
 
 @cache

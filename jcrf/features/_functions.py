@@ -14,7 +14,8 @@ class _Shapes(dict[int, str]):
     """A table for `str.translate` that fills itself in."""
 
     def __missing__(self, code: int) -> str:
-        category = unicodedata.category(character := chr(code))
+        character = chr(code)
+        category = unicodedata.category(character)
         if category in ("Lo", "Lm"):  # a script without case: its initial tells kanji from kana, or Arabic from Thai
             self[code] = unicodedata.name(character, "L")[0]
         elif category[0] == "M":
@@ -29,7 +30,8 @@ _SHAPES = _Shapes()
 
 @lru_cache(maxsize=1 << 14)
 def shape(text: str) -> str:
-    """
+    """The text with `X` for a capital, `x` for a small letter and `d` for a digit.
+
     >>> shape("McDonald's-24")
     "XxXxxxxx'x-dd"
     """
@@ -90,7 +92,8 @@ def map_tokens(name: str, texts: Sequence[str]) -> list[str]:
 
 
 def bag(name: str, text: str) -> list[str]:
-    """
+    """The n-grams of the text's words, or of its characters.
+
     >>> bag("ngrams2", "to be  or"), bag("char_ngrams2", "abc")
     (['to be', 'be or'], ['ab', 'bc'])
     """

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 MARKS = ["O", "B", "I", "E", "S"]
+_BEGIN, _INSIDE, _END, _SINGLE = range(1, 5)
 
 
 class Gazetteer:
@@ -20,20 +21,25 @@ class Gazetteer:
 
     def marks(self, tokens: Sequence[str], lengths: np.ndarray) -> np.ndarray:
         """Each token's place in a leftmost longest match, as an index into `MARKS`."""
-        plain, marks, begin = [_plain(token) for token in tokens], np.zeros(len(tokens), np.int32), 0
+        plain = [_plain(token) for token in tokens]
+        marks = np.zeros(len(tokens), np.int32)
+        begin = 0
         for stop in lengths.cumsum().tolist():
             while begin < stop:
                 end = max(self._ends(plain, begin, stop), default=begin)
                 if end == begin + 1:
-                    marks[begin] = 4
+                    marks[begin] = _SINGLE
                 elif end > begin:
-                    marks[begin], marks[begin + 1 : end], marks[end - 1] = 1, 2, 3
+                    marks[begin] = _BEGIN
+                    marks[begin + 1 : end] = _INSIDE
+                    marks[end - 1] = _END
                 begin = max(end, begin + 1)
         return marks
 
     def matches(self, tokens: Sequence[str], lengths: np.ndarray, longest: int) -> np.ndarray:
         """[matches, 2]: the range of every run of up to `longest` tokens that is an entry."""
-        plain, stops = [_plain(token) for token in tokens], np.repeat(lengths.cumsum(), lengths).tolist()
+        plain = [_plain(token) for token in tokens]
+        stops = np.repeat(lengths.cumsum(), lengths).tolist()
         found = [(i, end) for i, stop in enumerate(stops) for end in self._ends(plain, i, min(stop, i + longest))]
         return np.array(found, int).reshape(-1, 2)
 

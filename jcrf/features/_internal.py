@@ -1,7 +1,9 @@
 """What jcrf's other packages may use, beside the public names."""
 
+from jcrf.features._counting import build
 from jcrf.features._dimensions import Dimensions
-from jcrf.features._encode import Encoded, all_vectors, encode_flat, pad, scores_of
+from jcrf.features._encode import pad
+from jcrf.features._flat import Encoded, all_vectors, encode_flat, scores_of
 from jcrf.features._functions import is_function
 from jcrf.features._gazetteer import Gazetteer
 from jcrf.features._lexicon import Lexicon, read_lexicon
@@ -11,5 +13,5 @@ from jcrf.features._storage import describe_vocabulary, restore_vocabulary
 from jcrf.features._symbols import GIVEN, Values
 from jcrf.features._template_files import parse_crfpp
 from jcrf.features._templates import Template, parse
-from jcrf.features._vocabulary import MAX_WEIGHTS, Featuriser, build
+from jcrf.features._vocabulary import MAX_WEIGHTS, Featuriser
 from jcrf.features._word_vectors import read_word_vectors

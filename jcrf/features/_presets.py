@@ -11,7 +11,8 @@ def _window(term: str, offsets: Iterable[int], width: int = 1) -> list[str]:
 
 
 def _words(word: str) -> list[str]:
-    lower, short = f"lower({word}[{{}}])", f"short_shape({word}[{{}}])"
+    lower = f"lower({word}[{{}}])"
+    short = f"short_shape({word}[{{}}])"
     return [
         f"{word}[0]",
         f"shape({word}[0])",
@@ -25,7 +26,8 @@ def _words(word: str) -> list[str]:
 
 
 def _characters(word: str) -> list[str]:
-    character, category = f"{word}[{{}}]", f"category({word}[{{}}])"
+    character = f"{word}[{{}}]"
+    category = f"category({word}[{{}}])"
     return [
         *_window(character, range(-1, 2)),
         *_window(character, (-1, 0), 2),
@@ -44,14 +46,21 @@ _PRESETS: dict[str, Callable[[str], list[str]]] = {"words": _words, "characters"
 
 
 def main_column(columns: Sequence[str]) -> str:
+    """The one that holds the tokens."""
     return next((column for column in columns if column in ("word", "text")), columns[0])
 
 
 def preset(name: str = "words", columns: Sequence[str] = ("word",), gazetteers: Iterable[str] = ()) -> list[str]:
-    """The templates of a preset: `words`, `characters`, or `text` for classification.
+    """Ready-made templates.
 
-    The column named `word` or `text`, or else the first, holds the tokens. The others, and the gazetteers, add a
-    window of their own.
+    Args:
+        name: `words`, `characters`, or `text` for classification.
+        columns: The input columns. That named `word` or `text`, or else the first, holds the tokens. Each other
+            adds a window of its own.
+        gazetteers: The names of gazetteers, each of which adds a window.
+
+    Returns:
+        The templates, for `fit`.
 
     >>> preset("text", ["text"])
     ['ngrams1(lower(text[0]))', 'ngrams2(lower(text[0]))']

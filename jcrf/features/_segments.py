@@ -29,7 +29,8 @@ def _hashes(strings: Sequence[str]) -> np.ndarray:
 
 def _keys(vocabulary: Vocabulary, corpus: Corpus, longest: int) -> Iterator[np.ndarray]:
     """For each length, the attributes [tokens, slots] of the segment that ends at each token. 0 stands for none."""
-    values, depth = Values(corpus, {}), positions(corpus.lengths)
+    values = Values(corpus, {})
+    depth = positions(corpus.lengths)
     gazetteers = {name: each for name, each in vocabulary.gazetteers.items() if isinstance(each, Gazetteer)}
     main = main_column(vocabulary.columns) if vocabulary.columns else ""
     views: list[View] = [(main, (name,)) for name in ("lower", "short_shape") if main]

@@ -16,7 +16,10 @@ from jcrf.features._vocabulary import Vocabulary
 def describe_vocabulary(
     vocabulary: Vocabulary, name: str = "attributes"
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    arrays, steps, lists = {name: vocabulary.rows}, None, vocabulary.gazetteers.items()
+    """Its JSON values, and its arrays under this name."""
+    arrays = {name: vocabulary.rows}
+    steps = None
+    lists = vocabulary.gazetteers.items()
     if vocabulary.transitions is not None:
         steps, more = describe_vocabulary(vocabulary.transitions, f"{name}.transitions")
         arrays |= more
@@ -39,8 +42,12 @@ def describe_vocabulary(
 def restore_vocabulary(
     description: Mapping[str, Any], arrays: Mapping[str, np.ndarray], name: str = "attributes"
 ) -> Vocabulary:
-    columns, steps = tuple(description["columns"]), description["transitions"]
-    gazetteers: Any = {key: Gazetteer(entries) for key, entries in description["gazetteers"].items()}
+    """Undo `describe_vocabulary`. Raises `ValueError` where the parts do not fit each other."""
+    columns = tuple(description["columns"])
+    steps = description["transitions"]
+    gazetteers: dict[str, Gazetteer | Lexicon] = {
+        key: Gazetteer(entries) for key, entries in description["gazetteers"].items()
+    }
     gazetteers |= {key: Lexicon(dict(entries)) for key, entries in description.get("lexicons", {}).items()}
     templates = [
         Template(tuple(pieces), tuple(Term(column, offset, tuple(names)) for column, offset, names in terms), *others)
@@ -76,4 +83,4 @@ def _check_rows(vocabulary: Vocabulary) -> None:
         or rows[:, 1:].max(initial=0) > len(vocabulary.symbols)
     ):
         raise ValueError("an attribute names a template or a string that the model lacks")
-    vocabulary.table  # noqa: B018  (it refuses an attribute that occurs twice)
+    _ = vocabulary.table  # making it refuses an attribute that occurs twice

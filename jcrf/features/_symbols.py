@@ -11,20 +11,22 @@ from itertools import chain
 import numpy as np
 
 from jcrf._errors import InputError
+from jcrf._migrations import Discarded
 from jcrf._native.tagging import Templates, Text
 from jcrf.data import Corpus
 from jcrf.data._internal import flatten, number, positions
 from jcrf.features import _functions
 from jcrf.features._gazetteer import MARKS, Gazetteer
 from jcrf.features._lexicon import Lexicon
-from jcrf.features._table import Table
 from jcrf.features._templates import Template
 
 Numbering = Callable[[Sequence[str]], np.ndarray]
 """Gives each string its symbol: a positive integer, or 0 where it is unknown."""
 View = tuple[str, tuple[str, ...]]
 """A column, and the functions applied to it."""
-Terms = Table
+GIVEN = Template(("", ""), ())
+"""Stands for the ready-made attributes of a corpus."""
+Terms = Discarded
 """Stored pickles name it."""
 
 
@@ -38,9 +40,11 @@ class Values(dict[View, tuple[list[str], np.ndarray]]):
     def __missing__(self, view: View) -> tuple[list[str], np.ndarray]:
         column, functions = view
         if functions:
-            self[view] = found = self._apply(functions[-1], *self[column, functions[:-1]])
+            strings, codes = self[column, functions[:-1]]
+            found = self._apply(functions[-1], strings, codes)
         else:
-            self[view] = found = self._number(column)
+            found = self._number(column)
+        self[view] = found
         return found
 
     def _number(self, column: str) -> tuple[list[str], np.ndarray]:
@@ -56,7 +60,8 @@ class Values(dict[View, tuple[list[str], np.ndarray]]):
             if isinstance(listed, Lexicon):
                 return listed.values(strings), codes
             return MARKS, listed.marks([strings[code] for code in codes.tolist()], self.corpus.lengths)
-        if function := _functions.of_a_token(name):
+        function = _functions.of_a_token(name)
+        if function:
             return list(map(function, strings)), codes
         if name[0] == "@":
             return _at_place(int(name[1:]), strings, codes, self.corpus)
@@ -111,6 +116,7 @@ class Reader:
 
 
 def views_of(templates: Sequence[Template]) -> list[View]:
+    """The different views that they read."""
     return list(dict.fromkeys((term.column, term.functions) for template in templates for term in template.terms))
 
 
@@ -155,7 +161,3 @@ def bags(
         tokens = np.repeat(np.arange(len(each), dtype=np.int32), [len(bag) for bag in each])
         names, codes = number(flatten(each))
         yield template, tokens, numbering(names)[codes], np.array(flatten(bag.values() for bag in each), float)
-
-
-GIVEN = Template(("", ""), ())
-"""Stands for the ready-made attributes of a corpus."""

@@ -16,11 +16,15 @@ _BEFORE_COMMENT = re.compile(rf"(?:{_MACRO.pattern}|[^#]|(?<=\S)#)*+")
 
 def parse_crfpp(text: str, source: str, file_columns: Sequence[str]) -> tuple[list[Template], int]:
     """The templates of a file, and how many of its lines ask for plain transitions (`B` or `*` with no macro)."""
-    templates, copies, plain = [], Counter[Template](), 0
+    templates = []
+    copies = Counter[Template]()
+    plain = 0
     for number, whole in enumerate(text.split("\n"), 1):
-        if not (line := _BEFORE_COMMENT.match(whole)[0].strip()):  # type: ignore[index]
+        line = next(_BEFORE_COMMENT.finditer(whole))[0].strip()
+        if not line:
             continue
-        where, pieces = f"{source}:{number}", tuple(_MACRO.split(line)[:: _MACRO.groups + 1])
+        where = f"{source}:{number}"
+        pieces = tuple(_MACRO.split(line)[:: _MACRO.groups + 1])
         if line[0] not in "UuBb*":
             raise InputError(f"{where}: a template starts with U, B or *, and a comment with #: {line!r}")
         if any("%" in piece for piece in pieces):
@@ -41,7 +45,11 @@ def parse_crfpp(text: str, source: str, file_columns: Sequence[str]) -> tuple[li
 
 
 def _term(macro: re.Match[str], file_columns: Sequence[str], where: str) -> Term:
-    letter, absolute, row, column, expression = macro[1], macro[2], int(macro[3]), int(macro[4]), macro[5]
+    letter = macro[1]
+    absolute = macro[2]
+    row = int(macro[3])
+    column = int(macro[4])
+    expression = macro[5]
     if (letter in "xX") != (expression is None):
         raise InputError(f"{where}: cannot read the macro {macro[0]!r}; {_FORMS}")
     inputs = input_names(file_columns)

@@ -42,24 +42,35 @@ class Template(NamedTuple):
 
 def parse(text: str, columns: Collection[str], gazetteers: Collection[str] = ()) -> Template:
     """Parse one template, such as `word[-1] suffix3(word[0])`, `bias` or `transition: word[0]`."""
-    where, body = f"template {excerpt(text)}", text.strip()
+    where = f"template {excerpt(text)}"
+    body = text.strip()
     on_transition = body.startswith(_ON_TRANSITION)
     body = body.removeprefix(_ON_TRANSITION).strip()
     if body == "bias":
         return Template(("bias",), (), on_transition)
-    terms, at = list[Term](), 0
+    terms: list[Term] = []
+    at = 0
     while at < len(body) or not terms:
-        match = _TERM.match(body, at)
-        if not match or len(names := re.findall(r"\w+", match[1])) != len(quoted := _CLOSING.findall(match[4])):
-            raise InputError(
-                f"{where}: cannot read {excerpt(body[at:])}; a term is like word[-1], suffix3(word[0]) or "
-                'test(word[0], "ing$")'
-            )
-        functions = (name + (each and f'"{each[1:-1]}"') for name, each in zip(names[::-1], quoted, strict=True))
-        terms.append(Term(match[2], int(match[3]), tuple(functions)))
-        at = match.end()
+        term, at = _parse_term(body, at, where)
+        terms.append(term)
     pieces = (" ".join(map(_spell, terms)) + "=", *["|"] * (len(terms) - 1), "")
     return checked(Template(pieces, tuple(terms), on_transition), columns, gazetteers, where)
+
+
+def _parse_term(body: str, at: int, where: str) -> tuple[Term, int]:
+    """The term that begins at this index, and where it ends."""
+    match = _TERM.match(body, at)
+    if match:
+        openings, column, offset, closings = match.group(1, 2, 3, 4)
+        names = re.findall(r"\w+", openings)[::-1]
+        expressions = _CLOSING.findall(closings)
+        if len(names) == len(expressions):
+            pairs = zip(names, expressions, strict=True)
+            functions = tuple(f'{name}"{quoted[1:-1]}"' if quoted else name for name, quoted in pairs)
+            return Term(column, int(offset), functions), match.end()
+    raise InputError(
+        f'{where}: cannot read {excerpt(body[at:])}; a term is like word[-1], suffix3(word[0]) or test(word[0], "ing$")'
+    )
 
 
 def _spell(term: Term) -> str:
@@ -71,6 +82,7 @@ def _spell(term: Term) -> str:
 
 
 def checked(template: Template, columns: Collection[str], gazetteers: Collection[str], where: str) -> Template:
+    """The template, unless it is past a limit or names a column or a function that is not there."""
     if len(template.terms) > MAX_TERMS:
         raise InputError(f"{where}: has more than {MAX_TERMS} terms")
     for column, offset, functions in template.terms:

@@ -5,30 +5,26 @@ looked up by a 64-bit key, the row read as one number. That is exact while group
 wraps round, and two of those share a key with a chance of about 1e-19.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property, partial
-from itertools import count, repeat
-from typing import Any, ClassVar, NamedTuple, Protocol
+from functools import cached_property
+from itertools import repeat
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
-from jcrf import _scratch
+from jcrf._migrations import Discarded
 from jcrf._native.tagging import KeyTable
-from jcrf._share import WHOLE, Share
 from jcrf.data import Corpus
-from jcrf.data._internal import flatten, number, positions
 from jcrf.features._dimensions import AS_THEY_ARE, Dimensions
 from jcrf.features._gazetteer import Gazetteer
 from jcrf.features._lexicon import Lexicon
-from jcrf.features._symbols import GIVEN, Reader, Values, bags, strings_read
-from jcrf.features._table import Table
+from jcrf.features._symbols import GIVEN, Reader
 from jcrf.features._templates import Template
 
 MAX_WEIGHTS = 500_000_000
 """The most attributes x labels in a model: 2 GB as float32."""
-Recipe = Table
+Recipe = Discarded
 """Stored pickles name it."""
 
 
@@ -55,30 +51,34 @@ class Featuriser(Protocol):
 class Vocabulary:
     """Templates, and the attributes that they gave in training. `len` counts the attributes.
 
-    The dimensions of the tokens' vectors, where they have any, are the first attributes.
+    The dimensions of the tokens' vectors, where they have any, are the first attributes. The members that are marked
+    private are for jcrf's own packages, and may change.
     """
 
     columns: tuple[str, ...]
     """The input columns of a token."""
     templates: tuple[Template, ...]
+    """@private Parsed."""
     gazetteers: Mapping[str, Gazetteer | Lexicon] = field(default_factory=dict)
-    """And the lexicons."""
+    """@private The gazetteers and the lexicons, by the names that templates use."""
     symbols: Sequence[str] = ()
-    """Symbol i + 1."""
+    """@private The strings that attributes hold. That at index i is symbol i + 1."""
     rows: np.ndarray = field(default_factory=lambda: np.zeros((0, 1), np.int32))
+    """@private [attributes, 1 + terms]: the group and the symbols of each attribute that a template gave."""
     dimensions: int = 0
+    """@private How many numbers a token has."""
     squares: bool = False
-    """Whether each vector is followed by its squares, in which Gaussian models are linear."""
+    """@private Whether each vector is followed by its squares, in which Gaussian models are linear."""
     binary: bool = False
-    """Whether an attribute counts only as present or absent, as in a Bernoulli model."""
+    """@private Whether an attribute counts only as present or absent, as in a Bernoulli model."""
     transitions: "Vocabulary | None" = None
     """The attributes of the `transition:` templates, if there are any."""
     origin: tuple[float, ...] = ()
-    """With `squares`, the point from which the vectors are measured, so that x and x squared do not cancel."""
+    """@private With `squares`, the point from which the vectors are measured, so that x and x squared do not cancel."""
     dense: Dimensions = AS_THEY_ARE
-    """How the tokens' vectors become those `dimensions` numbers."""
+    """@private How the tokens' vectors become those `dimensions` numbers."""
     featurisers: tuple[Featuriser, ...] = ()
-    """Their vectors come after a corpus's own, and count in `dimensions`."""
+    """@private Their vectors come after a corpus's own, and count in `dimensions`."""
 
     def __len__(self) -> int:
         return self.num_dense + len(self.rows)
@@ -95,22 +95,31 @@ class Vocabulary:
         self.__dict__.update({each.name: state[each.name] for each in fields(self) if each.name in state})
 
     def names(self, ids: Sequence[int] | np.ndarray | None = None) -> list[str]:
-        """The attributes with these ids (default: all) as strings, such as `word[-1] word[0]=New|York`."""
-        names, dense, groups = [], self.num_dense, list(self.groups)
+        """Attributes as strings, such as `word[-1] word[0]=New|York`.
+
+        Args:
+            ids: Those to name. By default, all.
+
+        Returns:
+            A name for each id.
+        """
+        groups = list(self.groups)
+        num_dense = self.num_dense
+        names = []
         for i in range(len(self)) if ids is None else map(int, ids):
-            if i < dense:
-                names.append(self._dimension_name(i % self.dimensions) + "^2" * (i >= self.dimensions))
+            if i < num_dense:
+                name = self._dimension_name(i % self.dimensions)
+                names.append(name if i < self.dimensions else f"{name}^2")
                 continue
-            group, *symbols = self.rows[i - dense].tolist()
+            group, *symbols = self.rows[i - num_dense].tolist()
             first, *pieces = groups[group]
-            names.append(
-                first + "".join(self.symbols[s - 1] + piece for s, piece in zip(symbols, pieces, strict=False))
-            )
+            values = (self.symbols[symbol - 1] + piece for symbol, piece in zip(symbols, pieces, strict=False))
+            names.append(first + "".join(values))
         return names
 
     @property
     def reads_documents(self) -> bool:
-        """Whether a token's vector depends on the other sentences of its document."""
+        """@private Whether a token's vector depends on the other sentences of its document."""
         return any(each.context for each in self.featurisers)
 
     def _dimension_name(self, i: int) -> str:
@@ -120,69 +129,79 @@ class Vocabulary:
 
     @property
     def width(self) -> int:
-        """The numbers in a token's own vector."""
+        """@private The numbers in a token's own vector."""
         return self.num_given // len(self.dense.window)
 
     @property
     def num_dense(self) -> int:
+        """@private The attributes that are numbers. They come first."""
         return self.dimensions * (1 + self.squares)
 
     @property
     def num_given(self) -> int:
-        """The dimensions that come from a corpus's own vectors."""
+        """@private The dimensions that come from a corpus's own vectors."""
         return self.dimensions - sum(each.width for each in self.featurisers)
 
     @property
     def functions(self) -> set[str]:
+        """@private The names of those that the templates apply."""
         return {name for template in self.templates for term in template.terms for name in term.functions}
 
     @cached_property
     def groups(self) -> dict[tuple[str, ...], int]:
+        """@private The number of each group of templates that share attributes, by the pieces of their name."""
         return {pieces: i for i, pieces in enumerate(dict.fromkeys(template.pieces for template in self.templates))}
 
     @cached_property
     def single(self) -> list[Template]:
-        """The templates that give one attribute a token."""
+        """@private The templates that give one attribute a token."""
         return [template for template in self.templates if template != GIVEN and not template.is_bag]
 
     @cached_property
     def bags(self) -> list[Template]:
+        """@private The templates that give any number of attributes a token."""
         return [template for template in self.templates if template == GIVEN or template.is_bag]
 
     @cached_property
     def reader(self) -> Reader:
+        """@private The single templates, compiled."""
         return Reader(self.grouped, self.symbol_of, self.place_values)
 
     @property
     def grouped(self) -> list[tuple[int, Template]]:
-        """The single templates, each after its group."""
+        """@private The single templates, each after its group."""
         return [(self.groups[template.pieces], template) for template in self.single]
 
     @cached_property
     def symbol_of(self) -> dict[str, int]:
+        """@private The symbol of each string."""
         return dict(zip(self.symbols, range(1, len(self.symbols) + 1), strict=True))
 
     @cached_property
     def table(self) -> KeyTable:
-        """The index of each attribute's row, by its key."""
-        return KeyTable(_keys(self.rows, self.place_values))
+        """@private The index of each attribute's row, by its key."""
+        return KeyTable(keys_of(self.rows, self.place_values))
 
     @cached_property
     def place_values(self) -> np.ndarray:
-        return _place_values_for(len(self.groups), len(self.symbols), max(map(len, self.groups), default=1))
+        """@private What each number in a row is multiplied by, to make its key."""
+        return place_values_for(len(self.groups), len(self.symbols), max(map(len, self.groups), default=1))
 
     def numbering(self, strings: Sequence[str]) -> np.ndarray:
+        """@private Each string's symbol, or 0."""
         return np.fromiter(map(self.symbol_of.get, strings, repeat(0)), np.int32, len(strings))
 
     def with_dense(self, dense: Dimensions) -> "Vocabulary":
+        """@private Reading the tokens' own vectors in this way."""
         return replace(self, dense=dense, dimensions=self.width * len(dense.window))
 
     def with_featurisers(self, *featurisers: Featuriser) -> "Vocabulary":
+        """@private With their vectors after the others."""
         dimensions = self.dimensions + sum(each.width for each in featurisers)
         return replace(self, dimensions=dimensions, featurisers=(*self.featurisers, *featurisers))
 
     def sorted(self, kept: np.ndarray | None = None) -> tuple["Vocabulary", np.ndarray]:
-        """In an order that tells nothing of the training text's, and with no string that no attribute uses.
+        """@private In an order that tells nothing of the training text's, and with no string that no attribute uses.
 
         Args:
             kept: Which attributes stay, if not all. A vector's dimensions always do.
@@ -201,115 +220,21 @@ class Vocabulary:
         new_symbol[np.array(used, int) + 1] = np.arange(1, len(used) + 1)
         rows[:, 1:] = new_symbol[rows[:, 1:]]
 
-        place_values = _place_values_for(len(used) + 1, len(used), rows.shape[1])
-        order = np.argsort(_keys(rows, place_values[::-1]))
+        place_values = place_values_for(len(used) + 1, len(used), rows.shape[1])
+        order = np.argsort(keys_of(rows, place_values[::-1]))
         vocabulary = replace(self, rows=rows.take(order, axis=0), symbols=[self.symbols[i] for i in used])
         return vocabulary, np.concatenate([np.arange(dense), dense + ids[order]])
 
 
-def _place_values_for(num_groups: int, num_symbols: int, width: int) -> np.ndarray:
-    groups, radix = num_groups | 1, (num_symbols + 1) | 1  # odd, so that wrapping round loses no digit
+def place_values_for(num_groups: int, num_symbols: int, width: int) -> np.ndarray:
+    """What each number in a row is multiplied by. The radices are odd, so that wrapping round loses no digit."""
+    groups = num_groups | 1
+    radix = (num_symbols + 1) | 1
     return np.array([1, *(groups * radix**i % 2**64 for i in range(width - 1))], np.uint64)
 
 
-def build(
-    values: Values,
-    templates: Sequence[Template],
-    min_count: int = 1,
-    base: Vocabulary | None = None,
-    share: Share = WHOLE,
-) -> Vocabulary:
-    """The attributes that occur `min_count` times or more. Those of a `base` come first, and keep their ids."""
-    corpus, gazetteers = values.corpus, values.gazetteers
-    empty = Vocabulary(tuple(corpus.columns), (), gazetteers)
-    dimensions = 0 if corpus.vectors is None else corpus.vectors.shape[1]
-    base = replace(base, gazetteers=gazetteers) if base is not None else replace(empty, dimensions=dimensions)
-    of_labels = [template for template in templates if not template.on_transition]
-    of_labels += [GIVEN] if corpus.attributes is not None else []
-    vocabulary = _extend(base, of_labels, values, min_count, share, first_position=0)
-    if of_steps := [template for template in templates if template.on_transition]:
-        steps = empty if base.transitions is None else base.transitions
-        steps = _extend(steps, of_steps, values, min_count, share, first_position=1)
-        vocabulary = replace(vocabulary, transitions=steps)
-    return vocabulary
-
-
-def _extend(
-    base: Vocabulary, templates: list[Template], values: Values, min_count: int, share: Share, first_position: int
-) -> Vocabulary:
-    """Counts from `first_position` of each sequence on. Stored checkpoints rely on the order of the new rows."""
-    vocabulary = replace(base, templates=tuple(dict.fromkeys([*base.templates, *templates])))
-    width = max(map(len, vocabulary.groups), default=1)
-    symbol_of = defaultdict(count(len(base.symbols) + 1).__next__, base.symbol_of)
-    found = [
-        *_count_single(vocabulary, values, symbol_of, width, first_position),
-        *_count_bags(vocabulary, values, symbol_of, width, first_position),
-    ]
-    rows = np.concatenate([np.zeros((0, width), np.int32), *(each.rows for each in found)])
-    counts = np.concatenate([np.zeros(0, int), *(each.counts for each in found)])
-    strings, rows, counts = _merged(share, list(symbol_of), rows, counts)
-
-    known = np.pad(base.rows, ((0, 0), (0, width - base.rows.shape[1])))
-    vocabulary = replace(vocabulary, symbols=strings, rows=known)
-    is_new = (counts >= min_count) & (vocabulary.table.find(_keys(rows, vocabulary.place_values)) < 0)
-    return replace(vocabulary, rows=_scratch.put_away(np.concatenate([known, rows.compress(is_new, axis=0)])))
-
-
-class _Counted(NamedTuple):
-    """The distinct attributes of one group, and how often each occurs."""
-
-    rows: np.ndarray
-    counts: np.ndarray
-
-
-def _symbols_for(strings: Iterable[str], symbol_of: defaultdict[str, int]) -> np.ndarray:
-    """A new string gets the next symbol."""
-    return np.fromiter(map(symbol_of.__getitem__, strings), np.int32)
-
-
-def _count_single(
-    vocabulary: Vocabulary, values: Values, symbol_of: defaultdict[str, int], width: int, first_position: int
-) -> Iterator[_Counted]:
-    _symbols_for(strings_read(vocabulary.single, values), symbol_of)
-    place_values = _place_values_for(1, len(symbol_of), width)
-    for group in vocabulary.groups.values():
-        if members := [member for member in vocabulary.grouped if member[0] == group]:
-            rows, counts = Reader(members, symbol_of, place_values).read(values).count(first_position)
-            order = np.argsort(_keys(rows[:, 1:], place_values[1:]))
-            yield _Counted(rows.take(order, axis=0), counts[order])
-
-
-def _count_bags(
-    vocabulary: Vocabulary, values: Values, symbol_of: defaultdict[str, int], width: int, first_position: int
-) -> Iterator[_Counted]:
-    numbering = partial(_symbols_for, symbol_of=symbol_of)
-    for template, tokens, symbols, amounts in bags(values, vocabulary.bags, numbering):
-        is_counted = positions(values.corpus.lengths)[tokens] >= first_position
-        counts = np.bincount(symbols, is_counted * (1 if template == GIVEN else amounts)).astype(int)
-        found = np.flatnonzero(counts)
-        rows = np.zeros((len(found), width), np.int32)
-        rows[:, 0] = vocabulary.groups[template.pieces]
-        rows[:, 1] = found
-        yield _Counted(rows, counts[found])
-
-
-def _merged(
-    share: Share, strings: list[str], rows: np.ndarray, counts: np.ndarray
-) -> tuple[list[str], np.ndarray, np.ndarray]:
-    """The symbols, attributes and counts of all the shares. A symbol with one number in every share keeps it."""
-    if share == WHOLE:
-        return strings, rows, counts
-    strings_in, rows_in = share.gather(strings), share.gather(rows)
-    strings, ids = number(flatten(strings_in))
-    for its_rows, its_ids in zip(rows_in, np.split(ids, np.cumsum(list(map(len, strings_in)))[:-1]), strict=True):
-        its_rows[:, 1:] = np.r_[0, its_ids + 1][its_rows[:, 1:]]
-    rows = np.concatenate(rows_in)
-    keys = _keys(rows, _place_values_for(int(rows[:, 0].max(initial=0)) + 1, len(strings), rows.shape[1]))
-    _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    return strings, rows[firsts], np.bincount(inverse, np.concatenate(share.gather(counts)))
-
-
-def _keys(rows: np.ndarray, place_values: np.ndarray) -> np.ndarray:
+def keys_of(rows: np.ndarray, place_values: np.ndarray) -> np.ndarray:
+    """Each row, read as one number."""
     keys = np.zeros(len(rows), np.uint64)
     for column, place_value in zip(rows.T, place_values, strict=True):
         keys += column.astype(np.uint64) * place_value

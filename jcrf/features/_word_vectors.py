@@ -14,16 +14,21 @@ _FORM = "a word and its numbers, with spaces between"
 
 def read_word_vectors(path: Path) -> tuple[list[str], np.ndarray]:
     """A line is a word and its numbers, in UTF-8. The first may give the number of words and the width instead."""
-    words, rows, count, width = list[str](), list[np.ndarray](), None, 0
+    words: list[str] = []
+    rows: list[np.ndarray] = []
+    count = None
+    width = 0
     for block in read_pieces(path, encoding_advice="word vectors must be, so save the file as UTF-8"):
         for number, line in block.lines().items():
             line = line.replace("\t", " ").strip(" ")
-            if not width and (header := _HEADER.fullmatch(line)):
+            header = None if width else _HEADER.fullmatch(line)
+            if header:
                 count, width = map(int, header.groups())
                 continue
             fields = [field for field in line.split(" ") if field]
             width = width or len(fields) - 1
-            word, row = fields[:-width], _numbers(fields[-width:])
+            word = fields[:-width]
+            row = _numbers(fields[-width:])
             # Some of GloVe's words hold spaces, but a number at the end of one means a line that is too long.
             if not word or row is None or (word[1:] and _numbers(word[-1:]) is not None):
                 needed = f"a word and {width} finite numbers" if rows else _FORM
@@ -31,7 +36,8 @@ def read_word_vectors(path: Path) -> tuple[list[str], np.ndarray]:
             words.append(" ".join(word))
             rows.append(row)
     if not words or count not in (None, len(words)):
-        raise InputError(f"{path}: has {len(words):,} vectors" + f", but its first line says {count}" * bool(count))
+        promised = f", but its first line says {count}" if count else ""
+        raise InputError(f"{path}: has {len(words):,} vectors{promised}")
     return words, np.stack(rows)
 
 

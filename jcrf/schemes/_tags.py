@@ -17,7 +17,7 @@ _ROLES = {"B": "B", "I": "I", "M": "I", "E": "E", "L": "E", "S": "S", "U": "S"}
 class Span(NamedTuple):
     """Tokens `begin` up to, but not including, `end`."""
 
-    begin: int  # type: ignore[assignment]
+    begin: int
     end: int
     type: str
 
@@ -39,13 +39,15 @@ def parse_label(label: str) -> tuple[str, str]:
 
 def joined(previous: str, label: str) -> bool:
     """Whether the two labels lie in one entity."""
-    (before, before_type), (role, kind) = parse_label(previous), parse_label(label)
+    before, before_type = parse_label(previous)
+    role, kind = parse_label(label)
     return before in ("B", "I") and role in ("I", "E") and before_type == kind
 
 
 def _may_follow(previous: str, label: str, scheme: str) -> bool:
     """The ends of a sequence count as `O`."""
-    (before, before_type), (role, kind) = parse_label(previous), parse_label(label)
+    before, before_type = parse_label(previous)
+    role, kind = parse_label(label)
     if scheme == "bio":
         return role != "I" or joined(previous, label)
     if scheme == "iob1":
@@ -58,6 +60,7 @@ def _may_follow(previous: str, label: str, scheme: str) -> bool:
 
 
 def foreign_labels(label_names: Iterable[str], scheme: str) -> list[str]:
+    """Those that the scheme does not have. An unknown scheme is an `InputError`."""
     if scheme not in _PREFIXES:
         raise InputError(
             f"unknown tag scheme {scheme!r}; choose bio (which is IOB2), iob1, bioes (or BILOU), bmes, ioe1 or ioe2"
@@ -66,6 +69,7 @@ def foreign_labels(label_names: Iterable[str], scheme: str) -> list[str]:
 
 
 def in_order(label_names: Sequence[str]) -> list[str]:
+    """A copy of a user's argument, which must be ordered and hold no name twice."""
     names = list(label_names)
     are_names = not isinstance(label_names, Mapping | Set | str) and all(isinstance(name, Hashable) for name in names)
     if not are_names or len(set(names)) < len(names):
@@ -74,12 +78,20 @@ def in_order(label_names: Sequence[str]) -> list[str]:
 
 
 def allowed(label_names: Sequence[str], scheme: str) -> Allowed:
-    """The steps, first labels and last labels of the scheme's valid sequences.
+    """The constraints of a scheme.
+
+    Args:
+        label_names: All the labels, in the order of their ids.
+        scheme: One of those in this package's table.
+
+    Returns:
+        The steps, first labels and last labels of the scheme's valid sequences.
 
     >>> allowed(["O", "B-X", "I-X"], "bio").start.tolist()
     [True, True, False]
     """
-    if strangers := foreign_labels(label_names, scheme):
+    strangers = foreign_labels(label_names, scheme)
+    if strangers:
         raise InputError(f"the label {strangers[0]!r} does not belong to the {scheme} scheme")
     names = [*in_order(label_names), "O"]
     table = np.array([[_may_follow(previous, label, scheme) for label in names] for previous in names])
@@ -92,7 +104,13 @@ def steps_in(labels: Iterable[Sequence[str]]) -> Iterator[tuple[str, str]]:
 
 
 def detect(labels: Iterable[Sequence[str]]) -> str | None:
-    """The scheme that every one of the sequences obeys, if there is one.
+    """Find the scheme of some labels.
+
+    Args:
+        labels: Those of each sequence.
+
+    Returns:
+        The first scheme that every sequence obeys, or None.
 
     >>> detect([["I-X", "O", "I-X", "B-X"]]), detect([["NN", "VB"]])
     ('iob1', None)
@@ -101,11 +119,13 @@ def detect(labels: Iterable[Sequence[str]]) -> str | None:
 
 
 def scheme_obeyed(steps: Collection[tuple[str, str]], names: Collection[str] = ()) -> str | None:
+    """The first scheme that has these pairs of neighbouring labels and these further labels, if any has."""
     names = {*names, *(label for _, label in steps)}
     return next((scheme for scheme in _PREFIXES if has_entities(names) and obeys(steps, scheme, names)), None)
 
 
 def obeys(steps: Collection[tuple[str, str]], scheme: str, names: Collection[str] = ()) -> bool:
+    """Whether the scheme has these pairs of neighbouring labels, and these further labels."""
     strangers = foreign_labels({*names, *(label for _, label in steps)}, scheme)
     return not strangers and all(_may_follow(*step, scheme) for step in steps)
 
@@ -130,11 +150,14 @@ def has_entities(label_names: Iterable[str]) -> bool:
     >>> [has_entities(names.split()) for names in ("B-LOC O ORG", "B M E S", "sports e-commerce", "S M L")]
     [True, True, False, False]
     """
-    names, prefixes = set(label_names), defaultdict[str, set[str]](set)
+    names = set(label_names)
+    prefixes: defaultdict[str, set[str]] = defaultdict(set)
     tags = {name for name in names if parse_label(name)[0] not in ("O", "")}
     for name in tags:
         prefixes[parse_label(name)[1]].add(name[0].upper())
-    bare, outside, strays = prefixes.pop("", set()), names & {"O", "o"}, names - tags - {"O", "o"}
+    bare = prefixes.pop("", set())
+    outside = names & {"O", "o"}
+    strays = names - tags - {"O", "o"}
     if any(marks & {"B", "I"} and (outside or len(marks) > 1 or not strays) for marks in prefixes.values()):
         return True
     if strays:
@@ -161,15 +184,21 @@ def as_tags(label_names: Collection[str], scheme: str | None = None) -> dict[str
 def spans(labels: Sequence[str], scheme: str | None = None) -> list[Span]:
     """The entities in one sequence.
 
-    With no scheme they are read leniently, as conlleval does. With one, those that break it are left out. With
-    `runs`, labels have no prefixes, and each run of one label but `O` is an entity.
+    Args:
+        labels: One for each token.
+        scheme: Entities that break it are left out. With none they are read leniently, as conlleval does. With
+            `runs`, labels have no prefixes, and each run of one label but `O` is an entity.
+
+    Returns:
+        The entities, from left to right.
 
     >>> spans(["I-X", "I-X", "B-Y"]), spans(["I-X", "I-X", "B-Y"], "bio")
     ([Span(begin=0, end=2, type='X'), Span(begin=2, end=3, type='Y')], [Span(begin=2, end=3, type='Y')])
     """
     if scheme == "runs":
         return spans(list(map(_in_a_run, labels)))
-    found, begin = [], 0
+    found = []
+    begin = 0
     for end, (label, following) in enumerate(pairwise([*labels, "O"]), 1):
         if joined(label, following):
             continue
@@ -187,7 +216,8 @@ def _in_a_run(label: str) -> str:
 def _well_formed(labels: Sequence[str], begin: int, end: int, scheme: str) -> bool:
     previous = _at(labels, begin - 1) if scheme == "iob1" else "O"
     following = _at(labels, end) if scheme == "ioe1" else "O"
-    opens, closes = _may_follow(previous, labels[begin], scheme), _may_follow(labels[end - 1], following, scheme)
+    opens = _may_follow(previous, labels[begin], scheme)
+    closes = _may_follow(labels[end - 1], following, scheme)
     return opens and closes and not foreign_labels(labels[begin:end], scheme)
 
 
@@ -218,7 +248,14 @@ def strict_spans(labels: Sequence[str], scheme: str) -> list[Span]:
 
 
 def convert(labels: Sequence[str], scheme: str) -> list[str]:
-    """The same entities, spelled in another scheme.
+    """Spell the same entities in another scheme.
+
+    Args:
+        labels: Those of one sequence, in any scheme.
+        scheme: The one wanted.
+
+    Returns:
+        A label for each token.
 
     >>> convert(["I-X", "I-X", "B-X", "O"], "bioes")
     ['B-X', 'E-X', 'S-X', 'O']
@@ -262,13 +299,17 @@ def spread(labels: Sequence[str], sizes: Sequence[int], inside: str = "I") -> li
     """
     pieces = []
     for label, size in zip(labels, sizes, strict=True):
-        if size == 1 or (role := parse_label(label)[0]) in ("O", ""):
+        role, _ = parse_label(label)
+        if size == 1 or role in ("O", ""):
             pieces += [label] * size
             continue
-        last = inside if role in "BI" else "L" if label[0] in "LUlu" else "E"
-        pieces += [with_prefix(label, each) for each in ("B" if role in "BS" else inside, *inside * (size - 2), last)]
+        end = "L" if label[0] in "LUlu" else "E"
+        first = "B" if role in "BS" else inside
+        last = inside if role in "BI" else end
+        pieces += [with_prefix(label, prefix) for prefix in (first, *[inside] * (size - 2), last)]
     return pieces
 
 
 def with_prefix(label: str, prefix: str) -> str:
+    """The label with another first letter, in the case of its own."""
     return (prefix.lower() if label[0].islower() else prefix) + label[1:]

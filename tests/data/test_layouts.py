@@ -73,6 +73,8 @@ FILES = {
     "two layers.tsv": columns("{n}\t{w}\t{t}\tO", "#\tsource {s}\t[2021]\t"),
     "numbered.txt": columns("{n} {w} {t}", "# sent_id = {s}"),
     "header.txt": "Token\tNE\n" + columns("{w}\t{t}"),
+    "title above a header of its own.txt": "Our sentences\t\n\t\nToken\tNE\n" + columns("{w}\t{t}"),
+    "header of its own with the tags first.txt": "NE\tToken\n" + columns("{t}\t{w}"),
     "title.txt": "Our three sentences\n\nword tag\n" + columns("{w} {t}"),
     "header with the tags first.txt": "id tag word\n\n" + columns("{n} {t} {w}"),
     "no header.tsv": columns("{w}\t{t}"),
@@ -123,6 +125,8 @@ MISREAD = {
     "array.txt": FILES["label studio.json"],
     "commas.txt": FILES["rows.csv"],
     "quoted.txt": '"word"\t"tag"\n' + columns('"{w}"\t"{t}"'),
+    "quoted with a header of its own.txt": '"Token"\t"NE"\n' + columns('"{w}"\t"{t}"'),
+    "semicolons.txt": "Token;NE\n" + columns("{w};{t}"),
     "own name.csv": table("satz,word,tag", [(s, w, t) for s, _, w, t in TOKENS]),
     "tabs.txt": FILES["text for word.tsv"],
 }

@@ -186,6 +186,8 @@ def test_entities_that_are_not_the_label_must_be_chosen_or_passed_over(tmp_path)
     [
         "datetime;speed;label\n2024-03-15 10:00:00;0,5;a\n2024-03-15 10:00:01;3;b\n",
         "when,speed,label\n15/03/2024,0.5,a\n14/03/2024,3,b\n",
+        "when,speed,label\n2024/03/15 10:00,0.5,a\n2024/03/14 10:00,3,b\n",
+        "when,speed,label\n15 Mar 2024,0.5,a\n14 Mar 2024,3,b\n",
         "time,speed,label\n1710496800,0.5,a\n1710496801,3,b\n",
         '"speed","label"\n"1",0.5,"a"\n"2",3,"b"\n',
         '"","speed","label"\n"first",0.5,"a"\n"second",3,"b"\n',
@@ -194,6 +196,17 @@ def test_entities_that_are_not_the_label_must_be_chosen_or_passed_over(tmp_path)
 def test_times_and_the_names_of_rows_are_left_out(tmp_path, text):
     corpus = read(save(tmp_path, "a.csv", text))
     assert (corpus.vectors.tolist(), corpus.columns, corpus.labels) == ([[0.5], [3]], {}, [["a"], ["b"]])
+
+
+def test_a_column_of_remarks_among_numbers_can_be_left_out(tmp_path):
+    [corpus] = each_reading(save(tmp_path, "a.csv", "speed,remarks,label\n0.5,seen,a\n3,,b\n"), "not a plain number")
+    assert corpus.vectors.tolist() == [[0.5], [3]]
+
+
+def test_a_header_is_known_by_the_tags_under_it_in_any_column(tmp_path):
+    path = save(tmp_path, "a.txt", "Token\tNE\tRemarks\n" + columns("{w}\t{t}\tseen"))
+    [corpus] = each_reading(path, "the column 'ne' holds entities")
+    assert (corpus.split(corpus.columns["word"]), corpus.labels) == (WORDS, TAGS)
 
 
 def test_a_row_that_holds_a_usual_name_is_no_header(tmp_path):

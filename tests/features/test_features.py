@@ -9,12 +9,12 @@ import pytest
 from jcrf import InputError, Tagger, _files, features, run
 from jcrf.data import Corpus
 from jcrf.data._lists import from_sentences
-from jcrf.features import _encode
+from jcrf.features import _flat
+from jcrf.features._counting import build
 from jcrf.features._storage import describe_vocabulary, restore_vocabulary
 from jcrf.features._symbols import Values
 from jcrf.features._template_files import parse_crfpp
 from jcrf.features._templates import Template, Term, parse
-from jcrf.features._vocabulary import build
 from tests.paths import ROOT, TRAIN
 
 
@@ -65,16 +65,16 @@ def test_ids_and_scores_do_not_depend_on_how_the_tokens_are_batched(monkeypatch)
     vocabulary = build(Values(from_sentences(train), {}), templates)
 
     def matrix(sentences):
-        return _encode.encode_flat(vocabulary, from_sentences(sentences)).matrix.toarray()
+        return _flat.encode_flat(vocabulary, from_sentences(sentences)).matrix.toarray()
 
     expected = matrix(test)
     assert {*expected.sum(1)} > {len(templates)}
     np.testing.assert_array_equal(np.vstack([matrix([sentence]) for sentence in test]), expected)
-    monkeypatch.setattr(_encode, "_TOKENS_AT_ONCE", 50)
+    monkeypatch.setattr(_flat, "_TOKENS_AT_ONCE", 50)
     np.testing.assert_array_equal(matrix(test), expected)
     for num_labels, dtype in product([1, 3, 4, 8, 13], [np.float32, np.float64]):
         weights = rng.integers(-9, 9, (len(vocabulary), num_labels)).astype(dtype)
-        np.testing.assert_array_equal(_encode.scores_of(vocabulary, from_sentences(test), weights), expected @ weights)
+        np.testing.assert_array_equal(_flat.scores_of(vocabulary, from_sentences(test), weights), expected @ weights)
 
 
 def test_a_long_sentence_has_the_attributes_built_from_strings():

@@ -8,7 +8,7 @@ from sklearn import naive_bayes as sklearn
 
 from jcrf import InputError, chain, features
 from jcrf.data import Corpus
-from jcrf.features._encode import encode_flat, pad
+from jcrf.features._internal import encode_flat, pad
 from jcrf.kinds._estimation import estimate
 from jcrf.models import chain_crf, hmm, naive_bayes
 

@@ -51,9 +51,10 @@ nb::tuple number_strings(const nb::list& strings) {
 // Makes strings of UTF-8, and one string of equal bytes. The bytes must outlive it.
 class Decoder {
  public:
-  nb::handle operator()(std::string_view bytes) {
+  // Equal bytes must come with equal hashes.
+  nb::handle operator()(std::string_view bytes, uint64_t hash) {
     const auto is_same = [&](size_t number) { return bytes_[number] == bytes; };
-    const size_t number = numbering_.number(hash(bytes), is_same);
+    const size_t number = numbering_.number(hash, is_same);
     if (number == strings_.size()) {
       bytes_.push_back(bytes);
       strings_.push_back(owned(PyUnicode_DecodeUTF8(bytes.data(), Py_ssize_t(bytes.size()), "surrogatepass")));
@@ -62,13 +63,6 @@ class Decoder {
   }
 
  private:
-  // FNV-1a, which is quick on fields as short as most are.
-  static uint64_t hash(std::string_view bytes) {
-    uint64_t hash = 0xCBF29CE484222325;
-    for (const char byte : bytes) hash = (hash ^ uint8_t(byte)) * 0x100000001B3;
-    return hash;
-  }
-
   Numbering numbering_;
   std::vector<std::string_view> bytes_;
   std::vector<nb::object> strings_;
@@ -85,8 +79,11 @@ nb::tuple split_fields(const nb::bytes& text) {
       if (*next++ == '\n') per_line.push_back(0);
       continue;
     }
-    const char* begin = std::exchange(next, std::find_if(next, end, is_blank));
-    fields.append(decode({begin, size_t(next - begin)}));
+    // Most fields are short, so a second loop over one, with its mispredicted end, would cost as much as the first.
+    const char* begin = next;
+    uint64_t hash = 0xCBF29CE484222325;  // FNV-1a
+    for (; next != end && !is_blank(*next); ++next) hash = (hash ^ uint8_t(*next)) * 0x100000001B3;
+    fields.append(decode({begin, size_t(next - begin)}, hash));
     ++per_line.back();
   }
   return nb::make_tuple(fields, to_numpy(per_line, per_line.size()));

@@ -18,8 +18,8 @@ from jcrf.data.spans._layers import stacked_labels
 
 _TO_SENTENCE_END = re.compile(r".*^[ \t]*(?:(?i:-DOCSTART-)(?:[ \t][^\n]*)?)?\n", re.DOTALL | re.MULTILINE)
 _DOCUMENT = re.compile(r"^[ \t]*-DOCSTART-(?![^ \t\n]).*", re.MULTILINE | re.IGNORECASE)
-_HASHED = re.compile("#.*")
 _REMARK = re.compile(r"\s*#[ \t]+(?:id[ \t]+\S+[ \t]+\S+=|[\w.-]+[ \t]*=[ \t]*\S)|\s*#[ \t]*\w*id[ \t]*[=:][ \t]*\S")
+_OPENING_SIZE = 100_000
 _BREAKS = " \t\n\r\0"
 _BREAKS_FIELD = re.compile(f"[{_BREAKS}]")
 _MISREAD_FIRST = re.compile(r"^(?=-DOCSTART-\t|\ufeff)", re.MULTILINE | re.IGNORECASE)
@@ -35,7 +35,9 @@ def parse(block: Block, layout: Layout) -> Sheet:
     text, markers = _without_markers(block.text)
     cells, widths = _fields(text)
     blanks = np.flatnonzero(widths == 0)
-    comments = _comments(text, widths) | _title(text if block.first_line == 1 else "") if layout.comments else set()
+    comments = _comments(text, widths) if layout.comments else set()
+    if layout.comments and block.first_line == 1:
+        comments |= _title(text)
     if comments:
         text = "\n".join("" if i in comments else line for i, line in enumerate(text.split("\n")))
         cells, widths = _fields(text)
@@ -53,7 +55,9 @@ def parse(block: Block, layout: Layout) -> Sheet:
         )
     if block.first_line > 1 or not _is_header(cells, width, layout):
         columns = by_number(cells[place::width] for place in range(width))
-        return Sheet("conll", sentences_of(block, rows, blanks, markers), columns, False, original=(block, None))
+        return Sheet(
+            "conll", sentences_of(block, rows, blanks, markers), columns, has_header=False, original=(block, None)
+        )
     sentences = sentences_of(block, rows[1:], blanks, markers)
     named = by_name(cells[:width], (cells[width + place :: width] for place in range(width)), block.source)
     for name, column in named.items():
@@ -78,16 +82,12 @@ def _fields(text: str) -> tuple[list[str], np.ndarray]:
 
 def _comments(text: str, widths: np.ndarray) -> set[int]:
     """`#` is often a token. Such a line is a comment only above a sentence, and only where it is unlike a token."""
-    above, line, at = dict[int, str](), 0, 0
-    for match in _HASHED.finditer(text):
-        line, at = line + text.count("\n", at, match.start()), match.start()
-        is_first = not text[text.rfind("\n", 0, at) + 1 : at].strip(" \t")
-        if is_first and (line == 0 or not widths[line - 1] or line - 1 in above):
-            above[line] = match[0].rstrip(" \t")
+    above = _hashed_above_sentences(text)
     if not above:
         return set()
     tokens = np.flatnonzero(np.isin(np.arange(len(widths)), list(above), invert=True) & (widths > 0))
-    usual, sentences = np.bincount(widths[tokens], minlength=1).argmax(), (np.diff(tokens, prepend=-2) > 1).sum()
+    usual = np.bincount(widths[tokens], minlength=1).argmax()
+    sentences = (np.diff(tokens, prepend=-2) > 1).sum()
     suspects = {i for i in above if usual and widths[i] != usual and not re.fullmatch(r"#\w+", above[i])}
     if usual > 1 and len(set(above.values())) >= sentences > 1:  # each sentence has one of its own
         suspects = {i for i in above if widths[i] != usual or above[i].split()[0] == "#"}
@@ -98,13 +98,40 @@ def _comments(text: str, widths: np.ndarray) -> set[int]:
     return suspects | {i for i in above if _REMARK.match(above[i])}
 
 
+def _hashed_above_sentences(text: str) -> dict[int, str]:
+    """The lines that begin with `#`, and follow a blank line or another of them, by their indices."""
+    above = {}
+    line = 0
+    counted = 0
+    last_end = -1
+    end = 0
+    while (mark := text.find("#", end)) >= 0:
+        begin = text.rfind("\n", 0, mark) + 1
+        end = text.find("\n", mark) + 1 or len(text)
+        previous = text[text.rfind("\n", 0, begin - 1) + 1 : begin] if begin else ""
+        follows = begin == last_end or not previous.strip(" \t\n")
+        if follows and not text[begin:mark].strip(" \t"):
+            line += text.count("\n", counted, begin)
+            counted = begin
+            last_end = end
+            above[line] = text[mark:end].rstrip(" \t\n")
+    return above
+
+
 def _title(text: str) -> set[int]:
-    """The lines above a header that begins with a usual name for the words and ends with one for the labels."""
-    for i, line in enumerate(text.split("\n", MAX_TITLE)[:MAX_TITLE]):
-        names = line.lower().split()
-        if len(names) > 1 and names[0] in WORDS and names[-1] in (*TAGS, "prediction"):
-            return set(range(i))
+    """The lines above a header: one that begins with a usual name for the words, and ends with a heading of labels."""
+    lines = [line.split() for line in text[:_OPENING_SIZE].split("\n", 2 * MAX_TITLE)[: 2 * MAX_TITLE]]
+    for i, names in enumerate(lines[:MAX_TITLE]):
+        if len(names) > 1 and key(names[0]) in WORDS:
+            last_fields = [fields[-1] for fields in lines[i:] if fields]
+            if key(names[-1]) in (*TAGS, "prediction") or _heads_entity_tags(last_fields):
+                return set(range(i))
     return set()
+
+
+def _heads_entity_tags(column: Sequence[str]) -> bool:
+    """Whether all but the first cell are entity tags."""
+    return are_entity_tags(column[1:]) and not are_entity_tags(column)
 
 
 def _at_tabs(text: str, rows: np.ndarray, layout: Layout) -> tuple[list[str], np.ndarray] | None:
@@ -113,8 +140,9 @@ def _at_tabs(text: str, rows: np.ndarray, layout: Layout) -> tuple[list[str], np
     cells = [lines[row].rstrip(" \t").split("\t") for row in rows.tolist()]
     widths = np.array(list(map(len, cells)))
     fields = [cell.strip(" ") for row in cells for cell in row]
-    texts = rows[-1] - rows[0] < len(rows) and layout.columns is None and 2 * sum(" " in x for x in fields) > len(rows)
-    return (fields, widths) if np.median(widths) > 1 and not texts else None
+    is_unbroken = rows[-1] - rows[0] < len(rows)
+    are_texts = is_unbroken and layout.columns is None and 2 * sum(" " in field for field in fields) > len(rows)
+    return (fields, widths) if np.median(widths) > 1 and not are_texts else None
 
 
 def _is_header(fields: list[str], width: int, layout: Layout) -> bool:
@@ -125,8 +153,7 @@ def _is_header(fields: list[str], width: int, layout: Layout) -> bool:
     known = {*LABELS, "chunk", "pos", "upos", "prediction", key(layout.label or "")}
     known |= set(input_names(layout.columns or ())) - {"word"}
     headings = [i for i, name in enumerate(names) if name in known]
-    last = fields[width - 1 :: width]
-    heads_tags = are_entity_tags(last[1:]) and not are_entity_tags(last)
+    heads_tags = any(_heads_entity_tags(fields[place::width]) for place in range(width))
     return heads_tags or (bool(headings) and all(fields[i::width].count(fields[i]) == 1 for i in headings))
 
 
@@ -151,6 +178,7 @@ def columns(corpus: Corpus, extra: Sequence[Sequence[str]]) -> str:
 
 
 def fields(values: Sequence[str]) -> Sequence[str]:
+    """With `_` for an empty value, and for what would end a field."""
     if all(values) and not any(map("".join(values).__contains__, _BREAKS)):
         return values
     return [_BREAKS_FIELD.sub("_", value) or "_" for value in values]
@@ -161,7 +189,7 @@ def rewrite(tagged: Tagged) -> str:
     sheet = tagged.part.sheet
     assert sheet is not None and sheet.rows.lines is not None
     block, header_line = sheet.original
-    text = block.text.removesuffix("\n") + "\n"
+    text: str = block.text.removesuffix("\n") + "\n"
     rows = sheet.rows.lines - block.first_line
     added = list(map(fields, tagged.columns.values()))
     names = list(sheet.columns)
@@ -169,7 +197,7 @@ def rewrite(tagged: Tagged) -> str:
     if header_line is not None:
         rows = np.r_[header_line, rows]
         added = [[name, *column] for name, column in zip(tagged.columns, added, strict=True)]
-        num_stale = len(answer_columns(names)) * (names[-1] == "prediction")
+        num_stale = len(answer_columns(names)) if names[-1] == "prediction" else 0
     if not (len(rows) and added):
         return text
     first = text.split("\n", rows[0] + 1)[rows[0]].strip(" \t")

@@ -32,12 +32,19 @@ def rewrite(tagged: Tagged) -> str:
 def _parse(block: Block) -> Sheet:
     """A line `@weight:2` weighs its sequence. Where there is no label, the first field is empty."""
     labels: list[str] = []
-    attributes, lines, firsts, weights = [], [], [], []
+    attributes = []
+    lines = []
+    firsts = []
+    weights = []
     known = _Fields()
-    weight, inside, spaced = 1.0, False, False
+    weight = 1.0
+    inside = False
+    spaced = False
     for i, line in enumerate(block.text.split("\n")):
         if not line.strip(" \t"):
-            inside, weight = False, 1.0 if inside else weight
+            if inside:
+                weight = 1.0
+            inside = False
             continue
         line = line.rstrip("\t")
         label, *fields = line.split("\t")
@@ -89,11 +96,13 @@ class _Fields:
     def _parse(self, field: str, where: str) -> tuple[str, float]:
         """As in CRFsuite, an empty value is 1, and any other counts as the number with which it begins, or else 0."""
         if "\\" in field:
-            end = _NAME.match(field).end()  # type: ignore[union-attr]
-            name, text = _ESCAPE.sub(r"\1", field[:end]), field[end + 1 :]
+            end = len(_NAME.findall(field)[0])
+            name = _ESCAPE.sub(r"\1", field[:end])
+            text = field[end + 1 :]
         else:
             name, _, text = field.partition(":")
-        if math.isnan(value := to_float(text or "1")) and text.strip(" +-").lower() != "nan":
+        value = to_float(text or "1")
+        if math.isnan(value) and text.strip(" +-").lower() != "nan":
             self._odd.append((where, field))
             number = _LEADING_NUMBER.match(text.partition(":")[0] or "1")
             value = float(number[0]) if number else 0.0

@@ -18,7 +18,7 @@ from jcrf.data.spans._layers import stacked_labels
 MAX_KEYS = 10_000
 
 _SPREAD = re.compile(r"\s*(?:\[|\{[ \t]*\n)")
-_BETWEEN = re.compile(r"[\s,\[\]]*")
+_VALUE_START = re.compile(r"[^\s,\[\]]")
 
 Object = dict[str, Any]
 
@@ -76,7 +76,8 @@ def _spread(block: Block) -> tuple[list[Object], list[int]]:
     end = 0
     line = block.first_line
     before = None
-    while (at := _BETWEEN.match(text, end).end()) < len(text):  # type: ignore[union-attr]
+    while start := _VALUE_START.search(text, end):
+        at = start.start()
         line += text.count("\n", end, at)
         try:
             value, end = decoder.raw_decode(text, at)

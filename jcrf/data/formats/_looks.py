@@ -25,6 +25,7 @@ def is_json(block: Block) -> bool:
 
 
 def other_than_columns(block: Block) -> Look | None:
+    """What the first lines look like, unless they may be a column file's."""
     sample = Block(block.text[: block.text.find("\n", _CHARACTERS_STUDIED) + 1 or None], block.source)
     lines = sample.lines()
     rows = [line[:_CHARACTERS_STUDIED] for line in lines.values() if not line.startswith("#")]
@@ -33,9 +34,8 @@ def other_than_columns(block: Block) -> Look | None:
         return None
     if is_json(sample):
         return Look("JSON", "jsonl")
-    if rows[0].lstrip().startswith("<") and (
-        rows[0].lstrip()[1:2] in "?!" or 2 * sum(map(_is_markup, rows)) > len(rows)
-    ):
+    first = rows[0].lstrip()
+    if first.startswith("<") and (first[1:2] in "?!" or 2 * sum(map(_is_markup, rows)) > len(rows)):
         return Look("XML or HTML", None)
     if all(re.fullmatch(r"\d+(?:[-.]\d+)?(?:\t[^\t]+){9}\s*", row) for row in rows):
         return Look("CoNLL-U", "conllu")
@@ -63,7 +63,8 @@ def _table_format(rows: list[str], is_unbroken: bool) -> str | None:
     labels = {*LABELS, PREDICTION}
     for delimiter in ",;\t":
         names = [key(name.strip('"')) for name in rows[0].split(delimiter)]
-        if labels & {*names[1:]} or (names[0] in labels and {*names} & {*TEXTS, *WORDS}):
+        has_labels = labels & {*names[1:]} or (names[0] in labels and {*names} & {*TEXTS, *WORDS})
+        if has_labels or (names[0] in WORDS and len(names) > 1 and all(map(str.isidentifier, names))):
             is_grouped = any(SEQUENCE.fullmatch(name) for name in names if name != "id")
             has_texts = "\t[" in rows[-1] or not {*names} & {*WORDS}
             if delimiter != "\t" or rows[0][0] == '"' or (is_unbroken and (is_grouped or has_texts)):

@@ -68,6 +68,8 @@ def _array(archive: zipfile.ZipFile, item: zipfile.ZipInfo, source: str) -> np.n
 
 
 def from_arrays(arrays: Mapping[str, np.ndarray], source: str) -> Corpus:
+    """The corpus that an archive's arrays hold, after a check of each one's type and shape."""
+
     def checked(name: str, kinds: str, shape: tuple[int | None, ...], wanted: str) -> np.ndarray:
         if name not in arrays:
             raise InputError(f"{source}: has no array {name!r}, of {wanted}")
@@ -83,7 +85,8 @@ def from_arrays(arrays: Mapping[str, np.ndarray], source: str) -> Corpus:
     if ((lengths < 0) | (lengths > tokens)).any() or lengths.astype(int).sum() != tokens:
         raise InputError(f"{source}: 'lengths' must add up to the {tokens:,} vectors, with none negative")
     corpus = Corpus(lengths.astype(int), source=source)
-    if not (finite := np.isfinite(vectors).all(1)).all():
+    finite = np.isfinite(vectors).all(1)
+    if not finite.all():
         raise InputError(f"{corpus.where(int(finite.argmin()))}: the vector holds NaN or infinity")
     corpus = replace(corpus, vectors=vectors.astype(np.float64 if vectors.itemsize > 4 else np.float32, copy=False))
     if "words" in arrays:
@@ -94,7 +97,8 @@ def from_arrays(arrays: Mapping[str, np.ndarray], source: str) -> Corpus:
         corpus = replace(corpus, token_labels=labels)
     for name in sorted({"weight", "weights"} & set(arrays)):
         weights = checked(name, "iuf", (len(corpus),), f"{len(corpus):,} numbers").astype(float)
-        if not (valid := np.isfinite(weights) & (weights >= 0)).all():
+        valid = np.isfinite(weights) & (weights >= 0)
+        if not valid.all():
             raise InputError(f"{source}, sequence {valid.argmin()}: the weight is not a number of 0 or more")
         corpus = replace(corpus, weights=weights)
     return corpus

@@ -3,9 +3,8 @@
 import io
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import Any
 
 from jcrf._errors import InputError
 from jcrf.data._layout import Layout
@@ -35,7 +34,7 @@ def read(file: File, layout: Layout) -> Iterator[Sheet]:
     yield _exports.plain(Sheet("parquet", rows, columns, is_flat=True, is_typed=True, label_names=names), layout)
 
 
-def _label_names(metadata: Any, label: str | None) -> tuple[str, ...] | None:
+def _label_names(metadata: Mapping[bytes, bytes], label: str | None) -> tuple[str, ...] | None:
     with suppress(KeyError, TypeError, ValueError, AttributeError, IndexError):
         feature = json.loads(metadata[b"huggingface"])["info"]["features"][label]
         feature = feature[0] if isinstance(feature, list) else feature.get("feature", feature)

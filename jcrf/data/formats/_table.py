@@ -4,7 +4,7 @@ import importlib.util
 import io
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from types import ModuleType
 from typing import NamedTuple
@@ -119,7 +119,8 @@ def _by_place(first: tuple[int, list[str]], source: str, layout: Layout) -> list
 def _rows(blocks: Iterable[Block], style: _Style) -> Iterator[tuple[dict[int, list[str]], list[int]]]:
     """As each block ends: its rows that are not empty, by their lines; and the indices of those after an empty one."""
     block = Block("", "")
-    first_line = last_line = 0
+    first_line = 0
+    last_line = 0
 
     def lines() -> Iterator[str]:
         nonlocal block, first_line, last_line
@@ -182,7 +183,8 @@ def _fitted(cells: list[str], width: int, style: _Style, where: str) -> list[str
 def _opening(blocks: Iterator[Block], layout: Layout) -> tuple[_Header, Block]:
     """Take blocks until the header is among them. Returns it, and the text under it."""
     goes_by_place = layout.columns is not None and layout.label is None and layout.text is None
-    text = source = ""
+    text = ""
+    source = ""
     for block in blocks:
         text += block.text
         source = block.source
@@ -248,7 +250,9 @@ def _header_by_names(text: str, layout: Layout) -> _Header | None:
 def _has_inputs(header: _Header, layout: Layout) -> bool:
     """In a file with no header, a later row may hold the word "text"."""
     keys = set(map(key, header.names))
-    found = {*keys, *map(identifier, keys), *["word"] * bool(keys & {*WORDS, *TEXTS})}
+    found = {*keys, *map(identifier, keys)}
+    if keys & {*WORDS, *TEXTS}:
+        found.add("word")
     wanted = set(map(key, input_names(layout.columns or ())))
     return wanted <= found and (header.line == 0 or layout.is_settled or not keys.isdisjoint(LABELS))
 
@@ -293,9 +297,8 @@ def write(tagged: Tagged) -> str:
         columns = {"document": np.repeat(list(map(str, ids)), corpus.lengths).tolist(), **columns}
     columns |= {} if corpus.token_labels is None else {"label": stacked_labels(corpus)}
     columns |= tagged.columns
-    rows = [list(columns)] * (not tagged.before) + [
-        list(map(_kept, row)) for row in zip(*columns.values(), strict=True)
-    ]
+    rows = [] if tagged.before else [list(columns)]
+    rows += [list(map(_kept, row)) for row in zip(*columns.values(), strict=True)]
     return _text(rows, _DELIMITERS[str(tagged.format)], tagged.format == "tsv")
 
 
@@ -312,15 +315,16 @@ def rewrite(tagged: Tagged) -> str:
         added = tagged.by_row() if len(sheet) else tagged.columns
     stale = set(map(keys.index, answer_columns(keys)))
     stays_bare = style.is_bare and tagged.format in ("same", "tsv")
-    escape: Callable[[str], str] = _kept_bare if stays_bare else _kept if tagged.format else as_text
     breaks = set(sheet.breaks) - {0} if "word" in corpus.columns else ()
     table = [[*_without(style.names, stale), *added]] if style.names else []
     for row, (cells, *answers) in enumerate(zip(sheet.original_rows, *added.values(), strict=True)):
-        table += [[]] * (row in breaks)
+        if row in breaks:
+            table.append([])
         table.append([*_without(cells if stays_bare else _unquoted(cells, style), stale), *answers])
-    table = [list(map(escape, cells)) for cells in table]
     if stays_bare:
-        return "".join("\t".join(cells) + "\n" for cells in table)
+        return "".join("\t".join(map(_kept_bare, cells)) + "\n" for cells in table)
+    escape = _kept if tagged.format else as_text
+    table = [list(map(escape, cells)) for cells in table]
     is_converted = tagged.format in _DELIMITERS and tagged.format != sheet.format
     delimiter = _DELIMITERS[str(tagged.format)] if is_converted else style.delimiter
     return _text(table, delimiter, is_converted and tagged.format == "tsv")

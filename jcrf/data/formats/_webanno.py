@@ -95,7 +95,8 @@ def _sentences(block: Block, width: int, remarks: Remarks) -> dict[int, list[Tok
             continue
         if number["sentence"] != current:
             current = number["sentence"]
-            tokens = sentences[line_number] = []
+            tokens = []
+            sentences[line_number] = tokens
         tokens.append((_unescaped(cells[2]), values))
     return sentences
 

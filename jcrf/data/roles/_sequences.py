@@ -16,7 +16,11 @@ WHOLE_FILE = "file"
 
 _ENOUGH_STEPS = 8
 """In fewer, a column may rise by chance."""
-_TIME = re.compile(r"\d{4}-\d\d-\d\d\b.*|\d{4}-\d\d-\d\dT.*|\d\d?[./]\d\d?[./]\d{4}\b.*|\d\d?:\d\d:\d\d\b.*")
+_DATE = (
+    r"\d{4}[-./]\d\d?[-./]\d\d?|\d\d?[-./]\d\d?[-./]\d{4}"
+    r"|\d\d?[ -][^\W\d]{3,9}[ -]\d{4}|[^\W\d]{3,9} \d\d?, \d{4}"
+)
+_TIME = re.compile(rf"(?:{_DATE}|\d\d?:\d\d:\d\d)(?:\b|T).*")
 _PLACE = re.compile(r"([0-9]{1,15})(?:[-:,][0-9]{1,15})?")
 
 
@@ -29,10 +33,12 @@ def codes_of(sheet: Sheet, names: Sequence[str]) -> np.ndarray:
 
 
 def has_runs(codes: np.ndarray) -> bool:
+    """Whether a third of the rows or more repeat the one above."""
     return 3 * int((np.diff(codes) == 0).sum()) >= len(codes)
 
 
 def stays_together(codes: np.ndarray) -> bool:
+    """Whether no value comes back after another, given codes in the order of first appearance."""
     return bool((np.diff(codes) >= 0).all())
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice, pairwise
-from typing import Any
 
 import numpy as np
 
@@ -51,10 +50,14 @@ def from_texts(
         offsets: For each text, the (start, end) of each token. By default, tokens are what lies between whitespace.
         column: The name of the model's input column.
 
+    Returns:
+        A sequence for each text, with its `texts` and `offsets`.
+
     >>> from_texts(["in  New-York"]).sentences, from_texts(["in  New-York"], [[(0, 2), (4, 7), (8, 12)]]).sentences
     ([['in', 'New-York']], [['in', 'New', 'York']])
     """
-    texts, source = as_texts(texts), "the texts"
+    texts = as_texts(texts)
+    source = "the texts"
     if offsets is None:
         return from_lines(texts, None, source, WHITESPACE, column)
     rows = as_lists(offsets, "offsets")
@@ -74,17 +77,22 @@ def from_texts(
     return _from_spans(texts, rows, None, source, column)
 
 
-def as_texts(texts: Any) -> list[str]:
+def as_texts(texts: Iterable[str]) -> list[str]:
+    """Copy the argument, or refuse it if it is not a list of strings."""
     if isinstance(texts, str):
         raise InputError("texts must be a list of strings, not one string")
-    texts = list(texts)
-    if not all(isinstance(text, str) for text in texts):
+    copied = list(texts)
+    if not all(isinstance(text, str) for text in copied):
         raise InputError("texts must be a list of strings")
-    return texts
+    return copied
 
 
 def _from_spans(
-    texts: Sequence[str], spans: Sequence[Sequence[Any]], lines: Sequence[int] | None, source: str, column: str
+    texts: Sequence[str],
+    spans: Sequence[Sequence[tuple[int, int]]],
+    lines: Sequence[int] | None,
+    source: str,
+    column: str,
 ) -> Corpus:
     lengths = np.array([len(row) for row in spans], int)
     return Corpus(
@@ -127,5 +135,6 @@ def _sentence_spans(text: str, tokenizer: Tokenizer) -> Iterator[list[tuple[int,
     from jcrf.data.text._sentences import sentence_ends
 
     for begin, end in pairwise([0, *sentence_ends(text, tokenizer), len(text)]):
-        if spans := token_spans(text[begin:end], tokenizer):
+        spans = token_spans(text[begin:end], tokenizer)
+        if spans:
             yield [(begin + start, begin + stop) for start, stop in spans]

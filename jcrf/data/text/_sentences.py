@@ -19,6 +19,7 @@ _NUMBER_OF_ITEM = re.compile(r"[\r\n][ \t]*\d{1,3}(?:\.\d{1,2})*\Z")
 _ITEM = re.compile(r"\s*(?:[-*+\u2013\u2022\u25e6\u25aa\u00b7]|\(?(?:\d{1,3}(?:\.\d{1,2})*[.)]|[a-z]\)))\s")
 _MARKED_HEADING = re.compile(r"\s*(?:#{1,6}\s|[-=_*]{3,}\s*$)")
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n|\r|\n)|[^\r\n]++")
+_LOOK_BACK = 20
 _SHORTEST_WRAPPED_TITLE = 40
 _FULL = 0.75
 """A line that is wrapped fills at least this share of the longest, with the word that did not fit."""
@@ -40,7 +41,9 @@ def _ends_sentence(mark: re.Match[str], tokenizer: Tokenizer) -> bool:
     """Not before a lower-case letter, nor at the full stop of an abbreviation or of an item's number."""
     if mark["next"] is None:
         return True
-    before = "\n" * (mark.start() <= 20) + mark.string[max(mark.start() - 20, 0) : mark.start()]
+    before = mark.string[max(mark.start() - _LOOK_BACK, 0) : mark.start()]
+    if mark.start() <= _LOOK_BACK:
+        before = "\n" + before  # the text begins a line
     word = re.split(r"[^\w.]", before)[-1]
     is_inside = _ABBREVIATED.search(before) or _NUMBER_OF_ITEM.search(before) or tokenizer.knows(f"{word}.")
     return not ((mark[0] == "." and is_inside) or mark["next"].islower())

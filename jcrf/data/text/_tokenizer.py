@@ -18,14 +18,17 @@ _UNSPACED = (
 )
 UNSPACED_WORD = re.compile(rf"(?:(?=\w)[{_UNSPACED}]){{2}}")
 """Two letters that raw text would have as two tokens."""
-_MAX_PIECES, _TOKENS_STUDIED = 8, 200_000
+_MAX_PIECES = 8
+_TOKENS_STUDIED = 200_000
 _CLOSING_MARKS = ",.;:!?)]"
 _WORDS_FOR_AN_ENDING = 3
 """A mark must end so many different words before it is taken to belong on the end of any."""
 _WHOLE_VOTES = 3
 """A whole token is sure evidence, and a cut one is not: `well - known` may have had its spaces from the start."""
 
-_LETTER, _ALPHA, _APOSTROPHE = rf"[^\W{_UNSPACED}]", rf"[^\W\d_{_UNSPACED}]", r"['\u2019]"
+_LETTER = rf"[^\W{_UNSPACED}]"
+_ALPHA = rf"[^\W\d_{_UNSPACED}]"
+_APOSTROPHE = r"['\u2019]"
 _CLITIC = rf"{_APOSTROPHE}(?i:m|d|re|ve|ll)(?!{_LETTER})"
 _NOT = rf"(?i:n{_APOSTROPHE}t)(?!{_LETTER})"
 _RULES = {
@@ -67,7 +70,10 @@ def _combining() -> str:
 
 @cache
 def _pattern(rules: tuple[str, ...], endings: str) -> re.Pattern[str]:
-    mark, kept = _combining(), [_RULES[name] for name in rules] + [_BEFORE_NOT] * ("clitic" in rules)
+    mark = _combining()
+    kept = [_RULES[name] for name in rules]
+    if "clitic" in rules:
+        kept.append(_BEFORE_NOT)
     token = (
         # The first branch only saves time: no rule applies to plain letters before a space.
         (rf"{_LETTER}++(?!\S)|(?:{'|'.join(kept)})(?:{mark}{_LETTER}*+)*+|" if kept else "")
@@ -114,18 +120,22 @@ class Tokenizer:
 
     def _joined(self, pieces: Iterator[tuple[int, int]], text: str) -> Iterator[tuple[int, int]]:
         """Each longest run of pieces that spells a known word becomes one."""
-        ahead: list[tuple[int, int]] = []
-        while ahead := [*ahead, *islice(pieces, _MAX_PIECES - len(ahead))]:
-            begin, size = ahead[0][0], 1
+        ahead = list(islice(pieces, _MAX_PIECES))
+        while ahead:
+            begin = ahead[0][0]
+            size = 1
             for count, ((_, end), (following, stop)) in enumerate(pairwise(ahead), 2):
                 if end != following:
                     break
-                size = count if self.knows(text[begin:stop]) else size
+                if self.knows(text[begin:stop]):
+                    size = count
             yield begin, ahead[size - 1][1]
-            del ahead[:size]
+            ahead = [*ahead[size:], *islice(pieces, size)]
 
 
-BASIC, WHITESPACE, CHARACTERS = Tokenizer(), Tokenizer("whitespace"), Tokenizer("characters")
+BASIC = Tokenizer()
+WHITESPACE = Tokenizer("whitespace")
+CHARACTERS = Tokenizer("characters")
 
 
 def learn_tokenizer(tokens: Sequence[str], min_count: int = 1) -> Tokenizer:
@@ -141,17 +151,10 @@ def learn_tokenizer(tokens: Sequence[str], min_count: int = 1) -> Tokenizer:
     ["O'Brien", 'did', "n't", 'e-mail', 'U.S.', 'co', '-', 'workers', '.']
     """
     tokens = tokens[:_TOKENS_STUDIED]
-    counts, pairs = Counter(tokens), Counter(pairwise(tokens))
-    triples = Counter(run for run in zip(tokens, tokens[1:], tokens[2:], strict=False) if not run[1].isalnum())
-    kind_of = re.compile("|".join(f"(?P<{name}>{rule})" for name, rule in _RULES.items())).fullmatch
-    kinds = {token: found.lastgroup for token in counts if not token.isalnum() and (found := kind_of(token))}
-    votes = Counter[str | None](_USUALLY_WHOLE)
-    for token, kind in kinds.items():
-        votes[kind] += _WHOLE_VOTES * counts[token]
-    for run, count in chain(pairs.items(), triples.items()):
-        if not (text := "".join(run)).isalnum() and (found := kind_of(text)):
-            votes[found.lastgroup] -= count * all(kinds.get(token) in (None, "clitic") for token in run)
-    tokenizer = Tokenizer(rules=tuple(name for name in _RULES if votes[name] > 0))
+    counts = Counter(tokens)
+    pairs = Counter(pairwise(tokens))
+    tokenizer = Tokenizer(rules=_rules_obeyed(tokens, counts, pairs))
+
     attached = _attached_marks(counts, tokenizer)
     endings = "".join(
         mark for mark, words in attached.items() if len(words) >= _WORDS_FOR_AN_ENDING and words.total() > counts[mark]
@@ -159,6 +162,7 @@ def learn_tokenizer(tokens: Sequence[str], min_count: int = 1) -> Tokenizer:
     if "," in endings and sum(words.total() for words in attached.values()) > 10 * sum(counts[m] for m in attached):
         return WHITESPACE  # marks hardly ever stand alone, so nothing but whitespace cut these tokens
     tokenizer = replace(tokenizer, endings=endings)
+
     words = set()
     for token, count in counts.items():
         if count >= min_count and not token.isalnum() and not re.search(rf"[\s{_UNSPACED}]", token):
@@ -166,6 +170,26 @@ def learn_tokenizer(tokens: Sequence[str], min_count: int = 1) -> Tokenizer:
             if 1 < len(pieces) <= _MAX_PIECES and count > min(pairs[pair] for pair in pairwise(pieces)):
                 words.add(token.lower())
     return replace(tokenizer, words=tuple(sorted(words)))
+
+
+def _rules_obeyed(tokens: Sequence[str], counts: Counter[str], pairs: Counter[tuple[str, str]]) -> tuple[str, ...]:
+    """A whole token of a rule's kind votes for the rule, and two or three tokens that spell one vote against it."""
+    any_rule = re.compile("|".join(f"(?P<{name}>{rule})" for name, rule in _RULES.items()))
+
+    def kind_of(text: str) -> str | None:
+        match = None if text.isalnum() else any_rule.fullmatch(text)
+        return None if match is None else match.lastgroup
+
+    kinds = {token: kind_of(token) for token in counts}
+    votes = Counter[str | None](_USUALLY_WHOLE)
+    for token, kind in kinds.items():
+        votes[kind] += _WHOLE_VOTES * counts[token]
+    triples = Counter(run for run in zip(tokens, tokens[1:], tokens[2:], strict=False) if not run[1].isalnum())
+    for run, count in chain(pairs.items(), triples.items()):
+        kind = kind_of("".join(run))
+        if kind and all(kinds[token] in (None, "clitic") for token in run):
+            votes[kind] -= count
+    return tuple(name for name in _RULES if votes[name] > 0)
 
 
 def _attached_marks(counts: Mapping[str, int], tokenizer: Tokenizer) -> dict[str, Counter[str]]:
