@@ -33,7 +33,7 @@ bench: .venv/.dev $(if $(ONLY),.venv/.bench)
 # The kernel's property suite, the decoders and damaged model files, on a copy of the package built with sanitizers.
 # Python is not built so, and must preload their runtime; and libstdc++, or they cannot follow an exception.
 # With -S, the editable installation does not redirect the imports to the ordinary build.
-SANITIZED := tests/chain_loss/test_kernels.py tests/native tests/chain/test_native.py tests/tagger/test_crfsuite.py \
+SANITIZED := tests/chain_loss/test_kernels.py tests/optim/test_native.py tests/native tests/chain/test_native.py tests/tagger/test_crfsuite.py \
 	tests/tagger/test_tagger.py::test_a_cut_or_corrupted_model_is_refused_or_unharmed
 sanitize: .venv/.dev
 	cmake -S . -B build/sanitizers -DJCRF_SANITIZE=ON -DPython_EXECUTABLE=$(abspath $(BIN))/python

@@ -8,6 +8,7 @@ namespace nb = nanobind;
 namespace jcrf {
 
 void bind_attributes(nb::module_& module);
+void bind_curvature(nb::module_& module);
 void bind_decoding(nb::module_& module);
 void bind_layer(nb::module_& module);
 void bind_training(nb::module_& module);
@@ -39,6 +40,7 @@ JCRF_DEFINE_MODULE(JCRF_MODULE) {
   module.attr("VECTOR_BYTES") = jcrf::kVectorBytes;
   module.def("instruction_sets", &jcrf::instruction_sets);
   jcrf::bind_attributes(module);
+  jcrf::bind_curvature(module);
   jcrf::bind_decoding(module);
   jcrf::bind_layer(module);
   jcrf::bind_training(module);
