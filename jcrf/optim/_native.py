@@ -7,7 +7,6 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float
 
-from jcrf._host import available_cores
 from jcrf._native import extension
 from jcrf._native.operations import operation
 from jcrf.optim._curvature import MOST_ASYMMETRY, MOST_SHARED, Curvature, Recursion
@@ -23,7 +22,7 @@ def remember(old: Curvature, s: Float[Array, " size"], y: Float[Array, " size"])
         [jax.ShapeDtypeStruct(each.shape, each.dtype) for each in updated],
         input_output_aliases={len(inputs) + i: i for i in range(len(updated))},
     )
-    pairs, sy, yy, rho, gamma = call(*inputs, *updated, threads=np.int64(available_cores()))
+    pairs, sy, yy, rho, gamma = call(*inputs, *updated)
     return Curvature(pairs, sy, yy, rho, gamma, (old.newest + 1) % len(rho))
 
 
@@ -31,7 +30,7 @@ def precondition(known: Curvature, gradient: Float[Array, " size"]) -> Float[Arr
     """As `_curvature.precondition`."""
     result = jax.ShapeDtypeStruct(gradient.shape, gradient.dtype)
     call = jax.ffi.ffi_call(operation(extension, "precondition_gradient"), result)
-    return call(gradient, *known, threads=np.int64(available_cores()))
+    return call(gradient, *known)
 
 
 NATIVE = Recursion(remember, precondition)

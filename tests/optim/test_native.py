@@ -42,12 +42,9 @@ def test_every_state_and_direction_equals_the_plain_ones(x64, monkeypatch, memor
             np.testing.assert_allclose(found, wanted, rtol=0, atol=tolerance * np.abs(wanted).max())
 
 
-def test_the_number_of_threads_changes_no_bit(monkeypatch):
-    directions = []
-    for threads in (1, 2, 5):
-        monkeypatch.setattr("jcrf.optim._native.available_cores", lambda threads=threads: threads)
-        directions.append(history(NATIVE, 2, 170_000, "float32")[0].tobytes())
-    assert len(set(directions)) == 1
+def test_the_order_in_which_threads_finish_changes_no_bit():
+    directions = {history(NATIVE, 2, 170_000, "float32")[0].tobytes() for _ in range(3)}
+    assert len(directions) == 1
 
 
 def test_the_history_is_changed_in_place():

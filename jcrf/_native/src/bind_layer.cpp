@@ -5,7 +5,6 @@
 
 #include "layer.h"
 #include "operation.h"
-#include "threads.h"
 
 namespace jcrf {
 
@@ -89,7 +88,7 @@ template <class Real>
 void evaluate(Call& call, Task task, size_t threads) {
   const Batch<Real> batch(call);
   std::atomic<size_t> next_row{0};
-  in_parallel(threads_worth_starting(batch, threads), [&](size_t) {
+  call.pool.run(threads_worth_starting(batch, threads), [&](size_t) {
     Layer<Real, Real> layer;
     Layer<Real, double> precise;
     for (size_t number = next_row++; number < batch.values.size; number = next_row++) {
@@ -101,13 +100,13 @@ void evaluate(Call& call, Task task, size_t threads) {
   });
 }
 
-ffi::Error chain_layer(ffi::RemainingArgs operands, ffi::RemainingRets results, int64_t task, int64_t threads) {
-  Call call(operands, results);
+ffi::Error chain_layer(ffi::RemainingArgs operands, ffi::RemainingRets results, ffi::ThreadPool pool, int64_t task,
+                       int64_t threads) {
+  Call call(operands, results, pool);
   return call.run([&](auto real) { evaluate<decltype(real)>(call, Task(task), size_t(threads)); });
 }
 
-XLA_FFI_DEFINE_HANDLER(kChainLayer, chain_layer,
-                       ffi::Ffi::Bind().RemainingArgs().RemainingRets().Attr<int64_t>("task").Attr<int64_t>("threads"));
+XLA_FFI_DEFINE_HANDLER(kChainLayer, chain_layer, Call::binding().Attr<int64_t>("task").Attr<int64_t>("threads"));
 
 }  // namespace
 

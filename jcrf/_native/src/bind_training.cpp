@@ -212,13 +212,13 @@ void add_up(const Workers<Real>& workers, Table Worker<Real>::* table, size_t la
 }
 
 template <class Real>
-void add_up(const Workers<Real>& workers, size_t labels, const Results<Real>& results) {
+void add_up(const Workers<Real>& workers, size_t labels, const Results<Real>& results, Pool& pool) {
   double total = 0;
   for (const auto& worker : workers) total += worker->total;
   results.total[0] = Real(total);
   add_up(workers, &Worker<Real>::transitions, labels, results.transitions);
   add_up(workers, &Worker<Real>::edges, labels, results.edges);
-  in_parallel(workers.size(), [&](size_t thread) {
+  pool.run(workers.size(), [&](size_t thread) {
     const size_t begin = results.weights.size * thread / workers.size();
     const size_t end = results.weights.size * (thread + 1) / workers.size();
     std::fill(results.weights.data + begin, results.weights.data + end, Real{0});
@@ -239,7 +239,7 @@ void evaluate(Call& call, Criterion criterion, size_t threads) {
   std::fill_n(results.dense_scores.data, results.dense_scores.size, Real{0});
 
   Workers<Real> workers(threads);
-  in_parallel(threads, [&](size_t thread) {
+  call.pool.run(threads, [&](size_t thread) {
     workers[thread] = std::make_unique<Worker<Real>>(operands, model, criterion);
     Rows<const Real> dense_scores{operands.dense_scores.data, dense_width};
     Rows<Real> dense_gradient{results.dense_scores.data, dense_width};
@@ -254,17 +254,16 @@ void evaluate(Call& call, Criterion criterion, size_t threads) {
     }
     workers[thread]->finish();
   });
-  add_up(workers, model.labels, results);
+  add_up(workers, model.labels, results, call.pool);
 }
 
-ffi::Error chain_loss(ffi::RemainingArgs operands, ffi::RemainingRets results, int64_t criterion, int64_t threads) {
-  Call call(operands, results);
+ffi::Error chain_loss(ffi::RemainingArgs operands, ffi::RemainingRets results, ffi::ThreadPool pool, int64_t criterion,
+                      int64_t threads) {
+  Call call(operands, results, pool);
   return call.run([&](auto real) { evaluate<decltype(real)>(call, Criterion(criterion), size_t(threads)); });
 }
 
-XLA_FFI_DEFINE_HANDLER(
-    kChainLoss, chain_loss,
-    ffi::Ffi::Bind().RemainingArgs().RemainingRets().Attr<int64_t>("criterion").Attr<int64_t>("threads"));
+XLA_FFI_DEFINE_HANDLER(kChainLoss, chain_loss, Call::binding().Attr<int64_t>("criterion").Attr<int64_t>("threads"));
 
 }  // namespace
 

@@ -8,7 +8,7 @@
 #include <cmath>
 #include <vector>
 
-#include "threads.h"
+#include "pool.h"
 
 namespace jcrf {
 
@@ -30,19 +30,18 @@ Real dot(const Real* left, const Real* right, size_t size) {
 // The blocks of vectors of one size.
 struct Blocks {
   static constexpr size_t kSize = 4096;
-  static constexpr size_t kWorthAThread = 8;
+  static constexpr size_t kBlocksOfTask = 8;
 
   size_t size;
-  size_t most_threads;
+  Pool& pool;
 
   size_t count() const { return (size + kSize - 1) / kSize; }
 
   // Calls body(first element, number of elements) for each block.
   template <class Body>
   void for_each(Body body) const {
-    const size_t threads = std::clamp<size_t>(count() / kWorthAThread, 1, most_threads);
-    in_parallel(threads, [&](size_t thread) {
-      for (size_t block = count() * thread / threads; block < count() * (thread + 1) / threads; ++block) {
+    pool.run((count() + kBlocksOfTask - 1) / kBlocksOfTask, [&](size_t task) {
+      for (size_t block = task * kBlocksOfTask; block < std::min(count(), (task + 1) * kBlocksOfTask); ++block) {
         body(block * kSize, std::min(kSize, size - block * kSize));
       }
     });

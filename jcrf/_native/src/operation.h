@@ -5,6 +5,7 @@
 #include <stdexcept>
 #include <vector>
 
+#include "pool.h"
 #include "vectors.h"
 #include "xla/ffi/api/ffi.h"
 
@@ -27,7 +28,11 @@ struct Array {
 // Hands out a call's operands and results, in the order in which Python lists them.
 class Call {
  public:
-  Call(ffi::RemainingArgs operands, ffi::RemainingRets results) : operands_(operands), results_(results) {}
+  // The start of every handler's signature, which is that of the constructor.
+  static auto binding() { return ffi::Ffi::Bind().RemainingArgs().RemainingRets().Ctx<ffi::ThreadPool>(); }
+
+  Call(ffi::RemainingArgs operands, ffi::RemainingRets results, ffi::ThreadPool threads)
+      : pool(threads), operands_(operands), results_(results) {}
 
   template <class Element>
   Array<const Element> operand() {
@@ -55,6 +60,8 @@ class Call {
       return ffi::Error::Internal(error.what());
     }
   }
+
+  Pool pool;
 
  private:
   template <class Element>
