@@ -97,7 +97,7 @@ def _fetch_weights(source: Source) -> list[Path]:
 
 def _read_params(name: str, config: Json, shards: list[Path]) -> Params:
     with ExitStack() as stack:
-        places = {}
+        places: dict[str, tuple[safe_open, str]] = {}
         for path in shards:
             try:
                 file = stack.enter_context(safe_open(path, "numpy"))

@@ -30,14 +30,15 @@ class Parts(NamedTuple):
     """[parts]: its weight in the word's vector."""
 
 
-def _mesh() -> Mesh:
+def _sharding(*axes: str) -> NamedSharding:
     is_cpu = jax.default_backend() == "cpu"  # where one device has all the cores
-    return Mesh(jax.local_devices()[: 1 if is_cpu else None], ["rows"])
+    mesh = Mesh(jax.local_devices()[: 1 if is_cpu else None], ["rows"])
+    return NamedSharding(mesh, PartitionSpec(*axes))  # type: ignore[no-untyped-call]  # JAX does not annotate it
 
 
 def replicated(params: Params) -> Params:
     """A copy of an encoder's weights on each device that `vectors_of` uses. Keep it for all the calls."""
-    copies: Params = jax.device_put(params, NamedSharding(_mesh(), PartitionSpec()))
+    copies: Params = jax.device_put(params, _sharding())
     return copies
 
 
@@ -56,16 +57,16 @@ def vectors_of(
     buckets = defaultdict(list)
     for window in parts.windows:
         buckets[power_of_two(len(window.ids), SHORTEST_ROW)].append(window)
-    mesh = _mesh()
+    num_devices = _sharding().num_devices
     pieces_at_once = 1024 if jax.default_backend() == "cpu" else 16384
     vectors = np.zeros((len(parts.words), encoder.width), np.float32)
     for length, windows in buckets.items():
         rows = pack(windows, length)
-        rows_per_device = min(power_of_two(ceil(len(rows) / mesh.size), 1), ceil(pieces_at_once / length))
-        num_rows = mesh.size * rows_per_device
+        rows_per_device = min(power_of_two(ceil(len(rows) / num_devices), 1), ceil(pieces_at_once / length))
+        num_rows = num_devices * rows_per_device
         for begin in range(0, len(rows), num_rows):
             pieces, slots = as_pieces(rows[begin : begin + num_rows], num_rows, length)
-            pieces = jax.device_put(pieces, NamedSharding(mesh, PartitionSpec("rows")))
+            pieces = jax.device_put(pieces, _sharding("rows"))
             found = np.asarray(apply(encoder, params, pieces, layers=layers, pooling=pooling))
             done = slots[slots >= 0]
             vectors[done] = found[slots >= 0]

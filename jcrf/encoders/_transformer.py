@@ -132,7 +132,8 @@ def apply(
             is_local = i % encoder.global_every > 0
             state = _modernbert_layer(encoder, layer, states[-1], pieces.positions, seeds[i + 1], is_local)
         states.append(state)
-    return _pool([states[i] for i in chosen], pieces, pooling)
+    vectors: Array = _pool([states[i] for i in chosen], pieces, pooling)
+    return vectors
 
 
 def _chosen(layers: Layers, count: int) -> list[int]:

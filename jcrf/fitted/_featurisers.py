@@ -65,7 +65,7 @@ class WordVectors:
     def __call__(self, corpus: Corpus, column: str) -> np.ndarray:
         words, codes = number(corpus.columns[column])
         rows = np.array([self._rows.get(word, self._rows.get(word.lower(), -1)) for word in words], int)
-        return self.table[rows].astype(np.float32)[codes]
+        return self.table[rows].astype(np.float32).take(codes, axis=0)
 
 
 @dataclass(frozen=True, eq=False)
