@@ -119,6 +119,62 @@ def _checkpoint_from_version_1(old: Description, arrays: Arrays) -> tuple[Descri
 CHECKPOINT: dict[int, Migration] = {1: _checkpoint_from_version_1}
 
 
+def cut_to_shapes(stored: list[NDArray[Any]], like: list[NDArray[Any]]) -> list[NDArray[Any]]:
+    """A checkpoint's arrays in the shapes of today's. Earlier releases stored the weights of a pytree as one vector."""
+    import numpy as np
+
+    pending = [array.ravel() for array in stored if array.size]
+    arrays = []
+    for wanted in like:
+        if not wanted.size:
+            arrays.append(np.zeros(wanted.shape, wanted.dtype))
+            continue
+        arrays.append(pending[0][: wanted.size].reshape(wanted.shape))
+        pending[0] = pending[0][wanted.size :]
+        if not pending[0].size:
+            del pending[0]
+    if pending:
+        raise ValueError("it has more numbers")
+    return arrays
+
+
+# Configs, in the folders and checkpoints of runs
+
+FORMER_DEFAULTS: dict[str, object] = {
+    "data.split.shuffle": True,
+    "data.checks": False,
+    "data.disjoint": False,
+    "data.repair_labels": False,
+    "features.encoder_context": 0,
+    "features.encoder_reading": 1,
+    "features.standardize": False,
+    "model.loss": None,
+    "model.min_probability": None,
+    "train.toward_init": False,
+}
+"""By dotted key, the value that gives the first release's behaviour. To change a default, add its key here."""
+
+STORED_MODEL_KEYS: dict[str, object] = {
+    "kind": "chain_crf",
+    "transitions": None,
+    "boundaries": True,
+    "bias": None,
+    "constraints": "auto",
+    "constrain_training": False,
+    "smoothing": 1.0,
+    "distribution": "auto",
+    "states": None,
+    "structure": None,
+    "second_label": None,
+    "loss": None,
+    "cost": None,
+    "order": 1,
+    "min_probability": "if_better",
+}
+"""Earlier releases stored all these keys under `model`, in this order, whatever the kind. Where a kind lacks one of
+them, it is dropped if it has this value."""
+
+
 # Pickles
 
 _RESULTS = {name: f"jcrf.fitted:{name}" for name in ("Candidate", "Contribution", "Entity", "Explanation")}

@@ -35,8 +35,8 @@ def empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     return np.ndarray(shape, dtype, mapped)
 
 
-def put_away(array: np.ndarray) -> np.ndarray:
-    """The same values, for an array that must be kept but is seldom read."""
+def to_memmap(array: np.ndarray) -> np.ndarray:
+    """The same values in a memory map if the array is large. It suits one that must be kept but is seldom read."""
     if array.nbytes < _LARGE:
         return array
     (copy := empty(array.shape, array.dtype))[...] = array

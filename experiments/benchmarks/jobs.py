@@ -12,8 +12,8 @@ import numpy as np
 
 from experiments.benchmarks.timing import span
 from jcrf import _config, data
+from jcrf._encoding import _templates
 from jcrf.data._internal import Layout, Sets, columns
-from jcrf.kinds import _defaults
 
 JCRF = [sys.executable, "-m", "jcrf"]
 PEER = [sys.executable, str(Path(__file__).with_name("crfsuite_peer.py"))]
@@ -64,7 +64,7 @@ def write(job: Job, folder: Path) -> Files:
     parameters = {"c1": job.l1, "c2": job.l2, "feature.possible_transitions": True}
     parameters["feature.possible_states"] = job.features.get("pairs") == "all"
     parameters |= {"max_iterations": job.peer_iterations} if job.peer_iterations else {}
-    templates = _defaults.templates(_config.load(config), Sets(corpora["train"], {}, Layout()), {})
+    templates = _templates.templates(_config.load(config), Sets(corpora["train"], {}, Layout()), {})
     peer = {"columns": list(corpora["train"].columns), "templates": templates, "parameters": parameters}
     (folder / "config.yaml").write_text(json.dumps(config))
     (folder / "job.json").write_text(json.dumps(peer))

@@ -227,7 +227,7 @@ def _pairs(occurrences: _Occurrences, is_full: np.ndarray, min_value: float, kep
     attribute = np.repeat(order, sizes[order])
     outcome = free.indices.astype(np.int32)
     mass = squares[attribute, outcome] if len(attribute) else np.zeros(0)
-    return Pairs(_scratch.put_away(attribute), _scratch.put_away(outcome), _scratch.put_away(mass), squares.shape)
+    return Pairs(_scratch.to_memmap(attribute), _scratch.to_memmap(outcome), _scratch.to_memmap(mass), squares.shape)
 
 
 def count_occurrences(matrix: sparse.csr_array) -> np.ndarray:

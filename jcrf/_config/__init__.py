@@ -1,5 +1,6 @@
-"""The keys of a config, and how a file, a mapping and overrides become one checked `Config`."""
+"""How a file, a mapping and overrides become one checked `Config`, which has the keys of its kind."""
 
-from jcrf._config._former import FORMER_DEFAULTS, stored_defaults, value_at
-from jcrf._config._load import load, parse_overrides, updated
-from jcrf._config._schema import PATH_KEYS, Amount, Config, Count, Data, Optimising, Positive, Split
+from jcrf._config._former import stored_defaults, value_at
+from jcrf._config._load import Source, load, parse_overrides, updated
+
+__all__ = ["Source", "load", "parse_overrides", "stored_defaults", "updated", "value_at"]

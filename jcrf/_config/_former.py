@@ -4,19 +4,7 @@ from collections.abc import Mapping
 
 from pydantic import BaseModel
 
-FORMER_DEFAULTS: dict[str, object] = {
-    "data.split.shuffle": True,
-    "data.checks": False,
-    "data.disjoint": False,
-    "data.repair_labels": False,
-    "features.encoder_context": 0,
-    "features.encoder_reading": 1,
-    "features.standardize": False,
-    "model.loss": None,
-    "model.min_probability": None,
-    "train.toward_init": False,
-}
-"""By dotted key, the value that gives the first release's behaviour. To change a default, add its key here."""
+from jcrf._migrations import FORMER_DEFAULTS
 
 
 def value_at(values: Mapping[str, object], key: str, default: object = None) -> object:

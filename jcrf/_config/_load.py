@@ -1,29 +1,28 @@
 """From a file or a mapping, with dotted overrides, to a `Config` whose paths are absolute."""
 
 import os
-import re
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path, PurePath
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
-
 from jcrf._config import _yaml
-from jcrf._config._schema import NAMED_PATH_KEYS, PATH_KEYS, Config, model_section
-from jcrf._errors import InputError, suggestion
-from jcrf._registry import BUILT_IN
+from jcrf._config._validation import validated
+from jcrf._errors import InputError
+from jcrf._schema import NAMED_PATH_KEYS, PATH_KEYS, Config
 from jcrf.data._internal import PREFIX, excerpt, read_text
 
 Source = str | os.PathLike[str] | Mapping[str, Any] | Config | None
 
-_BRANCH = re.compile(r"str|constrained-(int|float)|(tuple|dict)\[.*")
-
 
 def load(source: Source, overrides: Mapping[str, Any] | None = None) -> Config:
     """Paths in a file are relative to it. Those in a mapping or in the overrides are relative to the working folder."""
-    name, lines, folder, overrides = "the config", dict[str, int](), Path.cwd(), overrides or {}
+    overrides = overrides or {}
+    name = "the config"
+    folder = Path.cwd()
+    lines: dict[str, int] = {}
     if isinstance(source, str | os.PathLike):
-        name, folder = str(source), Path(source).absolute().parent
+        name = str(source)
+        folder = Path(source).absolute().parent
         source, lines = _yaml.parse(read_text(Path(source)), name)
     raw = source.model_dump(exclude_unset=True) if isinstance(source, Config) else {} if source is None else source
     if not isinstance(raw, Mapping):
@@ -39,7 +38,7 @@ def load(source: Source, overrides: Mapping[str, Any] | None = None) -> Config:
     for values, base in ((raw, folder), (overrides, Path.cwd())):
         for key, value in values.items():
             _put(merged, str(key), _anchored(str(key), value, base), where)
-    return _validated(merged, where)
+    return validated(merged, where)
 
 
 def updated(config: Config, changes: Mapping[str, Any], where: str = "the config") -> Config:
@@ -47,7 +46,7 @@ def updated(config: Config, changes: Mapping[str, Any], where: str = "the config
     raw = config.model_dump(exclude_unset=True)
     for key, value in changes.items():
         _put(raw, key, value, lambda _: where)
-    return _validated(raw, lambda _: where)
+    return validated(raw, lambda _: where)
 
 
 def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
@@ -90,39 +89,3 @@ def _anchored(key: str, value: Any, folder: Path) -> Any:
     if is_path and isinstance(value, str | PurePath) and not str(value).startswith(PREFIX):
         return os.path.normpath(folder / os.path.expanduser(value))  # noqa: PTH111 - Path's raises on an unknown user
     return value
-
-
-def _validated(raw: dict[str, Any], where: Callable[[str], str]) -> Config:
-    try:
-        return Config.model_validate(raw)
-    except ValidationError as failure:
-        errors = failure.errors()
-    # A key that takes one value, or a list or table of them, fails as each, in that order.
-    first, second = (errors * 2)[:2]
-    is_several = isinstance(first["input"], list) or len(second["loc"]) > len(first["loc"])
-    error = second if is_several and _BRANCH.fullmatch(str(first["loc"][-1])) else first
-    path = [str(part) for i, part in enumerate(error["loc"]) if i < 2 or not _BRANCH.fullmatch(str(part))]
-    key = ".".join(path[:3])
-    if error["type"] == "extra_forbidden":
-        everywhere = [*_keys(Config), *_keys(model_section(raw.get("model")), "model.")]
-        beside = [name for name in everywhere if name.split(".")[:-1] == path[:-1]]
-        misplaced = [name for name in everywhere if name.split(".")[-1] == path[-1]]
-        names = {name.split(".")[-1]: name for name in beside}
-        hint = f"did you mean {misplaced[0]!r}?" if misplaced else suggestion(path[-1], names)
-        kinds = [kind for kind in BUILT_IN if key in _keys(model_section({"kind": kind}), "model.")]
-        hint = f"it is for model.kind {kinds[0]}" if kinds else hint
-        raise InputError(f"{where(key)}: unknown key {key!r}; {hint}")
-    problem = (
-        error["msg"].removeprefix("Value error, ").replace("Input should", "should").replace("valid tuple", "list")
-    )
-    if error["type"] == "model_type":
-        problem = "should be keys with values"
-    got = "" if isinstance(error["input"], dict) else f"; got {excerpt(error['input'])}"
-    raise InputError(f"{where(key)}: {key}: {problem}{got}")
-
-
-def _keys(section: type[BaseModel], prefix: str = "") -> Iterable[str]:
-    for name, field in section.model_fields.items():
-        yield prefix + name
-        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
-            yield from _keys(field.annotation, f"{prefix}{name}.")

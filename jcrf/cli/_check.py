@@ -10,7 +10,7 @@ from jcrf.tagger._internal import check_question_marks, describe_sets, overlaps_
 def check(file: str, arguments: list[str]) -> None:
     source = file if file.lower().endswith((".yaml", ".yml")) else {"data": {"train": file}}
     config = with_disjoint_files(_config.load(source, _config.parse_overrides(arguments)))
-    sets = read_sets(config.data, kind_for(config).form, labelled=config.model.states is None)
+    sets = read_sets(config.data, kind_for(config).form, labelled=config.model.hidden_states is None)
     show(describe_sets(sets) + "\n")
     check_question_marks(config.data, sets.train)
     if problem := overlaps_in(sets.train, config):

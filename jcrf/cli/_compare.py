@@ -12,7 +12,7 @@ from jcrf import _bootstrap, schemes
 from jcrf._errors import InputError, notices
 from jcrf.data import Corpus
 from jcrf.data._internal import Layout, excerpt, read_scored, read_text
-from jcrf.fitted._internal import words
+from jcrf.fitted import words
 from jcrf.schemes._internal import as_tags
 from jcrf.tagger._internal import scorable
 

@@ -5,7 +5,7 @@ from math import fsum
 from pathlib import Path
 
 from jcrf._errors import printable
-from jcrf.fitted._internal import check_labels
+from jcrf.fitted import check_labels
 from jcrf.tagger import Explanation, Tagger
 
 _CONTRIBUTIONS = 5

@@ -35,8 +35,8 @@ from jcrf.data._internal import (
     locate,
     read_documents,
 )
-from jcrf.fitted import Answers, Model
-from jcrf.fitted._internal import check_labels, check_probability, texts_and_offsets, words
+from jcrf.fitted import Answers, Model, check_labels, words
+from jcrf.fitted._internal import check_probability, texts_and_offsets
 from jcrf.schemes._internal import parse_label
 from jcrf.tagger import Explanation, Tagger
 

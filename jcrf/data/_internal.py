@@ -10,6 +10,7 @@ from jcrf.data._layout import Layout, input_names
 from jcrf.data._lines import DEFAULT_ENCODING, Block, File, read_pieces, read_text, source_name
 from jcrf.data._lists import Sentences, as_lists, from_sentences
 from jcrf.data._names import spelled_alike
+from jcrf.data._nodes import Nodes
 from jcrf.data._parts import Part, Tagged
 from jcrf.data._scored import read_scored
 from jcrf.data._sources import expanded, joined

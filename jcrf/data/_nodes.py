@@ -31,6 +31,11 @@ class Nodes(Corpus):
     """The ids that each node names, which may be of nodes in another set."""
     SEQUENCE_FIELDS = (*Corpus.SEQUENCE_FIELDS, "ids", "links")
 
+    @property
+    def network(self) -> dict[str, Sequence[str]]:
+        """Each node's links, by its id."""
+        return dict(zip(self.ids, self.links, strict=True))
+
     def where(self, token: int) -> str:
         return f"{self.source}, node {token}" if self.lines is None else super().where(token)
 

@@ -81,7 +81,7 @@ def joined(parts: Sequence[AnyCorpus]) -> AnyCorpus:
         values = [getattr(part, name) for part in parts]
         if any(each is None for each in values):
             return None
-        return _scratch.put_away(np.concatenate(values)) if isinstance(values[0], np.ndarray) else flatten(values)
+        return _scratch.to_memmap(np.concatenate(values)) if isinstance(values[0], np.ndarray) else flatten(values)
 
     fields = {name: gathered(name) for name in (*first.TOKEN_FIELDS, *first.SEQUENCE_FIELDS)}
     if any(part.weights is not None for part in parts):

@@ -11,8 +11,9 @@ import jax
 import yaml
 
 from jcrf import _files
-from jcrf._config import Config, stored_defaults, updated
+from jcrf._config import stored_defaults, updated
 from jcrf._errors import InputError
+from jcrf._schema import Config
 from jcrf.training._internal import stored_identity
 
 FINAL = "final"
@@ -74,6 +75,11 @@ class Folder:
         if self.model.exists() or self.checkpoint.exists() or self._runs():
             raise InputError(f"{self.path}: holds an unfinished run; go on with --resume, or start again with --force")
 
+    @property
+    def is_resuming(self) -> bool:
+        """Whether a run that began here earlier is to go on."""
+        return self.resume and (_belongs_to_a_run(self.path) or self.checkpoint.exists())
+
     def check_same_sweep(self, config: Config) -> None:
         """A sweep's runs are known by their numbers, which another grid would give to other settings."""
         if self.resume and _belongs_to_a_run(self.path):
@@ -99,11 +105,12 @@ class Folder:
 
     def difference(self, config: Config) -> str:
         """The first key whose value is not that of the run that is here."""
-        stored, ours = self._stored(), config.model_dump(mode="json")
+        stored = self._stored()
+        ours = config.model_dump(mode="json")
         for section in ("train", "model", "features", "data"):
-            for key, theirs in (stored.get(section) or {}).items():
-                if (value := ours[section].get(key)) != theirs:
-                    return f"{section}.{key} was {theirs!r}, and is now {value!r}"
+            found = _first_difference(section, stored.get(section) or {}, ours[section])
+            if found:
+                return found
         return "the seed differs" if stored.get("seed") != config.seed else "a file that it reads has changed"
 
     def _stored(self) -> dict[str, Any]:
@@ -171,6 +178,18 @@ class Folder:
     def tidy(self) -> None:
         if self.writes:
             _remove(self.path, ("checkpoint.jcrf", *["previous.jcrf"] * self.model.exists()))
+
+
+def _first_difference(prefix: str, stored: dict[str, Any], ours: dict[str, Any]) -> str | None:
+    """Keys that only one of the two has are of another release or kind, and tell nothing."""
+    for key in filter(ours.__contains__, stored):
+        if key == "split":
+            found = _first_difference(f"{prefix}.{key}", stored[key], ours[key])
+            if found:
+                return found
+        elif stored[key] != ours[key]:
+            return f"{prefix}.{key} was {stored[key]!r}, and is now {ours[key]!r}"
+    return None
 
 
 def _belongs_to_a_run(folder: Path) -> bool:

@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from jcrf._config import FORMER_DEFAULTS, PATH_KEYS, Config, value_at
+from jcrf._config import value_at
+from jcrf._encoding import hashed
 from jcrf._errors import InputError
+from jcrf._migrations import FORMER_DEFAULTS, STORED_MODEL_KEYS
+from jcrf._schema import PATH_KEYS, Config
 from jcrf.data import Corpus
 from jcrf.data._internal import locate
 from jcrf.fitted._internal import sequence_hashes
 from jcrf.kinds import Job
-from jcrf.kinds._internal import hashed
 
 _ALWAYS = {
     "data": "split format columns encoding label text partial_labels",
@@ -28,8 +30,9 @@ _NEVER = {*PATH_KEYS, "data.roles", "train.checkpoint_every", "train.kernel"}
 def identity_of(job: Job, digest: str) -> dict[str, Any]:
     """What the paths held is in the digest of the data."""
     config, identity = job.config, dict[str, Any](seed=job.seed)
-    counted = {*config.changed(), *(f"model.{key}" for key in job.keys)} - _NEVER
+    counted = {*config.changed(), *(f"model.{key}" for key in job.keys if key not in STORED_MODEL_KEYS)} - _NEVER
     plain = config.model_dump(mode="json")
+    plain["model"] = STORED_MODEL_KEYS | plain["model"]
     counted |= {key for key, former in FORMER_DEFAULTS.items() if value_at(plain, key) != former}
     shuffle = plain["data"]["split"].pop("shuffle")  # `data.split` counts whole, as it was in format 1
     if "data.split.shuffle" in counted:

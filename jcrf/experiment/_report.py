@@ -16,8 +16,7 @@ from jcrf.data import Corpus
 from jcrf.experiment import _report_charts as charts
 from jcrf.experiment import _report_entities as entities
 from jcrf.experiment._report_charts import Cell, Chart, HeatMap
-from jcrf.fitted import Answers, Model
-from jcrf.fitted._internal import Weights
+from jcrf.fitted import Answers, Model, Weights
 from jcrf.kinds._internal import kind_of
 from jcrf.schemes._internal import has_entities, parse_label
 from jcrf.tagger._internal import scorable

@@ -8,8 +8,7 @@ import numpy as np
 
 from jcrf.data import Corpus
 from jcrf.experiment import _report_charts as charts
-from jcrf.fitted import Answers, Model
-from jcrf.fitted._internal import words
+from jcrf.fitted import Answers, Model, words
 from jcrf.metrics import Counts
 from jcrf.schemes import Span
 from jcrf.tagger._internal import by_threshold, spans_of

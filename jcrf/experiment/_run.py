@@ -12,8 +12,9 @@ import numpy as np
 import optax
 
 from jcrf import _version
-from jcrf._config import Config
+from jcrf._encoding import hashed
 from jcrf._errors import InputError, notices
+from jcrf._schema import Config
 from jcrf._share import WHOLE
 from jcrf.data._internal import Sets, columns
 from jcrf.experiment import _report
@@ -23,7 +24,7 @@ from jcrf.experiment._scores import in_scheme_of, scores_of
 from jcrf.experiment._sharing import read_share, share_for
 from jcrf.fitted import Answers
 from jcrf.kinds import Fitted, Job, Kind
-from jcrf.kinds._internal import Reuse, hashed, kind_for, kind_of
+from jcrf.kinds._internal import Cache, kind_for, kind_of
 from jcrf.tagger import Tagger
 from jcrf.tagger._internal import describe_sets, job_for, split_sets, trained, with_disjoint_files
 from jcrf.training._internal import Checkpoints, Record, Watchers, changed_input
@@ -38,13 +39,13 @@ class Run(NamedTuple):
     metrics: dict[str, Any]
 
 
-def prepare(config: Config, folder: Folder | None, reuse: Reuse, on_step: OnStep) -> Run | Callable[..., Run]:
+def prepare(config: Config, folder: Folder | None, cache: Cache, on_step: OnStep) -> Run | Callable[..., Run]:
     """The run, if it is to be resumed and has finished; or else what carries it out. This much changes no file."""
     began = time.perf_counter()
     kind = kind_for(config)
     config = with_disjoint_files(config)
     data = config.data
-    labelled, share = config.model.states is None, share_for(kind, config)
+    labelled, share = config.model.hidden_states is None, share_for(kind, config)
     source = kind.form, labelled, share, data.model_dump(exclude={"split"})
 
     def read() -> Sets:
@@ -53,11 +54,11 @@ def prepare(config: Config, folder: Folder | None, reuse: Reuse, on_step: OnStep
         return sets
 
     split = source, data.split, config.seed if data.split.holds_out else None
-    sets = reuse("split", split, lambda: split_sets(reuse("read", source, read), config))
-    job = job_for(kind, config, sets, reuse, partial(Watchers, on_step))
+    sets = cache("split", split, lambda: split_sets(cache("read", source, read), config))
+    job = job_for(kind, config, sets, cache, partial(Watchers, on_step))
     if folder is None:
         return partial(_carry_out, kind, job, None, {"fingerprint": None}, began)
-    identity = identity_of(job, kind._digest(job))
+    identity = identity_of(job, _digest(kind, job))
     inputs = inputs_of(job)
     if folder.resume and (finished := folder.finished()):
         return _as_finished(folder, job, finished, hashed(identity), inputs)
@@ -74,9 +75,15 @@ def prepare(config: Config, folder: Folder | None, reuse: Reuse, on_step: OnStep
         folder.begin(job.config, history)
         return Watchers(log, None, checkpoints)
 
-    job = replace(job, _watch=watch, _conditions=checkpoints.is_conditioned)
-    job = replace(job, _sorts_attributes=checkpoints.has_sorted_attributes)
+    job = replace(
+        job, watch=watch, precondition=checkpoints.is_conditioned, sort_attributes=checkpoints.has_sorted_attributes
+    )
     return partial(_carry_out, kind, job, folder, {"fingerprint": hashed(identity), "inputs": inputs}, began)
+
+
+def _digest(kind: Kind, job: Job) -> str:
+    values = kind.digest(job)
+    return values if isinstance(values, str) else hashed(values)
 
 
 def _as_finished(folder: Folder, job: Job, metrics: dict[str, Any], fingerprint: str, inputs: dict[str, str]) -> Run:

@@ -5,8 +5,8 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
-from jcrf._config import Config
 from jcrf._errors import notices
+from jcrf._schema import Config
 from jcrf.data import Corpus
 from jcrf.data._internal import flatten
 from jcrf.fitted import Answers, Model
@@ -31,7 +31,7 @@ def scores_of(config: Config, answers: Mapping[str, Answers], baseline: Mapping[
                 simpler[name] = _scored(baseline[name], column, config.data.partial_labels)[2].summary()
         return found if baseline is None else found | {"baseline": simpler}
 
-    second = config.model.second_label
+    second = config.model.second_layer
     return of_layer(None) | ({"second_label": {"name": second, **of_layer(second)}} if second else {})
 
 

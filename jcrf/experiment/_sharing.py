@@ -7,8 +7,8 @@ import jax
 import numpy as np
 from jax.experimental.multihost_utils import process_allgather
 
-from jcrf._config import Config, Data
 from jcrf._errors import InputError, notices
+from jcrf._schema import Config, Data
 from jcrf._share import WHOLE, Share
 from jcrf.data._internal import Form, Sets, expanded
 from jcrf.kinds import Kind

@@ -12,14 +12,14 @@ from typing import Any
 import jax
 
 from jcrf import _config
-from jcrf._config import Config
 from jcrf._errors import InputError, notices
+from jcrf._schema import Config
 from jcrf._share import WHOLE
 from jcrf.experiment import _summary
 from jcrf.experiment._folder import FINAL, Folder
 from jcrf.experiment._run import OnStep, Run, prepare
 from jcrf.experiment._sharing import share_for
-from jcrf.kinds._internal import Reuse, kind_for
+from jcrf.kinds._internal import Cache, check_optimizer_keys, kind_for
 from jcrf.tagger import Tagger
 
 MAX_RUNS = 10_000
@@ -50,17 +50,20 @@ def run(
     checked = _config.load(config, overrides)
     if out is None and resume:
         raise InputError("resuming needs the folder of the run")
-    if out is None:
-        return _sweep(checked, None, on_step) if checked.sweep else _run(checked, None, Reuse(), on_step)
-    with (folder := Folder(Path(out), resume, force)).held():
+    folder = None if out is None else Folder(Path(out), resume, force)
+    if folder is None or not folder.is_resuming:  # a run of an earlier release may have keys that had no effect
+        check_optimizer_keys([each for _, each in grid(checked)] if checked.sweep else [checked])
+    if folder is None:
+        return _sweep(checked, None, on_step) if checked.sweep else _run(checked, None, Cache(), on_step)
+    with folder.held():
         folder.check_same_sweep(checked)
         if checked.sweep:
             return _sweep(checked, folder, on_step)
-        return _run(folder.as_begun(checked), folder, Reuse(), on_step)
+        return _run(folder.as_begun(checked), folder, Cache(), on_step)
 
 
-def _run(config: Config, folder: Folder | None, reuse: Reuse, on_step: OnStep, doubts: Sequence[Any] = ()) -> Run:
-    return found if isinstance(found := prepare(config, folder, reuse, on_step), Run) else found(doubts)
+def _run(config: Config, folder: Folder | None, cache: Cache, on_step: OnStep, doubts: Sequence[Any] = ()) -> Run:
+    return found if isinstance(found := prepare(config, folder, cache, on_step), Run) else found(doubts)
 
 
 def grid(config: Config) -> list[tuple[dict[str, Any], Config]]:
@@ -83,7 +86,7 @@ def grid(config: Config) -> list[tuple[dict[str, Any], Config]]:
 
 
 def _sweep(config: Config, folder: Folder | None, on_step: OnStep) -> Run:
-    planned, reuse, runs, models = grid(config), Reuse(), list[dict[str, Any]](), dict[str, Any]()
+    planned, cache, runs, models = grid(config), Cache(), list[dict[str, Any]](), dict[str, Any]()
     configs = {f"run-{number:0{len(str(len(planned)))}}": each for number, (_, each) in enumerate(planned, 1)}
     as_begun = config if folder is None else folder.as_begun(config)
 
@@ -92,7 +95,7 @@ def _sweep(config: Config, folder: Folder | None, on_step: OnStep) -> Run:
 
     def carry_out(name: str, each: Config, doubts: Sequence[Any] = ()) -> Run:
         with own.held() if (own := inner(name)) else nullcontext():
-            return _run(each, own, reuse, on_step, doubts)
+            return _run(each, own, cache, on_step, doubts)
 
     for name, each in configs.items():
         own = inner(name)
@@ -103,7 +106,7 @@ def _sweep(config: Config, folder: Folder | None, on_step: OnStep) -> Run:
     doubts: dict[str, list[Any]] = {}
     for name, each in configs.items():  # what is refused of one run is refused of all, before any file changes
         if (own := inner(name)) and own.resume and (own.checkpoint.exists() or own.finished()):
-            found = prepare(each, own, reuse, on_step)
+            found = prepare(each, own, cache, on_step)
             finished |= {name: found._replace(model=None)} if isinstance(found, Run) else {}
     if folder is not None and folder.resume and len(finished) < len(configs):
         folder.discard(FINAL)  # another setting may now be the best

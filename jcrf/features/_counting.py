@@ -67,7 +67,7 @@ def _extend(
     known = np.pad(base.rows, ((0, 0), (0, width - base.rows.shape[1])))
     vocabulary = replace(vocabulary, symbols=strings, rows=known)
     is_new = (counts >= min_count) & (vocabulary.table.find(keys_of(rows, vocabulary.place_values)) < 0)
-    return replace(vocabulary, rows=_scratch.put_away(np.concatenate([known, rows.compress(is_new, axis=0)])))
+    return replace(vocabulary, rows=_scratch.to_memmap(np.concatenate([known, rows.compress(is_new, axis=0)])))
 
 
 class _Counted(NamedTuple):

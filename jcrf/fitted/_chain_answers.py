@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from math import exp, fsum
+from math import exp
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -17,7 +16,8 @@ from jcrf.data._internal import positions, tokens_of
 from jcrf.fitted._answers import Answers
 from jcrf.fitted._entities import entities_in, reading_of
 from jcrf.fitted._model import Model
-from jcrf.fitted._results import Candidate, Contribution, Entity, Explanation
+from jcrf.fitted._results import Candidate, Entity
+from jcrf.fitted._states import Floats, Ints
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -29,7 +29,7 @@ MAX_CANDIDATES = 1000
 MAX_CANDIDATE_LABELS = 10_000_000
 """The most candidates x tokens of one sequence."""
 
-Moves = tuple[np.ndarray, np.ndarray, np.ndarray]
+Moves = tuple[Floats, Floats, Floats]
 """The transition, start and end scores."""
 
 
@@ -37,11 +37,11 @@ class StepScores(NamedTuple):
     """More scores for the step into each token: `matrix` [tokens, n] times `tables` [n, previous, next]."""
 
     matrix: csr_array
-    tables: np.ndarray
+    tables: Floats
 
 
 def constrained(model: Model, moves: Moves) -> Moves:
-    """With -inf where the model's tag scheme forbids."""
+    """The moves, with -inf where the model's tag scheme forbids one."""
     allowed = model.states.allowed
     if allowed is None:
         return moves
@@ -49,8 +49,8 @@ def constrained(model: Model, moves: Moves) -> Moves:
     return transitions, start, end
 
 
-def with_boundaries(emissions: np.ndarray, corpus: Corpus, start: np.ndarray, end: np.ndarray) -> np.ndarray:
-    """All of a chain's score but its transitions."""
+def with_boundaries(emissions: Floats, corpus: Corpus, start: Floats, end: Floats) -> Floats:
+    """The emissions [tokens, states] with the start and end scores added: all but the transitions."""
     scores = emissions.astype(np.promote_types(emissions.dtype, np.float32))
     lengths = corpus.lengths[corpus.lengths > 0]
     scores[lengths.cumsum() - lengths] += start
@@ -94,30 +94,40 @@ def chain_answers(model: Model, corpus: Corpus, chain: Chain) -> Answers:
     return ChainAnswers(model, corpus, emissions, (transitions, start, end), step_scores)
 
 
-def _one_table_each(tables: np.ndarray) -> StepScores:
+def _one_table_each(tables: Floats) -> StepScores:
     from scipy.sparse import eye_array
 
     return StepScores(eye_array(len(tables), format="csr"), tables)
 
 
-def _floats(scores: ArrayLike) -> np.ndarray:
+def _floats(scores: ArrayLike) -> Floats:
     """In one of the two precisions that the decoders read."""
     array = np.asarray(scores)
     return array if array.dtype == np.float32 else array.astype(float, copy=False)
 
 
-def _broadcast(model: Model, name: str, array: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
+def _broadcast(model: Model, name: str, array: ArrayLike, shape: tuple[int, ...]) -> Floats:
     try:
         return np.broadcast_to(array, shape)
     except ValueError:
         raise InputError(f"{model.kind}: the chain's {name} has the shape {np.shape(array)}, not {shape}") from None
 
 
-class ChainAnswers(Answers):
-    offers: tuple[str, ...] = ("top_k", "entities", "chain")
+class DecodedAnswers(Answers):
+    """The best path of a chain, its marginals, and its entities with their probabilities.
+
+    These are right for any model whose posterior has the chain's marginals. `ChainAnswers` adds what needs more.
+
+    Args:
+        model: The model that `answer` was given.
+        corpus: The corpus that `answer` was given.
+        emissions: [tokens, states], with the sequences end to end.
+        moves: The transition, start and end scores. The model's tag scheme is applied to them.
+        steps: More scores for the step into each token.
+    """
 
     def __init__(
-        self, model: Model, corpus: Corpus, emissions: np.ndarray, moves: Moves, steps: StepScores | None = None
+        self, model: Model, corpus: Corpus, emissions: Floats, moves: Moves, steps: StepScores | None = None
     ) -> None:
         self.model = model
         self.corpus = corpus
@@ -132,86 +142,63 @@ class ChainAnswers(Answers):
     def _compile_moves(self) -> tagging.Moves:
         return tagging.Moves(*constrained(self.model, self._moves))
 
+    def entities(self, scheme: str | None = None) -> list[list[Entity]]:
+        """An entity's probability is that of all the label sequences in which `schemes.spans` finds it."""
+        reading = reading_of(self.model, scheme)
+        return entities_in(self.corpus, self._chains.entities_of(self.path, reading.spelling), reading.types)
+
+    def find_likely(self, min_probability: float, scheme: str | None) -> FoundEntities:
+        return self._valid_chains.likely_entities(min_probability, reading_of(self.model, scheme).spelling)
+
+    @cached_property
+    def path(self) -> Ints:
+        return self._checked(self._chains.best_path())
+
+    @cached_property
+    def label_marginals(self) -> Floats:
+        chains = self._valid_chains
+        later = np.flatnonzero(positions(self.corpus.lengths))
+        return self.model.states.label_marginals(chains.marginals(), later, lambda pairs: chains.entered(pairs)[later])
+
+    def take(self, sequences: Ints) -> Answers:
+        tokens = tokens_of(self.corpus.starts, self.corpus.lengths, sequences)
+        steps = None if self._steps is None else self._steps._replace(matrix=self._steps.matrix[tokens])
+        of_kind = ChainAnswers if isinstance(self, ChainAnswers) else DecodedAnswers
+        return of_kind(self.model, self.corpus.take(sequences), self._emissions[tokens], self._moves, steps)
+
+    @property
+    def _valid_chains(self) -> Chains:
+        """Decoding refuses a sequence that has no path, and so no probabilities."""
+        _ = self.path
+        return self._chains
+
+
+class ChainAnswers(DecodedAnswers):
+    """The answers of a model that is exactly this chain, so that whole label sequences have probabilities too."""
+
     def top_k(self, k: int = 3) -> list[list[Candidate]]:
-        self._require("top_k")
         if not isinstance(k, int | np.integer) or not 1 <= k <= MAX_CANDIDATES:
             raise InputError(f"k must be a whole number from 1 to {MAX_CANDIDATES}, not {k!r}")
         corpus = self.corpus
-        if (too_long := corpus.lengths * k > MAX_CANDIDATE_LABELS).any():
+        too_long = corpus.lengths * k > MAX_CANDIDATE_LABELS
+        if too_long.any():
             raise InputError(
                 f"{corpus.where(corpus.starts[too_long.argmax()])}: {k:,} candidates for this sequence are past the "
                 f"limit of {MAX_CANDIDATE_LABELS:,} labels; ask for fewer, or separate the sentences"
             )
         return [self._candidates(sequence, int(k)) for sequence in range(len(corpus))]
 
-    def _candidates(self, sequence: int, k: int) -> list[Candidate]:
-        if not self.corpus.lengths[sequence]:
-            return [Candidate([], 1.0)]
-        paths, scores = Paths(self._valid_chains, sequence).k_best(k)
-        return [
-            Candidate(self.model.states._spell(path), self.path_probability(sequence, score))
-            for path, score in zip(paths, scores, strict=True)
-        ]
+    def path_probability(self, sequence: int, path: Ints) -> float:
+        """The probability of these states, for the sequence with this index."""
+        return self._probability(sequence, Paths(self._chains, sequence).score(path))
 
-    def path_probability(self, sequence: int, score: float) -> float:
-        return exp(min(score - self._log_partitions[sequence], 0))
-
-    def entities(self, scheme: str | None = None) -> list[list[Entity]]:
-        """An entity's probability is that of all the label sequences in which `schemes.spans` finds it."""
-        reading = reading_of(self.model, scheme)
-        return entities_in(self.corpus, self._chains.entities_of(self._states, reading.spelling), reading.types)
-
-    def find_likely(self, least: float, scheme: str | None) -> FoundEntities:
-        return self._valid_chains.likely_entities(least, reading_of(self.model, scheme).spelling)
-
-    def explain(
-        self, sequence: int, positions: Iterable[int], rival: str | None, path: np.ndarray | None = None
-    ) -> Iterator[Explanation | None]:
-        """For each position, the best path against the best with another label there, if any is valid.
-
-        `path` has the states to explain, where they are not the best path.
-        """
-        self._require("explain")
-        states = self.model.states
-        first = int(self.corpus.starts[sequence])
-        ours = self._states[first : first + self.corpus.lengths[sequence]] if path is None else path
-        if not len(ours):
-            return
-        paths = Paths(self._valid_chains, sequence)
-        labels = states._spell(ours)
-        every = np.arange(len(states))
-        usual, special, pairs = states.spelling or (every, every, False)
-        for t in positions:
-            spelled = np.where(pairs, special, usual) if t else usual
-            is_rival = spelled != states.labels.index(labels[t])
-            if rival is not None:
-                is_rival &= spelled == states.labels.index(rival)
-            other = paths.best_through(t, np.broadcast_to(is_rival, (len(states), len(states))).copy())
-            if other is None:
-                yield None
-                continue
-            if path is not None:
-                other = _changed_around(t, ours, other)
-            parts = [part for part in self._contributions(first, ours, other) if part.score]
-            parts.sort(key=lambda part: -abs(part.score))
-            differs = np.flatnonzero(other != ours)
-            begin = max(differs[0] - 1, 0)  # a label's spelling may depend on the state before it
-            end = differs[-1] + 2
-            others = labels.copy()
-            others[differs[0] : end] = states._spell(other[begin:end])[differs[0] - begin :]
-            yield Explanation(t, labels[t], others[t], fsum(part.score for part in parts), parts, labels, others)
-
-    def _contributions(self, first: int, ours: np.ndarray, theirs: np.ndarray) -> Iterable[Contribution]:
-        raise self.unsupported("explain")
-
-    def _chain(self) -> Chain:
+    def chain(self) -> Chain:
         from jcrf.chain import Chain
 
-        self._require("chain")
         lengths = self.corpus.lengths
         mask = np.arange(lengths.max(initial=0)) < lengths[:, None]
 
-        def padded(rows: np.ndarray) -> np.ndarray:
+        def padded(rows: Floats) -> Floats:
             array = np.zeros((*mask.shape, *rows.shape[1:]), rows.dtype)
             array[mask] = rows
             return array
@@ -220,44 +207,22 @@ class ChainAnswers(Answers):
         steps = None
         if self._steps is not None:
             matrix, tables = self._steps
-            steps = padded((matrix @ tables.reshape(-1, transitions.size)).reshape(-1, *transitions.shape))[:, 1:]
+            flat_steps = matrix @ tables.reshape(-1, transitions.size)
+            steps = padded(flat_steps.reshape(-1, *transitions.shape))[:, 1:]
         return Chain(padded(self._emissions), transitions, start=start, end=end, mask=mask, step_transitions=steps)
 
-    @cached_property
-    def _states(self) -> np.ndarray:
-        return self._checked(self._chains.best_path())
+    def _candidates(self, sequence: int, k: int) -> list[Candidate]:
+        if not self.corpus.lengths[sequence]:
+            return [Candidate([], 1.0)]
+        paths, scores = Paths(self._valid_chains, sequence).k_best(k)
+        return [
+            Candidate(self.model.states.spell(path), self._probability(sequence, score))
+            for path, score in zip(paths, scores, strict=True)
+        ]
 
-    @property
-    def _valid_chains(self) -> Chains:
-        """Each has a path, so their probabilities exist."""
-        self._states  # noqa: B018
-        return self._chains
+    def _probability(self, sequence: int, score: float) -> float:
+        return exp(min(score - self._log_partitions[sequence], 0))
 
     @cached_property
     def _log_partitions(self) -> list[float]:
         return self._valid_chains.log_partitions()
-
-    @cached_property
-    def label_marginals(self) -> np.ndarray:
-        chains = self._valid_chains
-        later = np.flatnonzero(positions(self.corpus.lengths))
-        return self.model.states.label_marginals(
-            chains.marginals(), later, lambda _, pairs: chains.entered(pairs)[later]
-        )
-
-    def _require(self, name: str) -> None:
-        if name not in self.offers:
-            raise self.unsupported(name)
-
-    def take(self, sequences: np.ndarray) -> Answers:
-        tokens = tokens_of(self.corpus.starts, self.corpus.lengths, sequences)
-        steps = None if self._steps is None else self._steps._replace(matrix=self._steps.matrix[tokens])
-        return ChainAnswers(self.model, self.corpus.take(sequences), self._emissions[tokens], self._moves, steps)
-
-
-def _changed_around(position: int, ours: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """Our path, with the other's states in the one run of differences that reaches the position."""
-    same = np.flatnonzero(other == ours)
-    begin = same[same < position].max(initial=-1) + 1
-    end = same[same >= position].min(initial=len(ours))
-    return np.concatenate([ours[:begin], other[begin:end], ours[end:]])

@@ -11,6 +11,7 @@ from jcrf._native.tagging import FoundEntities, Spelling
 from jcrf.data import Corpus
 from jcrf.fitted._model import Model
 from jcrf.fitted._results import Entity, words
+from jcrf.fitted._states import Bools, Ints
 from jcrf.schemes._internal import joined, parse_label
 
 
@@ -19,9 +20,9 @@ class Reading:
     """How a model's states are read as entities."""
 
     types: list[str]
-    type_of: np.ndarray
+    type_of: Ints
     """Each state's index in `types`, or -1."""
-    joins: np.ndarray
+    joins: Bools
     """[previous, next]: which pairs of states lie in one entity."""
     merges: list[bool]
     """For each type, whether its labels could not tell two entities that touch from one."""

@@ -22,7 +22,7 @@ from jcrf.data._internal import Sets, locate, number
 from jcrf.features._internal import Featuriser, main_column, read_word_vectors
 
 if TYPE_CHECKING:
-    from jcrf._config import Config
+    from jcrf._schema import Config
     from jcrf.encoders import Encoder
     from jcrf.encoders._internal import Params
 
@@ -145,6 +145,36 @@ def featurisers_for(config: Config, sets: Sets) -> tuple[Featuriser, ...]:
         context = context_for(features.encoder_context, FROZEN_CONTEXT, sets.train)
         found.append(_frozen(features.encoder, features.encoder_reading, context, sets))
     return tuple(found)
+
+
+class Pretrained(NamedTuple):
+    """An encoder to fine-tune, and a training set as it reads that.
+
+    Attributes:
+        encoder, params: As `encoders.load` gives them.
+        sentences: The words of each sequence.
+        passages: The runs of sentences that are read together.
+        context: The value of `features.encoder_context`.
+    """
+
+    encoder: Encoder
+    params: Params
+    sentences: list[list[str]]
+    passages: list[range]
+    context: int
+
+    @staticmethod
+    def of(config: Config, corpus: Corpus) -> Pretrained:
+        from jcrf.encoders._internal import load_with_reading, passages_of
+
+        features = config.features
+        if features.encoder is None:
+            raise InputError(f"{config.model.kind} needs features.encoder: the encoder to train")
+        encoder, params = load_with_reading(features.encoder, None, features.encoder_reading)
+        sentences = words_of(corpus)
+        context = context_for(features.encoder_context, FINE_TUNED_CONTEXT, corpus)
+        passages = passages_of(encoder, sentences, corpus.marked_documents, context)
+        return Pretrained(encoder, params, sentences, passages, context)
 
 
 def context_for(asked: int | None, usual: int, train: Corpus) -> int:

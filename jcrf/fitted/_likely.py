@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import accumulate, pairwise
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,15 +16,18 @@ from jcrf.fitted._answers import Answers
 from jcrf.fitted._entities import entities_in, reading_of
 from jcrf.fitted._model import Model
 from jcrf.fitted._results import Candidate, Entity, Explanation
-from jcrf.fitted._second_order import PairStates
-from jcrf.fitted._states import States
+from jcrf.fitted._states import Floats, Ints, PairStates, States
 from jcrf.schemes._internal import parse_label
+
+if TYPE_CHECKING:
+    from jcrf.chain import Chain
 
 LEAST_PROBABILITY = 0.001
 """Up to 1 / min_probability entities may hold one token, and each is work."""
 
 
-def check_probability(value: Any, name: str) -> None:
+def check_probability(value: object, name: str) -> None:
+    """Refuse a value of the argument or option with this name that is no threshold."""
     if isinstance(value, bool) or not isinstance(value, Real) or not LEAST_PROBABILITY <= float(value) <= 1:
         raise InputError(f"{name} must be a number from {LEAST_PROBABILITY} to 1, not {value!r}")
 
@@ -35,20 +38,23 @@ class LikelyAnswers(Answers):
     def __init__(self, whole: Answers, min_probability: float) -> None:
         check_probability(min_probability, "min_probability")
         self._best_path = whole.by_best_path()
-        self._least = min_probability
+        self._min_probability = min_probability
         self.model = whole.model
         self.corpus = whole.corpus
-        self.offers = whole.offers
         self.second = whole.second
 
+    @property
+    def offers(self) -> frozenset[str]:
+        return self._best_path.offers
+
     def entities(self, scheme: str | None = None) -> list[list[Entity]]:
-        return self._entities if scheme is None else self._best_path.likely_entities(self._least, scheme)
+        return self._entities if scheme is None else self._best_path.likely_entities(self._min_probability, scheme)
 
     def top_k(self, k: int = 3) -> list[list[Candidate]]:
         return self._best_path.top_k(k)
 
     def explain(
-        self, sequence: int, positions: Iterable[int], rival: str | None, path: np.ndarray | None = None
+        self, sequence: int, positions: Iterable[int], rival: str | None, path: Ints | None = None
     ) -> Iterator[Explanation | None]:
         """Of these labels, which may be less likely than their rivals."""
         if path is None:
@@ -56,25 +62,25 @@ class LikelyAnswers(Answers):
             path = _path_of(self.token_labels[first : first + self.corpus.lengths[sequence]], self.model.states)
         return self._best_path.explain(sequence, positions, rival, path)
 
-    def _chain(self) -> Any:
-        return self._best_path._chain()
+    def chain(self) -> "Chain":
+        return self._best_path.chain()
 
     def by_best_path(self) -> Answers:
         return self._best_path
 
-    def take(self, sequences: np.ndarray) -> Answers:
-        return LikelyAnswers(self._best_path.take(sequences), self._least)
+    def take(self, sequences: Ints) -> Answers:
+        return LikelyAnswers(self._best_path.take(sequences), self._min_probability)
 
     @cached_property
     def _found(self) -> FoundEntities:
-        return self._best_path.find_likely(self._least, None)
+        return self._best_path.find_likely(self._min_probability, None)
 
     @cached_property
     def _entities(self) -> list[list[Entity]]:
         return entities_in(self.corpus, self._found, reading_of(self.model, None).types)
 
     @cached_property
-    def label_marginals(self) -> np.ndarray:
+    def label_marginals(self) -> Floats:
         return self._best_path.label_marginals
 
     @cached_property
@@ -98,7 +104,7 @@ class LikelyAnswers(Answers):
 
     def _cuts_around(self, begins: list[int], ends: list[int]) -> list[int]:
         """The bounds of a segmenter's words: of the likely ones, and between those of the best path's."""
-        states = self._best_path._states
+        states = self._best_path.path
         is_cut = np.ones(len(states) + 1, bool)
         is_cut[1:-1] = ~reading_of(self.model, None).joins[states[:-1], states[1:]]
         for begin, end in zip(begins, ends, strict=True):
@@ -107,7 +113,7 @@ class LikelyAnswers(Answers):
         return np.flatnonzero(is_cut).tolist()
 
     @cached_property
-    def token_confidence(self) -> np.ndarray:
+    def token_confidence(self) -> Floats:
         """A model with no label `O` gives it the probability 0."""
         index = {label: i for i, label in enumerate(self.model.states.labels)}
         ids = np.array([index.get(label, -1) for label in self.token_labels], int)
@@ -153,9 +159,9 @@ def is_segmenter(model: Model) -> bool:
     return model.read_as is None and all(role not in ("O", "") and not kind for role, kind in roles_and_types)
 
 
-def _path_of(labels: list[str], states: States) -> np.ndarray | None:
+def _path_of(labels: list[str], states: States) -> Ints | None:
     """The states that spell these labels. None if the model has no such path, as where it lacks the label O."""
-    first_order = states._origin[0]
+    first_order = states.first_order
     index = {name: i for i, name in enumerate(first_order.names)}
     names = schemes.convert(labels, states.learnt_as.lower()) if states.learnt_as else labels
     path = np.array([index.get(name, -1) for name in names], int)
@@ -165,8 +171,13 @@ def _path_of(labels: list[str], states: States) -> np.ndarray | None:
 
 
 def _scheme_of(model: Model) -> str:
-    """Where decoding is not constrained, the one that the labels' prefixes suggest."""
+    """The model's tag scheme or, where decoding is not constrained, the one that the labels' prefixes suggest."""
+    if model.states.scheme:
+        return model.states.scheme
     parsed = set(map(parse_label, model.states.labels))
-    roles, all_begin = {role for role, _ in parsed}, all(("B", kind) in parsed for role, kind in parsed if role == "I")
-    suggested = "bioes" if "S" in roles or roles >= {"B", "E"} else "ioe2" if "E" in roles else None
-    return model.states.scheme or suggested or ("bio" if all_begin else "iob1")
+    roles = {role for role, _ in parsed}
+    if "S" in roles or roles >= {"B", "E"}:
+        return "bioes"
+    if "E" in roles:
+        return "ioe2"
+    return "bio" if all(("B", kind) in parsed for role, kind in parsed if role == "I") else "iob1"

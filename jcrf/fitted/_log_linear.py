@@ -1,66 +1,70 @@
 """The form that naive Bayes, the HMM, maximum entropy and the chain CRF share: `chain_crf.Params`, as a dict."""
 
-from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from jcrf._caching import cached_property, cached_while_alive
 from jcrf._errors import InputError
 from jcrf._native import tagging
 from jcrf.data import Corpus
 from jcrf.features import Vocabulary
-from jcrf.features._internal import Encoded, encode_flat, scores_of
-from jcrf.fitted._chain_answers import ChainAnswers, Moves, StepScores, constrained
+from jcrf.features._internal import Encoded, scores_of
+from jcrf.fitted._chain_answers import Moves
 from jcrf.fitted._model import Model
-from jcrf.fitted._results import Contribution
+from jcrf.fitted._states import Floats
 
 
-def _shapes_for(vocabulary: Vocabulary, k: int) -> dict[str, tuple[int, ...]]:
+def _shapes_for(vocabulary: Vocabulary, num_states: int) -> dict[str, tuple[int, ...]]:
     return {
-        "weights": (len(vocabulary), k),
-        "bias": (k,),
-        "transitions": (k, k),
-        "start": (k,),
-        "end": (k,),
-        "step_weights": (len(vocabulary.transitions or ()), k, k),
+        "weights": (len(vocabulary), num_states),
+        "bias": (num_states,),
+        "transitions": (num_states, num_states),
+        "start": (num_states,),
+        "end": (num_states,),
+        "step_weights": (len(vocabulary.transitions or ()), num_states, num_states),
     }
 
 
 def check_params(model: Model) -> None:
-    """Those from a file, before the decoders read them."""
+    """Refuse parameters from a file that the decoders could not read."""
     for name, shape in _shapes_for(model.vocabulary, len(model.states)).items():
         array = model.params.get(name) if isinstance(model.params, dict) else None
         if not isinstance(array, np.ndarray) or array.shape != shape or array.dtype not in (np.float32, np.float64):
             raise InputError(f"is a damaged model: {name} must be floats of the shape {shape}")
 
 
-def params_for(vocabulary: Vocabulary, k: int, dtype: Any, **given: np.ndarray) -> dict[str, np.ndarray]:
-    """The given arrays, and zeros for the other arrays, attributes and states."""
-    params = {name: np.zeros(shape, dtype) for name, shape in _shapes_for(vocabulary, k).items()}
+def params_for(vocabulary: Vocabulary, num_states: int, dtype: DTypeLike, **given: Floats) -> dict[str, Floats]:
+    """Log-linear parameters that are 0 but for the given arrays.
+
+    Args:
+        vocabulary: The model's attributes.
+        num_states: The model's number of states.
+        dtype: That of the result.
+        given: Some arrays by name. One that has fewer attributes or states is padded with zeros.
+
+    Returns:
+        The fields of `chain_crf.Params`.
+    """
+    params = {name: np.zeros(shape, dtype) for name, shape in _shapes_for(vocabulary, num_states).items()}
     for name, array in given.items():
         params[name][tuple(map(slice, array.shape))] = array
     return params
 
 
 def moves_of(model: Model) -> Moves:
+    """A log-linear model's transition, start and end scores, with no constraints."""
     return model.params["transitions"], model.params["start"], model.params["end"]
 
 
-@cached_while_alive
-def _compiled_moves(model: Model) -> tagging.Moves:
-    return tagging.Moves(*constrained(model, moves_of(model)))
-
-
-def emissions_of(model: Model, corpus: Corpus, encoded: Encoded | None = None) -> np.ndarray:
-    """[tokens, states]. A caller may have the corpus `encoded` already."""
+def emissions_of(model: Model, corpus: Corpus, encoded: Encoded | None = None) -> Floats:
+    """A log-linear model's scores [tokens, states]. A caller that has the corpus `encoded` already may give that."""
     weights = model.params["weights"]
     scores = encoded.times(weights) if encoded else scores_of(model.vocabulary, corpus, weights)
     return with_bias(model, corpus, np.ascontiguousarray(scores))
 
 
-def with_bias(model: Model, corpus: Corpus, emissions: np.ndarray) -> np.ndarray:
+def with_bias(model: Model, corpus: Corpus, emissions: Floats) -> Floats:
     """The scores of the tokens' attributes, with the bias added in place."""
     token = tagging.add_bias(emissions, model.params["bias"])
     if token is not None:
@@ -68,76 +72,8 @@ def with_bias(model: Model, corpus: Corpus, emissions: np.ndarray) -> np.ndarray
     return emissions
 
 
-class LinearAnswers(ChainAnswers):
-    """They can say which attributes decided a label."""
-
-    offers = (*ChainAnswers.offers, "explain")
-
-    def __init__(self, model: Model, corpus: Corpus, encoded: Encoded | None = None) -> None:
-        self.model = model
-        self.corpus = corpus
-        self._given = encoded
-        steps = None
-        if model.vocabulary.transitions is not None:
-            self._given = self._encoded
-            steps = StepScores(self._given.steps, model.params["step_weights"])
-        super().__init__(model, corpus, self._score_tokens(), moves_of(model), steps)
-
-    def _score_tokens(self) -> np.ndarray:
-        return emissions_of(self.model, self.corpus, self._given)
-
-    def _compile_moves(self) -> tagging.Moves:
-        return _compiled_moves(self.model)
-
-    @cached_property
-    def _encoded(self) -> Encoded:
-        return self._given or encode_flat(self.model.vocabulary, self.corpus, self.model.params["weights"].dtype)
-
-    def _contributions(self, first: int, ours: np.ndarray, theirs: np.ndarray) -> Iterable[Contribution]:
-        return _contributions(self.model, self._encoded, first, ours, theirs)
-
-
-def _row(matrix: Any, t: int) -> tuple[np.ndarray, np.ndarray]:
-    """A token's distinct attributes, and their values."""
-    entries = slice(*matrix.indptr[t : t + 2])
-    ids, inverse = np.unique(matrix.indices[entries], return_inverse=True)
-    return ids, np.bincount(inverse, matrix.data[entries], len(ids))
-
-
-def _contributions(
-    model: Model, encoded: Encoded, first: int, ours: np.ndarray, theirs: np.ndarray
-) -> Iterator[Contribution]:
-    """Every term of score(ours) - score(theirs) that does not cancel, for the sequence that begins at `first`."""
-    params, names, differs = model.params, model.states.names, ours != theirs
-    for t in np.flatnonzero(differs).tolist():
-        a, b = ours[t], theirs[t]
-        ids, values = _row(encoded.matrix, first + t)
-        if encoded.vectors is not None:
-            ids, values = np.r_[np.arange(encoded.vectors.shape[1]), ids], np.r_[encoded.vectors[first + t], values]
-        scores = values * (params["weights"][ids, a].astype(float) - params["weights"][ids, b])
-        for name, score in zip(model.vocabulary.names(ids), scores.tolist(), strict=True):
-            yield Contribution(t, "attribute", name, score)
-        if encoded.gaps is not None and encoded.gaps[first + t].any():
-            summed_out = encoded.gaps[first + t] @ encoded.gap_weights(params["weights"])
-            yield Contribution(t, "bias", "missing numbers", float(summed_out[a] - summed_out[b]))
-        for kind, applies in (("bias", True), ("start", t == 0), ("end", t == len(ours) - 1)):
-            if applies:
-                weights = params[kind]
-                yield Contribution(t, kind, f"{names[a]}, not {names[b]}", float(weights[a]) - float(weights[b]))
-    moves = params["transitions"]
-    for t in (np.flatnonzero(differs[1:] | differs[:-1]) + 1).tolist():
-        (p, a), (q, b) = ours[t - 1 : t + 1], theirs[t - 1 : t + 1]
-        step = f"{names[p]} -> {names[a]}, not {names[q]} -> {names[b]}"
-        yield Contribution(t, "transition", step, float(moves[p, a]) - float(moves[q, b]))
-        if encoded.steps is not None and model.vocabulary.transitions is not None:
-            ids, values = _row(encoded.steps, first + t)
-            scores = values * (params["step_weights"][ids, p, a].astype(float) - params["step_weights"][ids, q, b])
-            for name, score in zip(model.vocabulary.transitions.names(ids), scores.tolist(), strict=True):
-                yield Contribution(t, "transition", f"{step}, with {name}", score)
-
-
 def pruned(model: Model) -> Model:
-    """Without the attributes whose weights are all 0, and with the others sorted.
+    """A log-linear model without the attributes whose weights are all 0, and with the others sorted.
 
     Training numbers the attributes as it meets them, and a model file in that order would spell out the text.
     """
@@ -149,3 +85,20 @@ def pruned(model: Model) -> Model:
         vocabulary = replace(vocabulary, transitions=transitions)
         params["step_weights"] = params["step_weights"].take(ids, axis=0)
     return replace(model, vocabulary=vocabulary, params=params)
+
+
+def in_given_units(model: Model) -> Model:
+    """A log-linear model with its standardisation folded into the weights, for programs that read only those.
+
+    w (x - mean) / scale is (w / scale) x less a constant. Those terms may be large and cancel, so the result is in
+    float64. A Gaussian model, which is standardised only on request, reads squares too and is left as it is.
+    """
+    dense = model.vocabulary.dense
+    if not dense.means or model.vocabulary.squares or model.vocabulary.binary:
+        return model
+    means = np.tile(dense.means, len(dense.window))
+    scales = np.tile(dense.scales, len(dense.window))
+    params = {name: array.astype(float) for name, array in model.params.items()}
+    params["weights"][: len(scales)] /= scales[:, None]
+    params["bias"] -= means @ params["weights"][: len(scales)]
+    return replace(model, params=params, vocabulary=replace(model.vocabulary, dense=dense.unscaled()))

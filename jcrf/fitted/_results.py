@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from jcrf.data import Corpus
 
@@ -54,12 +55,16 @@ class Explanation(NamedTuple):
     rival_labels: list[str]
 
 
+for _result in (Candidate, Entity, Contribution, Explanation):
+    _result.__module__ = "jcrf.tagger"  # the public name, by which pickles know it
+
+
 def words(corpus: Corpus) -> Sequence[str]:
     """What stands for each token in a result: its `word` column, or else its first."""
     return corpus.columns.get("word") or next(iter(corpus.columns.values()), None) or ["_"] * corpus.num_tokens
 
 
-def texts_and_offsets(corpus: Corpus) -> tuple[Sequence[str], np.ndarray]:
+def texts_and_offsets(corpus: Corpus) -> tuple[Sequence[str], NDArray[np.integer]]:
     """Each sequence's raw text, or else its tokens joined by spaces; and the tokens' characters [tokens, 2] in that."""
     if corpus.texts is not None and corpus.offsets is not None:
         return corpus.texts, corpus.offsets

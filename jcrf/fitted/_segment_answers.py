@@ -18,6 +18,7 @@ from jcrf.fitted._log_linear import emissions_of, moves_of
 from jcrf.fitted._model import Model
 from jcrf.fitted._results import Entity
 from jcrf.fitted._roles import BEGIN, CLOSING, END, INSIDE, NUM_ROLES, OPENING, SINGLE, allowed_roles
+from jcrf.fitted._states import Bools, Floats, Ints
 
 
 def semi_chains(model: Model, corpus: Corpus) -> SemiChains:
@@ -55,7 +56,7 @@ def semi_chains(model: Model, corpus: Corpus) -> SemiChains:
 
 
 class SegmentAnswers(Answers):
-    offers = ("entities",)
+    """The best segmentation, the marginals of its labels, and entities with exact probabilities."""
 
     def __init__(self, model: Model, corpus: Corpus) -> None:
         self.model = model
@@ -70,8 +71,8 @@ class SegmentAnswers(Answers):
         found = self._valid_chains.best_entities(self.spelling(scheme))
         return entities_in(self.corpus, found, reading_of(self.model, scheme).types)
 
-    def find_likely(self, least: float, scheme: str | None) -> FoundEntities:
-        return self._valid_chains.likely_entities(least, self.spelling(scheme))
+    def find_likely(self, min_probability: float, scheme: str | None) -> FoundEntities:
+        return self._valid_chains.likely_entities(min_probability, self.spelling(scheme))
 
     def spelling(self, scheme: str | None) -> Spelling:
         """For the decoder's labels, each of which is a whole entity."""
@@ -82,7 +83,7 @@ class SegmentAnswers(Answers):
         return Spelling(reading.type_of[self._opening].tolist(), joins, reading.merges)
 
     @cached_property
-    def _states(self) -> np.ndarray:
+    def path(self) -> Ints:
         labels, places = self._chains.best_segments()
         self._checked(labels)
         k = self._written.shape[1]
@@ -91,12 +92,12 @@ class SegmentAnswers(Answers):
 
     @property
     def _valid_chains(self) -> SemiChains:
-        """Each has a segmentation, so their probabilities exist."""
-        self._states  # noqa: B018
+        """Decoding refuses a sequence that has no segmentation, and so no probabilities."""
+        _ = self.path
         return self._chains
 
     @cached_property
-    def label_marginals(self) -> np.ndarray:
+    def label_marginals(self) -> Floats:
         begins, ends = self._valid_chains.boundaries()
         single, begin = np.hsplit(begins, 2)
         _, end = np.hsplit(ends, 2)
@@ -104,10 +105,13 @@ class SegmentAnswers(Answers):
         one_hot = np.eye(len(self.model.states))
         of_states = np.hstack([single, begin, inside, end]) @ one_hot[self._written.ravel()]
 
-        def entered(tokens: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-            return self._chains.entered(pairs[np.ix_(self._closing, self._opening)])[tokens] @ one_hot[self._opening]
+        later = np.flatnonzero(positions(self.corpus.lengths))
 
-        return self.model.states.label_marginals(of_states, np.flatnonzero(positions(self.corpus.lengths)), entered)
+        def entered(pairs: Bools) -> Floats:
+            of_segments = self._chains.entered(pairs[np.ix_(self._closing, self._opening)])
+            return np.matmul(of_segments[later], one_hot[self._opening])
 
-    def take(self, sequences: np.ndarray) -> Answers:
+        return self.model.states.label_marginals(of_states, later, entered)
+
+    def take(self, sequences: Ints) -> Answers:
         return SegmentAnswers(self.model, self.corpus.take(sequences))

@@ -7,6 +7,7 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from jcrf._share import Share
 from jcrf.data import Corpus
@@ -22,7 +23,7 @@ SIGNIFICANCE = 1e-3
 class Sketch(NamedTuple):
     """A Bloom filter with one hash function."""
 
-    bits: np.ndarray
+    bits: NDArray[np.uint8]
     """Packed, eight to a byte."""
 
     @staticmethod
@@ -33,7 +34,7 @@ class Sketch(NamedTuple):
         is_set[sequence_hashes(corpus) % len(is_set)] = True
         return Sketch(np.bitwise_or.reduce(share.gather(np.packbits(is_set))))
 
-    def overlaps(self, hashes: np.ndarray) -> bool:
+    def overlaps(self, hashes: NDArray[np.uint64]) -> bool:
         """Whether a good part of these distinct `sequence_hashes` is in the set, by a one-sided binomial test."""
         from scipy.special import bdtrc
 
@@ -45,7 +46,7 @@ class Sketch(NamedTuple):
         return bool(bdtrc(hits - 1, len(hashes), chance) < SIGNIFICANCE)
 
 
-def sequence_hashes(corpus: Corpus) -> np.ndarray:
+def sequence_hashes(corpus: Corpus) -> NDArray[np.uint64]:
     """[sequences]: 64 bits that depend on all of a sequence's inputs and labels."""
     digests = bytearray()
     for begin, end in pairwise(accumulate(corpus.lengths.tolist(), initial=0)):

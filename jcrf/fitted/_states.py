@@ -1,356 +1,229 @@
 """States are not labels: a model learns the former, and users read and write the latter."""
 
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-from jcrf import _scratch, schemes
-from jcrf._errors import InputError, notices, suggestion
-from jcrf._share import WHOLE
-from jcrf.data import Corpus
-from jcrf.data._internal import UNKNOWN, Sets, flatten, number
-from jcrf.fitted._label_notes import note_oddities, note_slips
-from jcrf.schemes._internal import (
-    conversions,
-    foreign_labels,
-    has_entities,
-    nearest_scheme_of,
-    obeys,
-    parse_label,
-    scheme_obeyed,
-    with_prefix,
-)
+from jcrf._errors import InputError, suggestion
+from jcrf.schemes import Allowed
+from jcrf.schemes._internal import foreign_labels, parse_label, with_prefix
+
+Ints = NDArray[np.integer]
+Bools = NDArray[np.bool_]
+Floats = NDArray[np.floating]
 
 MAX_LABELS = 5000
-_WRITTEN = {
+WRITTEN_PREFIXES = {
     "bio": {"B": "B", "I": "I", "E": "I", "S": "B"},
     "iob1": {"B": "I", "I": "I", "E": "I", "S": "I"},
     "ioe2": {"B": "I", "I": "I", "E": "E", "S": "E"},
 }
-"""The schemes that can be learnt as a finer one, and the prefix that each usually writes for a state's role."""
+"""The schemes that can be learnt as a finer one, and the prefix that each usually writes for a state's prefix."""
 
 
 class Spelling(NamedTuple):
-    """The index of the label that each state is written as."""
+    """The index of the label that each state is written as.
 
-    usual: np.ndarray
-    special: np.ndarray
-    pairs: np.ndarray
-    """[previous, state]: where a state has its special label."""
+    IOB1 writes B only after an entity of the same type, so there a label depends on the state before.
+    """
+
+    usual: Ints
+    special: Ints
+    pairs: Bools
+    """[previous, state]: where a state is written with its special label."""
 
 
 @dataclass(frozen=True, eq=False)
 class States:
-    """What a model chooses among at each token. Most states are labels, but labels may be learnt in a finer
-    scheme: IOB1 as BIO, or BIO as BIOES.
+    """What a model chooses among at each token.
+
+    Most states are labels, but labels may be learnt in a finer scheme: IOB1 as BIO, or BIO as BIOES.
+
+    Attributes:
+        names: One for each state.
+        scheme: The tag scheme of the labels, if they have one.
+        allowed: The steps, first states and last states that spell valid labels in that scheme.
     """
 
     names: tuple[str, ...]
     scheme: str | None = None
-    """That of the labels."""
-    allowed: schemes.Allowed | None = None
-    """The steps, first states and last states that spell valid labels."""
+    allowed: Allowed | None = None
 
     def __len__(self) -> int:
         return len(self.names)
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
+        """The labels that users read and write."""
         if self.learnt_as in (None, "BIO"):
             return self.names
-        usual, special, pairs = self._written
-        is_used = (pairs & (True if self.allowed is None else self.allowed.transitions)).any(0)
-        return tuple(sorted({*usual, *compress(special, is_used)}))
+        usual, special, pairs = spelling_by_name(self.names, str(self.scheme))
+        if self.allowed is not None:
+            pairs &= self.allowed.transitions
+        return tuple(sorted({*usual, *compress(special, pairs.any(0))}))
 
     @property
-    def _origin(self) -> tuple["States", np.ndarray]:
-        """The states of the first order, and the one that each of these stands for."""
-        return self, np.arange(len(self))
+    def first_order(self) -> "States":
+        """The states of the first-order chain that these refine. Most are their own."""
+        return self
+
+    @property
+    def first_order_ids(self) -> Ints:
+        """For each state, the one of `first_order` that it stands for."""
+        return np.arange(len(self))
 
     @cached_property
     def learnt_as(self) -> str | None:
-        """The scheme of the states, where it is another."""
-        if self.scheme not in _WRITTEN or not foreign_labels(self.names, self.scheme):
+        """The scheme of the states, in capitals, where it is not that of the labels."""
+        if self.scheme not in WRITTEN_PREFIXES or not foreign_labels(self.names, self.scheme):
             return "BIO" if self.scheme == "iob1" else None
         return "BMES" if foreign_labels(self.names, "bioes") else "BIOES"
 
     @cached_property
-    def _written(self) -> tuple[list[str], list[str], np.ndarray]:
-        """A `Spelling` by name. IOB1 writes B only after an entity of the same type."""
-        parsed = [parse_label(name) for name in self.names]
-        usual, special = (
-            [
-                with_prefix(name, _WRITTEN[scheme].get(role, "O"))
-                for name, (role, _) in zip(self.names, parsed, strict=True)
-            ]
-            for scheme in (str(self.scheme), "bio")
-        )
-        pairs = [
-            [self.scheme == "iob1" and a[0] != "O" and b[0] in "BS" and a[1] == b[1] for b in parsed] for a in parsed
-        ]
-        return usual, special, np.array(pairs)
-
-    @cached_property
     def spelling(self) -> Spelling | None:
-        """None where each state is its own label."""
+        """How states are written as labels. None where each state is its own label."""
         if not self.learnt_as:
             return None
-        (usual, special, pairs), index = self._written, {label: i for i, label in enumerate(self.labels)}
+        usual, special, pairs = spelling_by_name(self.names, str(self.scheme))
+        index = {label: i for i, label in enumerate(self.labels)}
         usual_ids = [index.get(label, i) for i, label in enumerate(usual)]
         special_ids = [index.get(label, i) for i, label in zip(usual_ids, special, strict=True)]
         return Spelling(np.array(usual_ids), np.array(special_ids), pairs)
 
-    def label_marginals(self, table: np.ndarray, later: np.ndarray, entered: Callable[..., np.ndarray]) -> np.ndarray:
-        """From the states' marginals. `entered(later, pairs)` is their part that is reached by one of those steps."""
+    def label_marginals(self, marginals: Floats, later: Ints, entered: Callable[[Bools], Floats]) -> Floats:
+        """From the marginals of the states [tokens, states] to those of the labels.
+
+        Args:
+            marginals: Those of the states.
+            later: The tokens that are not the first of their sequence.
+            entered: From some steps [previous, state] to the part of the later tokens' marginals that they lead to.
+        """
         if self.spelling is None:
-            return table
-        (usual, special, pairs), share, one_hot = self.spelling, np.zeros_like(table), np.eye(len(self.labels))
-        if pairs.any():
-            share[later] = entered(later, pairs)
-        return share @ one_hot[special] + np.maximum(table - share, 0) @ one_hot[usual]
-
-    def label_ids(self, states: np.ndarray, firsts: np.ndarray | int) -> np.ndarray:
-        """Of sequences that lie end to end, and begin at these tokens."""
-        if self.spelling is None or not len(states):
-            return states
+            return marginals
         usual, special, pairs = self.spelling
-        is_special = pairs[np.roll(states, 1), states]
-        is_special[firsts] = False
-        return np.where(is_special, special[states], usual[states])
+        of_special = np.zeros_like(marginals)
+        if pairs.any():
+            of_special[later] = entered(pairs)
+        one_hot = np.eye(len(self.labels))
+        by_label: Floats = of_special @ one_hot[special] + np.maximum(marginals - of_special, 0) @ one_hot[usual]
+        return by_label
 
-    def _spell(self, states: np.ndarray, firsts: np.ndarray | int = 0) -> list[str]:
-        return self._label_array[self.label_ids(states, firsts)].tolist()
+    def label_ids(self, path: Ints, firsts: Ints | int = 0) -> Ints:
+        """The index of each token's label, for sequences of states that lie end to end and begin at `firsts`."""
+        if self.spelling is None or not len(path):
+            return path
+        usual, special, pairs = self.spelling
+        is_special = pairs[np.roll(path, 1), path]
+        is_special[firsts] = False
+        return np.where(is_special, special[path], usual[path])
+
+    def spell(self, path: Ints, firsts: Ints | int = 0) -> list[str]:
+        """As `label_ids`, with the labels themselves."""
+        labels: list[str] = self._label_array[self.label_ids(path, firsts)].tolist()
+        return labels
 
     @cached_property
-    def _label_array(self) -> np.ndarray:
+    def _label_array(self) -> NDArray[np.object_]:
         return np.array(self.labels, object)
 
 
-class Targets(NamedTuple):
-    """What training is told of each token."""
+def spelling_by_name(names: Sequence[str], scheme: str) -> tuple[list[str], list[str], Bools]:
+    """The fields of a `Spelling` of these states in this scheme, with labels in place of their indices."""
+    parsed = [parse_label(name) for name in names]
 
-    states: States
-    ids: np.ndarray
-    """[tokens]: a row of `sets`."""
-    sets: np.ndarray
-    """[sets, states], booleans. The first rows are the states themselves, and the others are partial labels."""
+    def written_in(scheme: str) -> list[str]:
+        prefixes = [WRITTEN_PREFIXES[scheme].get(role, "O") for role, _ in parsed]
+        return list(map(with_prefix, names, prefixes))
 
-    def known(self, corpus: Corpus, kind: str) -> np.ndarray:
-        """Each token's state, or -1, for a kind that can use nothing in between.
-
-        Beside a `?`, a label may leave open where its entity begins or ends. It gets the first state that it allows.
-        """
-        is_partial = self.ids >= len(self.states)
-        states = self.sets.argmax(1).astype(np.int32)[self.ids]
-        if not is_partial.any():
-            return states
-        written, codes = number(corpus.token_labels or ())
-        is_unknown = np.array([label == UNKNOWN for label in written])[codes]
-        is_vague = is_partial & np.array(["|" in label for label in written])[codes]
-        if is_vague.any():
-            raise InputError(
-                f"{corpus.where(int(is_vague.argmax()))}: {kind} takes ? for an unknown label, but not A|B"
-            )
-        return np.where(is_partial & is_unknown, -1, states)
+    pairs = [
+        [scheme == "iob1" and before != "O" and role in "BS" and before_type == own_type for role, own_type in parsed]
+        for before, before_type in parsed
+    ]
+    return written_in(scheme), written_in("bio"), np.array(pairs)
 
 
-def check_labels(given: Sequence[str], known: Sequence[str]) -> None:
-    if unknown := [label for label in given if label not in known]:
-        raise InputError(f"the model has no label {unknown[0]!r}; {suggestion(str(unknown[0]), known)}")
+def check_labels(given: Sequence[str], known: Sequence[str], owner: str = "the model") -> None:
+    """Refuse a given label that is not among the known ones of this owner, and suggest the nearest."""
+    for label in given:
+        if label not in known:
+            raise InputError(f"{owner} has no label {label!r}; {suggestion(str(label), known)}")
 
 
-def alternatives(label: str, plain: set[str]) -> list[str] | None:
-    """The labels that a partial one allows: none listed for `?`, and for `A|B` its parts if they stand alone too.
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PairStates(States):
+    """The states of a second-order chain, which is a first-order one whose states remember the label before.
 
-    `Number=Sing|Person=3` lists features that all hold, and so is a label in its own right.
+    The first states are the `base` ones. Each later one is a pair of those, and adds its own weights to those of its
+    second, which is its parent. A step that makes no such pair, being rare or unseen, leads to the parent alone.
     """
-    if label == UNKNOWN:
-        return []
-    if "=" in label:
-        return None
-    parts = label.split("|")
-    return parts if len(parts) > 1 and all(part in plain or all(parse_label(part)) for part in parts) else None
 
+    base: States
+    pairs: Ints
+    """[pairs, 2]."""
 
-def targets_of(
-    corpus: Corpus, constraints: str, partial: bool, known: Sequence[str] = (), repair: bool = True
-) -> Targets:
-    """States are sorted, after the `known` ones of a model that training starts from.
+    @staticmethod
+    def of(base: States, pairs: ArrayLike) -> "PairStates":
+        """The base states, and one more for each of these pairs of them."""
+        pairs = np.array(pairs, int).reshape(-1, 2)
+        names = *base.names, *(f"{base.names[second]} after {base.names[first]}" for first, second in pairs)
+        unconstrained = PairStates(names, base=base, pairs=pairs)
+        return PairStates(names, base.scheme, unconstrained.lifted(base.allowed), base=base, pairs=pairs)
 
-    `constraints`, `partial` and `repair` are `model.constraints`, `data.partial_labels` and `data.repair_labels`.
-    """
-    if corpus.token_labels is None:
-        raise InputError(f"{corpus.source}: has no labels")
-    written, codes = number(corpus.token_labels)
-    _check_count(corpus, len(written))
-    plain = {*written, *known}
-    choices = {label: alternatives(label, plain) if partial and label not in known else None for label in written}
-    sets = {label: parts for label, parts in choices.items() if parts is not None}
-    names = list(dict.fromkeys([*known, *sorted({*written, *flatten(sets.values())} - set(sets))]))
-    if not names:
-        raise InputError(
-            f"{corpus.source}: every label is {UNKNOWN}; label some tokens, start from train.init, "
-            "or for an HMM give model.states"
-        )
-    if sets:
-        notices.warning(
-            "%s: %s read as partial labels; set data.partial_labels to false if they are labels in their own right",
-            corpus.source,
-            ", ".join(map(repr, list(sets)[:5])),
-        )
-    note_oddities(corpus, names)
-    steps = _steps(corpus, written, codes, set(sets))
-    if constraints == "auto":
-        scheme, learnt_as = _found_schemes(corpus, names, steps, bool(sets), repair)
-    else:
-        scheme, learnt_as = _asked_schemes(corpus, names, steps, constraints)
-    if scheme and learnt_as:
-        return _converted(corpus, sets, known, scheme, learnt_as)
-    rows = {label: i for i, label in enumerate([*names, *sets])}
-    table = [np.eye(len(names), dtype=bool), *(np.isin(names, parts or names) for parts in sets.values())]
-    allowed = None if scheme is None else schemes.allowed(names, scheme)
-    ids = _scratch.put_away(np.array([rows[label] for label in written])[codes])
-    return Targets(States(tuple(names), scheme, allowed), ids, np.vstack(table))
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self.base.labels
 
+    @property
+    def learnt_as(self) -> str | None:
+        return self.base.learnt_as
 
-def targets_in(sets: Sets, constraints: str, partial: bool, known: Sequence[str], repair: bool = True) -> Targets:
-    """Of a training set. A share is read after a sample of every share's labels, so that all find the same states."""
-    corpus = sets.train
-    if sets.share == WHOLE:
-        return targets_of(corpus, constraints, partial, known, repair)
-    sample = flatten(sets.share.gather(corpus.take(_with_each_trigram(corpus)).labels))
-    lengths, labels = np.r_[list(map(len, sample)), corpus.lengths], [*flatten(sample), *(corpus.token_labels or ())]
-    both = Corpus(lengths, corpus.columns, token_labels=labels, source=corpus.source)
-    targets = targets_of(both, constraints, partial, known, repair)
-    if len({*sets.share.gather(repr((targets.states.names, targets.states.scheme)))}) > 1:
-        raise InputError("data.train: its files have different tag schemes; convert them to one")
-    return targets._replace(ids=targets.ids[-corpus.num_tokens :])
+    @property
+    def first_order(self) -> States:
+        return self.base
 
+    @property
+    def first_order_ids(self) -> Ints:
+        return np.concatenate([np.arange(len(self.base)), self.pairs[:, 1]])
 
-def _trigrams(corpus: Corpus) -> tuple[list[tuple[str, str, str]], np.ndarray, np.ndarray]:
-    """Each run of three labels that occurs, the first token in its middle, and each token's run. An edge is `O`."""
-    written, codes = number(corpus.token_labels or ())
-    spelled = ["O", *written]
-    padded = np.append(np.insert(codes + 1, corpus.starts, 0), 0)
-    middles = np.flatnonzero(padded)
-    shape = (len(spelled),) * 3
-    keys = np.ravel_multi_index((padded[middles - 1], padded[middles], padded[middles + 1]), shape)
-    distinct, firsts, of_tokens = np.unique(keys, return_index=True, return_inverse=True)
-    runs = [(spelled[a], spelled[b], spelled[c]) for a, b, c in zip(*np.unravel_index(distinct, shape), strict=True)]
-    return runs, firsts, of_tokens
+    @cached_property
+    def spelling(self) -> Spelling:
+        own = self.first_order_ids
+        k = len(self.base)
+        usual, special, pairs = self.base.spelling or (np.arange(k), np.arange(k), np.zeros((k, k), bool))
+        return Spelling(usual[own], special[own], pairs[own][:, own])
 
+    @cached_property
+    def successors(self) -> Ints:
+        """[previous, next]: the state that each first-order step leads to."""
+        k = len(self.base)
+        table = np.tile(np.arange(k), (k, 1))
+        table[*self.pairs.T] = k + np.arange(len(self.pairs))
+        return table
 
-def _with_each_trigram(corpus: Corpus) -> np.ndarray:
-    """The first sequence with each run of three labels."""
-    _, firsts, _ = _trigrams(corpus)
-    return np.unique(np.searchsorted(corpus.starts, firsts, side="right") - 1)
+    def lifted(self, allowed: Allowed | None) -> Allowed:
+        """Constraints under which each first-order path that is `allowed` is exactly one path of these states."""
+        k = len(self.base)
+        own = self.first_order_ids
+        every = np.arange(len(self))
+        steps, start, end = allowed or (np.ones((k, k), bool), np.ones(k, bool), np.ones(k, bool))
+        is_successor = self.successors[own][:, own] == every
+        return Allowed(steps[own][:, own] & is_successor, start[own] & (every < k), end[own])
 
+    def path_of(self, first_order: Ints) -> Ints:
+        """The one path that stands for this path of first-order states."""
+        return np.concatenate([first_order[:1], self.successors[first_order[:-1], first_order[1:]]])
 
-def hidden_targets(corpus: Corpus, num_states: int) -> Targets:
-    """Every token may be in any of the states, which are named by their numbers."""
-    sets = np.vstack([np.eye(num_states, dtype=bool), np.ones(num_states, bool)])
-    return Targets(States(tuple(map(str, range(num_states)))), np.full(corpus.num_tokens, num_states), sets)
+    def folded(self, params: dict[str, Any]) -> dict[str, Any]:
+        """Log-linear parameters with each parent's weights added to its pairs', which are an ordinary chain's."""
+        k = len(self.base)
 
+        def inherit(own: Floats) -> Floats:
+            return np.concatenate([own[..., :k], own[..., k:] + own[..., self.pairs[:, 1]]], -1)
 
-def _check_count(corpus: Corpus, count: int) -> None:
-    most = max((len(set(column)) for column in corpus.columns.values()), default=count) if count > 200 else count
-    if count > MAX_LABELS or count > 2 * most:
-        limit = f"past the limit of {MAX_LABELS:,}" if count > MAX_LABELS else f"but only {most} different tokens"
-        raise InputError(
-            f"{corpus.source}: has {count:,} different labels, {limit}. Are the columns swapped? The label is the last "
-            "column, unless data.columns says otherwise"
-        )
-
-
-def _steps(corpus: Corpus, written: list[str], codes: np.ndarray, partial: set[str]) -> Counter[tuple[str, str]]:
-    """How often each pair of whole labels follow each other. The ends of a sequence count as `O`."""
-    spelled = [*written, "O"]
-    padded = np.append(np.insert(codes, corpus.starts, len(written)), len(written)).astype(np.int64)
-    keys, counts = np.unique(padded[:-1] * len(spelled) + padded[1:], return_counts=True)
-    pairs = [(spelled[key // len(spelled)], spelled[key % len(spelled)]) for key in keys]
-    return Counter({pair: int(count) for pair, count in zip(pairs, counts, strict=True) if partial.isdisjoint(pair)})
-
-
-def _found_schemes(
-    corpus: Corpus, names: list[str], steps: Counter[tuple[str, str]], is_partial: bool, repair: bool
-) -> tuple[str | None, str | None]:
-    """That of the labels; and where they must be converted or repaired, the one in which they are learnt."""
-    if corpus.lengths.max() == 1 or not (repair or all(name[1:2] != "_" for name in names)):
-        return None, None
-    obeyed = scheme_obeyed(steps, names)
-    if obeyed == "iob1":
-        return ("iob1", "bio") if repair or not is_partial else (None, None)
-    if obeyed or not has_entities(names):
-        return obeyed, None
-    nearest = nearest_scheme_of(steps, names)
-    is_repaired = repair and all(parse_label(name)[0] for name in names)
-    note_slips(corpus, steps, nearest, is_repaired)
-    if not is_repaired:
-        return None, None
-    return nearest, "bio" if nearest == "iob1" else nearest
-
-
-def _asked_schemes(
-    corpus: Corpus, names: list[str], steps: Counter[tuple[str, str]], constraints: str
-) -> tuple[str | None, str | None]:
-    """As `_found_schemes`, where the config names the one in which to learn."""
-    if constraints == "none":
-        return None, None
-    obeyed = scheme_obeyed(steps, names)
-    written = {label for _, label in steps} - {"O"}
-    own, learnt_as = obeyed, "bio" if obeyed == "iob1" and constraints in ("bio", "iob1") else None
-    if (
-        constraints in ("bioes", "bmes")
-        and written
-        and not (obeys(steps, constraints) and foreign_labels(written, "bio"))
-    ):
-        own = nearest_scheme_of(steps, written)
-        learnt_as = constraints if own in _WRITTEN and not foreign_labels(written, own) else None
-    asked = f"{corpus.source}: model.constraints is {constraints}"
-    if learnt_as:
-        return own, learnt_as
-    if strangers := foreign_labels(names, constraints):
-        raise InputError(f"{asked}, but {strangers[0]!r} is no such label")
-    if constraints == "iob1" or (obeyed and not obeys(steps, constraints)):
-        raise InputError(f"{asked}, but the labels are not {constraints.upper()}; try auto")
-    return constraints, None
-
-
-def _converted(
-    corpus: Corpus, partial: Mapping[str, list[str]], known: Sequence[str], scheme: str, learnt_as: str
-) -> Targets:
-    """A scheme that marks the first token of every entity, or the last too, is easier to learn.
-
-    A token's state depends on its neighbours' labels. So beside a partial label, it may be any of several.
-
-    Args:
-        partial: The `alternatives` of each partial label.
-    """
-    runs, _, of_tokens = _trigrams(corpus)
-    options = {label: partial.get(label, [label]) for run in runs for label in run}
-    originals = sorted({label for _, middle, _ in runs for label in options[middle]})
-    native = sorted(set(originals) - set(foreign_labels(originals, learnt_as)))
-    by_role = {parse_label(label): label for label in native}  # so that L and U are not learnt beside E and S
-
-    def states_of(before: str, label: str, after: str) -> frozenset[str]:
-        """None listed for `?`."""
-        neighbours = options[before] or ["O", *originals], options[after] or ["O", *originals]
-        found = {state for own in options[label] for state in conversions(own, *neighbours, scheme, learnt_as)}
-        return frozenset(state if state in native else by_role.get(parse_label(state), state) for state in found)
-
-    of_runs = [states_of(*run) for run in runs]
-    names = list(dict.fromkeys([*known, *sorted({*flatten(of_runs), *(native if learnt_as == "bio" else ())})]))
-    rows = list(dict.fromkeys([*(frozenset([name]) for name in names), *sorted(set(of_runs), key=sorted)]))
-    row_of = {states: i for i, states in enumerate(rows)}
-    allowed = schemes.allowed(names, learnt_as)
-    if scheme == "iob1":  # never answer with a label that the user lacks
-        _, special, pairs = States(tuple(names), scheme)._written
-        allowed.transitions[pairs & ~np.isin(special, originals)] = False
-    ids = _scratch.put_away(np.array([row_of[states] for states in of_runs])[of_tokens])
-    table = np.array([np.isin(names, list(states or names)) for states in rows])
-    return Targets(States(tuple(names), scheme, allowed), ids, table)
+        of_states = {name: inherit(params[name]) for name in ("weights", "bias", "start", "end")}
+        return params | of_states | {"transitions": inherit(inherit(params["transitions"]).T).T}

@@ -2,100 +2,96 @@
 
 from __future__ import annotations
 
-import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from jcrf import _files
-from jcrf._errors import InputError, notices
-from jcrf.data import Corpus
-from jcrf.data._internal import BASIC, Sets, Tokenizer, tokenizer_for
+from jcrf._encoding import Labelling, Targets, TrainingSet, by_characters, encode, hashed
+from jcrf._errors import InputError
+from jcrf.data._internal import BASIC, Grids, Nodes, Sets, Tokenizer, tokenizer_for
 from jcrf.features import Attributes, Vocabulary
-from jcrf.features._internal import Dimensions, Encoded, Values, build, encode_flat, pad
-from jcrf.fitted import _storage
-from jcrf.fitted._answers import Answers
-from jcrf.fitted._featurisers import featurisers_for
-from jcrf.fitted._model import Model, arrays_in
-from jcrf.fitted._states import States, Targets, hidden_targets, targets_in
-from jcrf.fitted._weights import count_active
-from jcrf.kinds import _defaults
+from jcrf.features._internal import pad
+from jcrf.fitted import Answers, Model, States, count_active
+from jcrf.fitted._internal import Ints, Pretrained, arrays_in, plain
 
 if TYPE_CHECKING:
-    from jcrf._config import Config
-    from jcrf.training import Result
-    from jcrf.training._internal import Problem, Watchers
+    import jax
+    from jaxtyping import PyTree
+
+    from jcrf._schema import Config
+    from jcrf.training import Problem, Result
+    from jcrf.training._internal import Optimizer, Watchers
 
 T = TypeVar("T")
 
-_FAILURES = {
-    "line_search_failed": "the line search found no better point",
-    "stalled": "the objective stopped falling far from its optimum; try train.precision=float64",
-    "not_finite": "the objective stopped being finite; lower train.learning_rate, or scale the values down",
-    "interrupted": "it was interrupted",
-}
 
-
-class Reuse:
+class Cache:
     """Keeps the last result of each stage, so that the runs of a sweep share what they can."""
 
     def __init__(self) -> None:
-        self._last: dict[Any, tuple[Any, Any]] = {}
+        self._last: dict[str, tuple[object, Any]] = {}
 
-    def __call__(self, stage: Any, key: Any, make: Callable[[], T]) -> T:
+    def __call__(self, stage: str, key: object, make: Callable[[], T]) -> T:
+        """The result of `make`, which is called only if this stage last had another key."""
         if stage not in self._last or self._last[stage][0] != key:
             self._last.pop(stage, None)  # free the old one first
             self._last[stage] = key, make()
-        return self._last[stage][1]
+        result: T = self._last[stage][1]
+        return result
 
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    """A model, and the course of its training. `Job.minimize` and `Job.fitted` make one."""
+    """A model, and the course of its training. `Job.minimize`, `Job.solve` and `Job.fitted` make one.
+
+    Attributes:
+        model: What is saved and scored.
+        result: The parameters as they were trained, the objective and the history.
+        sizes: Counts for `metrics.json`.
+        baseline: A simpler model, to be scored beside it.
+    """
 
     model: Model
     result: Result
     sizes: dict[str, int]
-    """For the metrics."""
     baseline: Model | None = None
-    """A simpler model, to be scored beside it."""
-
-
-class Numbers(NamedTuple):
-    """A training set, as a model sees it."""
-
-    vocabulary: Vocabulary
-    inputs: Encoded
-    targets: Targets
-    weights: np.ndarray
-    """[sequences]."""
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """One model to train. The features are worked out when they are first asked for."""
+    """One model to train. The features are worked out when they are first asked for.
+
+    Attributes:
+        config: With a value for each default that depends on the data.
+        sets: The training set, and the `held_out` ones.
+        answer: The kind's, by which early stopping scores the dev set.
+        init: The model of `train.init`.
+        cache: `cache(stage, key, make)` keeps a result for the next run of a sweep that has an equal key.
+        watch: Gives those who follow the training. It is called as that begins, after all that could refuse the job.
+        dev_score: The score of answers on the dev set, where there is early stopping.
+        precondition: Whether ill-conditioned features may be rescaled. Not so, to resume a run that did not.
+        sort_attributes: Whether `vocabulary` is sorted. Not so, to resume a run in which it was not.
+    """
 
     config: Config
-    """With a value for each default that depends on the data."""
     sets: Sets
-    _answer: Callable[..., Answers]
+    answer: Callable[[Model, Any], Answers]
     init: Model | None = None
-    """The model of `train.init`."""
-    cache: Reuse = field(default_factory=Reuse)
-    _watch: Callable[[], Watchers] | None = None
-    """Called as training begins, and so after all that could refuse the job."""
-    _dev_score: Callable[[Answers], float] | None = None
-    _conditions: bool = True
-    """Whether awkward values may get better coordinates. Not so, to go on from a checkpoint that had none."""
-    _sorts_attributes: bool = True
-    """Whether a user's kind gets sorted attributes. Not so, to go on from a checkpoint that had them unsorted."""
+    cache: Cache = field(default_factory=Cache)
+    watch: Callable[[], Watchers] | None = None
+    dev_score: Callable[[Answers], float] | None = None
+    precondition: bool = True
+    sort_attributes: bool = True
+
+    # The data
 
     @property
-    def corpus(self) -> Corpus:
-        """The training set."""
+    def corpus(self) -> Any:
+        """The training set: a `data.Corpus`, which for the forms `GRIDS` and `NODES` is `data.Grids` or `data.Nodes`."""
         return self.sets.train
 
     @property
@@ -105,220 +101,210 @@ class Job:
 
     @property
     def seed(self) -> int:
+        """The config's."""
         return self.config.seed
 
     @property
     def vocabulary(self) -> Vocabulary:
-        """The attributes that the config's `features` give."""
-        return self._numbers.vocabulary
-
-    @property
-    def states(self) -> States:
-        return self._numbers.targets.states
+        """The attributes that the config's `features` give, in sorted order."""
+        return self._sorted.vocabulary
 
     @cached_property
     def inputs(self) -> Attributes:
         """As `features.encode(vocabulary, corpus)`."""
-        return pad(self._numbers.inputs.matrix, self.corpus.lengths, self._numbers.inputs.vectors)
+        return pad(self._sorted.inputs.matrix, self.corpus.lengths, self._sorted.inputs.vectors)
+
+    @property
+    def states(self) -> States:
+        """What the model chooses among at each token."""
+        return self.targets.states
 
     @cached_property
-    def labels(self) -> np.ndarray:
+    def labels(self) -> Ints:
         """[sequences, time]: each token's state. It is -1 where that is unknown, and in the padding."""
         mask = np.arange(self.corpus.lengths.max()) < self.corpus.lengths[:, None]
         labels = np.full(mask.shape, -1, np.int32)
-        labels[mask] = self._known_states()
+        labels[mask] = self.token_states
         return labels
 
-    def minimize(self, loss: Callable[..., Any], params: Any, *data: Any) -> Fitted:
-        """Minimise the sum of `loss(params, *data)` and the penalties, as the config's `train` says.
+    @property
+    def token_states(self) -> Ints:
+        """[tokens]: as `labels`, with the sequences end to end."""
+        return self.targets.known(self.corpus, self.config.model.kind)
 
-        Each array of the data has the sequences first. The loss gets some of them, and gives a value for each.
-        The history, early stopping, checkpoints and Ctrl-C are seen to.
+    @cached_property
+    def targets(self) -> Targets:
+        """The states and each token's, with room for partial labels such as `A|B`."""
+        labelling = Labelling.of(self.config, self.init)
+        return self.cache("targets", (self.corpus, labelling), partial(labelling.targets, self.sets))
+
+    def training_set(self, flag_missing: bool = True) -> TrainingSet:
+        """The data with no padding and no sorting, which is the quickest form.
+
+        Args:
+            flag_missing: Whether a missing number gets an attribute that says so. A kind that sums it out needs none.
         """
-        from jcrf.training._internal import summed_problem
+        train = self.config.train
+        labelling = Labelling.of(self.config, self.init)
+        has_flags = flag_missing and self.corpus.vectors is not None
+        key = self.corpus, self.config.features, labelling, train.init, train.precision, train.fine_tune, has_flags
+        return self.cache(
+            "features", key, partial(encode, self.config, self.sets, self.targets, self.init, flag_missing)
+        )
 
-        _storage.describe_params(params)  # refuse what cannot be saved before it is trained
-        problem = summed_problem(loss, params, data, self._numbers.weights, self.config.train.batch_size)
-        result = self._solve(problem, self.model)
-        return self._fitted(self.model(result.params), result)
+    def pretrained(self) -> Pretrained:
+        """The encoder that `features.encoder` names, and the training set as it reads that, for fine-tuning."""
+        features = self.config.features
+        key = self.corpus, features.encoder, features.encoder_reading, features.encoder_context
+        return self.cache("encoder", key, partial(Pretrained.of, self.config, self.corpus))
 
-    def fitted(self, params: Any) -> Fitted:
-        """For parameters that were found without `minimize`."""
+    @property
+    def devices(self) -> list[jax.Device]:
+        """Those to shard batches over: `train.devices` of them, or all. On a CPU one device has all the cores."""
         import jax
 
-        model = self.model(jax.tree.map(lambda leaf: np.asarray(leaf) if isinstance(leaf, jax.Array) else leaf, params))
-        _storage.describe_params(model.params)
-        return self._in_closed_form(model, sum(array.size for array in arrays_in(model.params)))
+        from jcrf.training._internal import choose_devices
 
-    def _in_closed_form(self, model: Model, num_weights: int, reason: str = "closed_form") -> Fitted:
+        return choose_devices(self.config.train.devices, 0 if jax.default_backend() == "cpu" else 1e9)
+
+    def digest(self) -> str:
+        """A hash of the training set as numbers: the default of `Kind.digest`."""
+        corpus = self.corpus
+        if isinstance(corpus, Grids) and corpus.vectors is not None:
+            arrays = {"x": corpus.vectors.astype(np.float32), "y": self.token_states, "shapes": corpus.shapes}
+            return hashed((_files.digest(arrays), self.states.names))
+        data = self.training_set()
+        digest = self.cache("digest", data, data.digest)
+        return hashed((digest, corpus.network)) if isinstance(corpus, Nodes) else digest
+
+    # Training
+
+    def minimize(
+        self,
+        loss: Callable[..., Any],
+        params: PyTree,
+        *data: Any,
+        optimizer: Optimizer | None = None,
+        to_model: Callable[[PyTree], Model] | None = None,
+        **options: Any,
+    ) -> Fitted:
+        """Minimise a loss and the penalties, as the config's `train` says.
+
+        The history, early stopping, checkpoints and Ctrl-C are seen to. The runs of a sweep share one compilation if
+        they pass the same function.
+
+        Args:
+            loss: `loss(params, *data)` gets some of the sequences, and gives a value for each; or a pair of those and
+                a dict of metrics for the history. It may have the keyword-only arguments `key=None` and `step=None`,
+                in which a minibatch step passes a random key and its number.
+            params: Any pytree. Its floats are trained.
+            data: Arrays, or pytrees of them, that have the sequences first. Or else one `training.Batches`, and then
+                the loss gets a batch and gives its sum.
+            optimizer: One of optax's, or a function from the learning rate to one, such as `optax.adamw`. The kind's
+                `optimizer` must then be `own`.
+            to_model: From parameters to a model. By default it is `model`.
+            options: Those of `training.pytree_problem`: `penalised`, `rates`, `scale`, `learning_rates` and `jit`.
+        """
+        import jax
+
+        from jcrf.training import Batches, pytree_problem
+        from jcrf.training._internal import PerExample, array_batches
+
+        if to_model is None:
+            plain(params)  # refuse what cannot be saved, before it is trained
+        if len(data) == 1 and isinstance(data[0], Batches):
+            batches = data[0]
+        else:
+            devices = self.devices if jax.process_count() == 1 else []
+            batches = array_batches(data, self.training_set().weights, self.config.train.batch_size, devices)
+            loss = PerExample(loss)
+        return self.solve(pytree_problem(loss, params, batches, **options), to_model, optimizer)
+
+    def solve(
+        self, problem: Problem, to_model: Callable[[PyTree], Model] | None = None, optimizer: Optimizer | None = None
+    ) -> Fitted:
+        """As `minimize`, for a problem that is made already, such as one from `training.chains.chain_problem`."""
+        from jcrf.training._internal import Settings, Watchers, check_ending, solve
+
+        make_model = to_model or self.model
+        values = self.config.train.model_dump(include=set(Settings.model_fields))
+        if (optimizer is None) == (values["optimizer"] == "own"):
+            raise InputError(
+                f"train.optimizer is {values['optimizer']}, but {self.config.model.kind} brings "
+                + ("no optimizer of its own" if optimizer is None else "its own: give its Kind optimizer='own'")
+            )
+        settings = Settings(**values | {"optimizer": optimizer or values["optimizer"]}, seed=self.seed)
+        for key in self.config.changed() if optimizer else ():
+            if key.removeprefix("train.") in settings.unused:
+                raise InputError(f"{key}: has no effect on the optimizer of {self.config.model.kind}; remove it")
+
+        watchers = Watchers() if self.watch is None else self.watch()
+        dev_score = self.dev_score
+        if dev_score is not None:
+            dev = self.sets.held_out["dev"]
+            watchers = watchers._replace(evaluate=lambda params: dev_score(self.answer(make_model(params), dev)))
+        result = solve(problem, settings, watchers)
+        if result.stop_reason == "interrupted" and self.watch is None:
+            raise KeyboardInterrupt
+        check_ending(result, self.corpus.source)
+        model = make_model(result.params)
+        return Fitted(model, result, _sizes(plain(result.params), model.vocabulary))
+
+    def fitted(self, params: PyTree) -> Fitted:
+        """The end of a fit that needs no optimiser, and found these parameters."""
         from jcrf.training import Result
 
-        return self._fitted(model, Result(model.params, float("nan"), 0, reason, [], num_weights))
+        model = self.model(params)
+        num_weights = sum(array.size for array in arrays_in(model.params))
+        result = Result(model.params, float("nan"), 0, "closed_form", [], num_weights)
+        return Fitted(model, result, _sizes(model.params, model.vocabulary))
 
-    def _fitted(self, model: Model, result: Result) -> Fitted:
-        attributes = len(self.vocabulary) + len(self.vocabulary.transitions or ())
-        return Fitted(model, result, {"active_weights": count_active(model.params), "attributes": attributes})
+    def model(self, params: PyTree, states: States | None = None, vocabulary: Vocabulary | None = None) -> Model:
+        """A model of this job's kind, which reads files and raw text as its training set was read.
 
-    def model(self, params: Any, states: States | None = None, vocabulary: Vocabulary | None = None) -> Model:
-        config, layout = self.config, self.sets.layout
-        by_name = layout.format == "segmented" or config.features.preset == "characters"
+        Args:
+            params: Any pytree. The model has it as dicts and lists; `Model.params_like` is the way back.
+            states, vocabulary: Where they are not the job's.
+        """
+        config = self.config
+        layout = self.sets.layout
+        is_said_to_be_characters = layout.format == "segmented" or config.features.preset == "characters"
         return Model(
             config.model.kind,
-            params,
+            plain(params),
             self.states if states is None else states,
             self.vocabulary if vocabulary is None else vocabulary,
             keys=self.keys,
             structure=config.model.structure,
             layout=layout._replace(cut_by=None),
-            by_characters=by_name or _defaults.by_characters(self.sets),
-            tokenizer=self.tokenizer,
+            by_characters=is_said_to_be_characters or by_characters(self.sets),
+            tokenizer=self._tokenizer,
             read_as=None if config.data.scheme == "auto" else config.data.scheme,
         )
 
-    def _solve(self, problem: Problem, model_of: Callable[[Any], Model] | None, **changes: Any) -> Result:
-        """With no `model_of` this is a stage before the last, which has no history, dev scores or checkpoint."""
-        from jcrf.training._internal import Settings, Watchers, solve
+    def stage(self, changes: Mapping[str, Any] | None = None, sets: Sets | None = None) -> Job:
+        """A job for training that comes before the last, which has no history, early stopping or checkpoint.
 
-        watchers, score = self._watch() if model_of and self._watch else Watchers(), self._dev_score
-        if model_of and score:
-            dev = self.sets.held_out["dev"]
-            watchers = watchers._replace(evaluate=lambda params: score(self._answer(model_of(params), dev)))
-        keys = self.config.train.model_dump(include=set(Settings.model_fields))
-        result = solve(problem, Settings(**keys | changes, seed=self.seed), watchers)
-        if result.stop_reason == "interrupted" and not (model_of and self._watch):
-            raise KeyboardInterrupt
-        check_ending(result, self.corpus.source)
-        return result
-
-    def _known_states(self) -> np.ndarray:
-        return self._numbers.targets.known(self.corpus, self.config.model.kind)
-
-    def take(self, sequences: np.ndarray) -> Job:
-        """On some of the sequences, with the attributes and states of all."""
-        vocabulary, inputs, targets, weights = self._numbers
-        targets = targets._replace(ids=targets.ids[inputs.tokens_of(sequences)])
-        job = replace(self, cache=Reuse())
-        numbers = Numbers(vocabulary, inputs.take(sequences), targets, weights[sequences])
-        job.cache("features", job._features_key, lambda: numbers)
-        return job
-
-    def _once(self, stage: Callable[[Job], T]) -> T:
-        return self.cache(stage, self, partial(stage, self))
-
-    @property
-    def tokenizer(self) -> Tokenizer:
-        asked, earlier = self.config.data.tokenizer, self.init
-        if asked == "auto" and earlier is not None and earlier.tokenizer != BASIC:
-            return earlier.tokenizer
-        given = self.corpus, asked, self.config.features.min_count
-        return self.cache("tokenizer", given, partial(tokenizer_for, *given))
-
-    @property
-    def _constraints(self) -> str:
-        """Labels that are not read as tags have none, and a model that goes on from another learns them as that did."""
-        asked, scheme = self.config.model.constraints, self.config.data.scheme
-        if scheme != "auto" and asked not in ("auto", "none"):
-            raise InputError(f"model.constraints is {asked}, but data.scheme is {scheme}; remove one of them")
-        learnt_as = self.init and self.init.states.learnt_as
-        inherited = learnt_as.lower() if learnt_as in ("BIOES", "BMES") else asked
-        return "none" if scheme != "auto" else inherited if asked == "auto" else asked
-
-    @property
-    def _features_key(self) -> Any:
-        config = self.config
-        model, train = config.model, config.train
-        labels = self._constraints, model.states, config.data.repair_labels
-        has_flags = self.corpus.vectors is not None and not sums_gaps_out(config)
-        return self.corpus, config.features, labels, train.init, train.precision, train.fine_tune, has_flags
+        Args:
+            changes: New values for some of the config's keys, as in `{"train.l2": 1.0}`.
+            sets: Other data. Without them, the stage shares this job's features.
+        """
+        job = replace(self, config=self.config.replace(changes or {}), watch=None, dev_score=None)
+        return job if sets is None else replace(job, sets=sets, cache=Cache())
 
     @cached_property
-    def _numbers(self) -> Numbers:
-        return self.cache("features", self._features_key, partial(_to_numbers, self))
+    def _sorted(self) -> TrainingSet:
+        data = self.training_set()
+        return self.cache("sorted", data, data.sorted) if self.sort_attributes else data
+
+    @property
+    def _tokenizer(self) -> Tokenizer:
+        asked = self.config.data.tokenizer
+        if asked == "auto" and self.init is not None and self.init.tokenizer != BASIC:
+            return self.init.tokenizer
+        arguments = self.corpus, asked, self.config.features.min_count
+        return self.cache("tokenizer", arguments, partial(tokenizer_for, *arguments))
 
 
-def _to_numbers(job: Job) -> Numbers:
-    config, corpus, old = job.config, job.corpus, job.init
-    if old is not None and (missing := set(old.vocabulary.columns) - set(corpus.columns)):
-        raise InputError(f"{corpus.source}: lacks the column {missing.pop()!r}, which train.init reads")
-    if config.model.states:
-        targets = hidden_targets(corpus, config.model.states)
-    else:
-        known = old.states.names if old else ()
-        targets = targets_in(job.sets, job._constraints, config.data.partial_labels, known, config.data.repair_labels)
-    gazetteers = {**(old.vocabulary.gazetteers if old else {}), **_defaults.gazetteers(config)}
-    gazetteers |= _defaults.lexicons(config)
-    templates = _defaults.templates(config, job.sets, gazetteers)
-    dense = _dimensions(corpus, job.sets.layout.numeric or (), config) if old is None else old.vocabulary.dense
-    values = Values(dense.gather(corpus), gazetteers)
-    vocabulary = build(values, templates, config.features.min_count, old.vocabulary if old else None, job.sets.share)
-    if old is None:
-        vocabulary = vocabulary.with_dense(dense)
-    used = {name for each in (vocabulary, vocabulary.transitions) if each is not None for name in each.functions}
-    for name in sorted(set(gazetteers) - used):
-        what = "lexicon" if name in config.features.lexicons else "gazetteer"
-        notices.warning("no template uses the %s %s; add one such as %s(word[0])", what, name, name)
-    featurisers = featurisers_for(config, job.sets)
-    if old is None:
-        vocabulary = vocabulary.with_featurisers(*featurisers)
-    elif not {each.checksum for each in featurisers} <= {each.checksum for each in vocabulary.featurisers}:
-        has = ", ".join(map(str, vocabulary.featurisers)) or "none"
-        raise InputError(
-            f"train.init keeps its own encoder and word vectors ({has}), and the config names others; "
-            "remove those, or to use them remove train.init"
-        )
-    if not len(vocabulary) and vocabulary.transitions is None and not config.train.fine_tune:
-        raise InputError(f"{corpus.source}: gives no attributes; check the templates and features.min_count")
-    weights = np.ones(len(corpus)) if corpus.weights is None else corpus.weights
-    if not weights.any():
-        raise InputError(f"{corpus.source}: every sequence has the weight 0")
-    inputs = encode_flat(vocabulary, corpus, config.train.precision, values)
-    if inputs.vectors is not None and (np.abs(inputs.vectors[0]) > 1000 * inputs.vectors.std(0, float)).any():
-        inputs = inputs._replace(
-            vectors=encode_flat(vocabulary, corpus, float, values).vectors
-        )  # keep their last digits
-    return Numbers(replace(vocabulary), inputs, targets, weights)  # without the tables that it made for the encoding
-
-
-def sums_gaps_out(config: Config) -> bool:
-    """Whether the numbers are Gaussian, so that one that is missing needs neither a value nor a flag."""
-    return config.model.kind in ("hmm", "naive_bayes") and config.model.distribution in ("auto", "gaussian")
-
-
-def _dimensions(corpus: Corpus, names: tuple[str, ...], config: Config) -> Dimensions:
-    window = config.features.window
-    offsets = range(-window, window + 1) if isinstance(window, int) else sorted(set(window or [0]))
-    dimensions = Dimensions.of(corpus, names, config.features.standardize, list(offsets), not sums_gaps_out(config))
-    if corpus.vectors is None and not dimensions.attributes and (window or config.features.standardize):
-        key = "window" if window else "standardize"
-        raise InputError(f"features.{key} is for numeric columns or vectors, and {corpus.source} has none")
-    return dimensions
-
-
-def digest(job: Job, start: Any = ()) -> str:
-    """Of the training set as numbers, and any arrays to start from. Checkpoints hold it, so it cannot change."""
-
-    def worked_out() -> str:
-        (_, inputs, targets, weights), arrays = job._numbers, dict[str, Any]()
-        for name, matrix in (("matrix", inputs.matrix), ("steps", inputs.steps)):
-            if matrix is not None:
-                arrays |= {f"{name}.{part}": getattr(matrix, part) for part in ("data", "indices", "indptr")}
-        vectors = None if inputs.vectors is None else inputs.vectors.astype(inputs.matrix.dtype, copy=False)
-        others = [inputs.lengths, vectors, targets.ids, targets.sets, weights, *start]
-        arrays |= {str(i): array for i, array in enumerate(others) if array is not None}
-        return hashed(("".join(job.sets.share.gather(_files.digest(arrays))), targets.states.names))
-
-    return job.cache("digest", job._features_key, worked_out)
-
-
-def hashed(value: Any) -> str:
-    return hashlib.sha256(ascii(value).encode()).hexdigest()
-
-
-def check_ending(result: Result, source: str) -> None:
-    """Refuse a run that could not start, and tell of one that could not finish."""
-    if not np.isfinite(result.objective):
-        raise InputError(
-            f"{source}: the objective is not finite even at the start; scale the values down, or check the loss"
-        )
-    if reason := _FAILURES.get(result.stop_reason):
-        notices.warning("training stopped early, as %s; the best weights so far are kept", reason)
+def _sizes(params: Any, vocabulary: Vocabulary) -> dict[str, int]:
+    return {"active_weights": count_active(params), "attributes": len(vocabulary) + len(vocabulary.transitions or ())}

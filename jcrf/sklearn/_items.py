@@ -17,8 +17,8 @@ from jcrf._native.tagging import read_feature_dicts, sparse_scores
 from jcrf.data import Corpus
 from jcrf.data._internal import excerpt
 from jcrf.features._internal import Encoded
-from jcrf.fitted import Model
-from jcrf.fitted._internal import LinearAnswers, with_bias
+from jcrf.fitted import LinearAnswers, Model
+from jcrf.fitted._internal import with_bias
 
 _NESTED = (Mapping, list, tuple, set, frozenset)
 _LARGEST = float(np.finfo(np.float32).max)

@@ -14,7 +14,8 @@ import numpy as np
 from jaxtyping import Array
 
 from jcrf._chain_loss import LIKELIHOOD, Criterion
-from jcrf.training._internal import Loss, Problem, Record
+from jcrf.training import Problem
+from jcrf.training._internal import Loss, Record
 
 STEPS_AN_EPOCH = 64
 """A step works on all the weights, so many more would be slow. Up to this many sequences, each is a batch."""
@@ -121,7 +122,7 @@ class Online:
         self._problem, self._algorithm, count = problem, algorithm, problem.num_examples
         self._l2 = l2 * problem.penalised**2
         batches = np.array_split(np.random.default_rng(0).permutation(count), min(count, STEPS_AN_EPOCH))
-        self._batches, self._rule, self.place = list(map(problem.batch, batches)), algorithm.rule, problem.place
+        self._batches, self._rule, self.place = list(map(problem.batches.take, batches)), algorithm.rule, problem.place
 
     def start(self) -> State:
         zeros = np.zeros_like(self._problem.start)

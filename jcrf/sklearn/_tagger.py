@@ -13,10 +13,8 @@ from typing import Any
 import numpy as np
 
 from jcrf._errors import InputError
-from jcrf._native.tagging import Paths
 from jcrf.data import Corpus
-from jcrf.fitted import Answers
-from jcrf.fitted._internal import LinearAnswers, check_labels
+from jcrf.fitted import Answers, LinearAnswers, check_labels
 from jcrf.tagger import Tagger
 from jcrf.tagger._internal import Export
 
@@ -84,7 +82,7 @@ class CRFsuiteTagger(Tagger):
         if not length:
             return 1.0
         path = np.array([self.labels.index(label) for label in labels])
-        return answers.path_probability(0, Paths(answers._chains, 0).score(path))
+        return answers.path_probability(0, path)
 
     def info(self) -> SimpleNamespace:
         """The `header`, `labels`, `attributes`, `transitions` and `state_features`."""

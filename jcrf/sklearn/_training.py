@@ -18,15 +18,16 @@ from jcrf.data import Corpus
 from jcrf.data._internal import as_lists, number
 from jcrf.features import Vocabulary
 from jcrf.features._internal import Encoded
-from jcrf.fitted import Answers, Model
-from jcrf.fitted._internal import MAX_LABELS, LinearAnswers, params_for, pruned
-from jcrf.kinds._internal import check_ending
+from jcrf.fitted import Answers, LinearAnswers, Model, params_for, pruned
+from jcrf.fitted._internal import MAX_LABELS
 from jcrf.models.chain_crf import Params
 from jcrf.sklearn import _items
 from jcrf.sklearn._online import STEPS_AN_EPOCH, Online
 from jcrf.sklearn._options import Options
 from jcrf.tagger._internal import model_of, vocabulary_of
-from jcrf.training._internal import LBFGS, Problem, Record, Watchers, chain_problem, conditioned, minimize
+from jcrf.training import Problem
+from jcrf.training._internal import LBFGS, Record, Watchers, check_ending, minimize
+from jcrf.training.chains import chain_problem, precondition
 
 
 class LabelScore(NamedTuple):
@@ -137,7 +138,7 @@ def _problem(vocabulary: Vocabulary, encoded: Encoded, label_ids: np.ndarray, k:
     inputs, coordinates, online = Encoded(lengths, matrix), None, options.online
     criterion, batch_size = (online.criterion, -(-len(lengths) // STEPS_AN_EPOCH)) if online else (LIKELIHOOD, None)
     if criterion is LIKELIHOOD:  # the others have no optimum, and would end elsewhere in other coordinates
-        inputs, coordinates = conditioned(inputs, False, options.settings.l1, options.settings.l2)
+        inputs, coordinates = precondition(inputs, False, options.settings.l1, options.settings.l2)
     examples = Examples(inputs, label_ids, np.eye(k, dtype=bool), np.ones(len(lengths)))
     problem = chain_problem(
         examples, trained, start=start, batch_size=batch_size, coordinates=coordinates, criterion=criterion

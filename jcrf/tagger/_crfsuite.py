@@ -14,8 +14,8 @@ from jcrf._errors import InputError
 from jcrf.data._internal import Layout
 from jcrf.features import Vocabulary
 from jcrf.features._internal import GIVEN, MAX_WEIGHTS
-from jcrf.fitted import Model, States
-from jcrf.fitted._internal import MAX_LABELS, params_for
+from jcrf.fitted import Model, States, params_for
+from jcrf.fitted._internal import MAX_LABELS
 from jcrf.tagger import _cqdb
 
 _MAGIC = b"lCRF"

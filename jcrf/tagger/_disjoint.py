@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from jcrf import _config
-from jcrf._config import Config
 from jcrf._errors import InputError, notices
+from jcrf._schema import Config
 from jcrf.data._internal import Sets, expanded
 from jcrf.fitted import Model
 from jcrf.fitted._internal import sequence_hashes

@@ -34,7 +34,7 @@ class Export:
         weights, reason = kind_of(model)._weights, None
         if weights is None:
             reason = f"it has only weights of attributes and transitions, and {model.kind} is not of that form"
-        elif model.states._origin[0] is not model.states:
+        elif model.states.first_order is not model.states:
             reason = "its chains are of the first order, and model.order is 2"
         elif model.vocabulary.transitions:
             reason = "its transitions do not depend on the tokens, and the model has transition templates"

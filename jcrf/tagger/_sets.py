@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from jcrf import metrics
-from jcrf._config import Config, Data
+from jcrf._encoding import alternatives
 from jcrf._errors import InputError
+from jcrf._schema import Config, Data
 from jcrf.data import Corpus
 from jcrf.data._internal import UNKNOWN, WHITESPACE, Form, Layout, Precedent, Sets, counts, refusal, setting, summary
 from jcrf.fitted import Model
-from jcrf.fitted._internal import alternatives
 from jcrf.schemes._internal import has_entities
 from jcrf.tagger._split import split_corpus
 

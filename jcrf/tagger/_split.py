@@ -6,8 +6,8 @@ others. Documents therefore stay whole. Where too few are marked, long runs of n
 
 import numpy as np
 
-from jcrf._config import Split
 from jcrf._errors import InputError
+from jcrf._schema import Split
 from jcrf.data import Corpus
 from jcrf.data._internal import Grids
 

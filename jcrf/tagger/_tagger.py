@@ -26,8 +26,8 @@ from jcrf.data._internal import (
 )
 from jcrf.features import Vocabulary
 from jcrf.features._internal import GIVEN
-from jcrf.fitted import Answers, Candidate, Entity, Explanation, Model
-from jcrf.fitted._internal import LikelyAnswers, check_labels, from_file, model_from_parts, to_bytes, to_pieces
+from jcrf.fitted import Answers, Candidate, Entity, Explanation, Model, check_labels
+from jcrf.fitted._internal import LikelyAnswers, from_file, model_from_parts, to_bytes, to_pieces
 from jcrf.kinds import Kind
 from jcrf.kinds._internal import kind_of
 from jcrf.tagger import _loading
@@ -148,7 +148,7 @@ class Tagger:
 
     def answers(self, sentences: Sentences) -> Answers:
         """For several kinds of answer on the same sentences, which are then scored only once."""
-        answers = self.kind._answers(self.model, self.kind.form.gather(sentences, self.vocabulary.columns))
+        answers = self.kind.answers(self.model, self.kind.form.gather(sentences, self.vocabulary.columns))
         return answers if (least := self.model.min_probability) is None else LikelyAnswers(answers, least)
 
     def tag(self, sentences: Sentences) -> list[Any]:
@@ -203,7 +203,7 @@ class Tagger:
 
     def chain(self, sentences: Sentences) -> "Chain":
         """The constrained chain [sentences, time] from which all the other answers come, for `jcrf.chain`."""
-        return self.answers(sentences)._chain()
+        return self.answers(sentences).chain()
 
     @cached_property
     def kind(self) -> Kind:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from jcrf import _bootstrap, schemes
-from jcrf._config import Config
 from jcrf._errors import InputError, notices
+from jcrf._schema import Config
 from jcrf.data._internal import Sets
 from jcrf.fitted import Answers, Model
 from jcrf.fitted._internal import is_segmenter
@@ -57,7 +57,7 @@ def decoding_for(kind: Kind, job: Job, model: Model) -> Choice:
     can_choose = dev is not None and not {"O", "o"}.isdisjoint(model.tags() or ())
     if asked is None or (is_default and not can_choose and standing is None):
         return Choice(None)
-    answers = kind._answers(model, dev or job.corpus.take(np.arange(1)))
+    answers = kind.answers(model, dev or job.corpus.take(np.arange(1)))
     if "entities" not in answers.offers or model.tags() is None:
         if not is_default:
             notices.warning("%s, and is not stored", answers.unsupported("model.min_probability"))

@@ -17,11 +17,12 @@ from jcrf.features._internal import Encoded
 from jcrf.models import chain_crf, maxent
 from jcrf.models.chain_crf import Params
 from jcrf.schemes import Allowed
-from jcrf.training._chain_problem import chain_problem
-from jcrf.training._conditioning import conditioned
-from jcrf.training._loop import Record, Result, Watchers
+from jcrf.training._conditioning import precondition
+from jcrf.training._loop import Result, Watchers
+from jcrf.training._problem import Record
 from jcrf.training._settings import Settings
 from jcrf.training._solve import solve
+from jcrf.training.chains import chain_problem
 
 
 def fit(
@@ -88,7 +89,7 @@ def fit(
         raise InputError("patience needs `evaluate`, to give the dev score")
     params = _checked(params, constraints)
     examples = _examples(params, inputs, labels, mask, step_inputs, weights, constraints)
-    better, coordinates = conditioned(examples.inputs, trained.bias, l1, l2)
+    better, coordinates = precondition(examples.inputs, trained.bias, l1, l2)
     problem = chain_problem(
         examples._replace(inputs=better),
         trained,

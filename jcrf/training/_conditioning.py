@@ -46,9 +46,19 @@ class Coordinates(NamedTuple):
         return Params(*(array.astype(dtype) for array in found))
 
 
-def conditioned(inputs: Encoded, has_bias: bool, l1: float, l2: float) -> tuple[Encoded, Coordinates | None]:
-    """The inputs in better coordinates, if they need any."""
-    matrix, (count, width) = inputs.matrix, inputs.matrix.shape
+def precondition(inputs: Encoded, has_bias: bool, l1: float, l2: float) -> tuple[Encoded, Coordinates | None]:
+    """Rescale ill-conditioned features, by a change of coordinates that leaves the objective as it is.
+
+    Args:
+        inputs: The training set's.
+        has_bias: Whether the model has an unpenalised bias.
+        l1, l2: The penalties.
+
+    Returns:
+        The inputs in the new coordinates, and those coordinates; or, if they need none, the same inputs and None.
+    """
+    matrix = inputs.matrix
+    count, width = matrix.shape
     if inputs.vectors is None and _scratch.is_all_ones(matrix):
         return inputs, None
     vectors = np.zeros((count, 0), matrix.dtype) if inputs.vectors is None else inputs.vectors
@@ -58,15 +68,19 @@ def conditioned(inputs: Encoded, has_bias: bool, l1: float, l2: float) -> tuple[
     everywhere = [i for i in np.flatnonzero(present == count) if (np.diff(matrix[:, [i]].indptr) == 1).all()]
     full = np.r_[np.arange(vectors.shape[1]), everywhere].astype(int)
     columns = np.hstack([vectors, matrix[:, everywhere].toarray()])
-    mean, spread, top = columns.mean(0, float), columns.std(0, float), np.maximum(columns.max(0), -columns.min(0))
+    mean = columns.mean(0, float)
+    spread = columns.std(0, float)
+    top = np.maximum(columns.max(0), -columns.min(0))
     far = np.abs(mean) > _FAR * spread
     far &= (far & (spread > 0)).any() and (has_bias or not l1)
     changed = far | (np.hypot(mean, spread) > _LARGE) | ((top > 0) & (top < _SMALL))
     if not changed.any() and (sizes == 1).all():
         return inputs, None
 
-    moved, mixed = columns[:, changed].astype(float), far[changed]
-    centre, rotation = mean[far] * has_bias, np.eye(far.sum())
+    moved = columns[:, changed].astype(float)
+    mixed = far[changed]
+    centre = mean[far] * has_bias
+    rotation = np.eye(far.sum())
     if far.any() and not has_bias:
         from scipy.linalg import lapack  # slow to import, and seldom needed
 

@@ -11,8 +11,7 @@ from jaxtyping import Array, Float, PyTree
 
 from jcrf.optim import OWLQNInfo, OWLQNState, owlqn
 from jcrf.optim._internal import NATIVE, PLAIN, Recursion, owlqn_with
-from jcrf.training._loop import Record
-from jcrf.training._problem import Loss, Problem
+from jcrf.training._problem import Loss, Problem, Record
 from jcrf.training._settings import Settings
 
 Tree = TypeVar("Tree")
@@ -84,7 +83,7 @@ class LBFGS:
         self._scale = self._padded(problem.scale, fill=1)
         l1 = self._padded(settings.l1 * problem.penalised * problem.scale) if settings.l1 else None
         l2 = self._padded(settings.l2 * problem.penalised**2)
-        self._data = problem.whole()
+        self._data = problem.batches.all()
         self._scale_and_penalties = self.place((self._scale, l1, l2))
         is_on_one_cpu = jax.default_backend() == "cpu" and not is_sharded
         self._recursion = NATIVE if is_on_one_cpu and self._start.dtype in (np.float32, np.float64) else PLAIN

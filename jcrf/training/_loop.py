@@ -10,16 +10,16 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
+from jaxtyping import PyTree
 
 from jcrf import _scratch
 from jcrf.training._checkpoint import Checkpoints
-from jcrf.training._problem import Problem
-
-Record = dict[str, Any]
-"""What one step did. The history of these is all that a run knows beside its optimiser's arrays."""
+from jcrf.training._problem import Problem, Record, Vector
 
 
 class Result(NamedTuple):
+    """The end of a training run."""
+
     params: Any
     objective: float
     """The loss plus the penalties, at `params`."""
@@ -33,20 +33,22 @@ class Result(NamedTuple):
 
 
 class Optimiser(Protocol):
-    def start(self) -> Any: ...
+    """What the loop asks of an optimiser. Its state is a pytree of arrays, which a checkpoint can hold."""
 
-    def place(self, state: Any) -> Any:
+    def start(self) -> PyTree: ...
+
+    def place(self, state: PyTree) -> PyTree:
         """A state from the host, on the devices."""
 
-    def step(self, state: Any, history: list[Record]) -> tuple[Any, Record]: ...
+    def step(self, state: PyTree, history: list[Record]) -> tuple[PyTree, Record]: ...
 
     def stop_reason(self, history: list[Record]) -> str | None: ...
 
     def should_evaluate(self, history: list[Record]) -> bool: ...
 
-    def weights(self, state: Any, history: list[Record]) -> np.ndarray: ...
+    def weights(self, state: PyTree, history: list[Record]) -> Vector: ...
 
-    def objective(self, weights: np.ndarray, record: Record) -> float: ...
+    def objective(self, weights: Vector, record: Record) -> float: ...
 
 
 @runtime_checkable
@@ -55,11 +57,13 @@ class Queueing(Protocol):
 
     steps_at_once: int
 
-    def steps(self, state: Any, history: list[Record], most: int) -> tuple[Any, list[Record]]:
+    def steps(self, state: PyTree, history: list[Record], most: int) -> tuple[PyTree, list[Record]]:
         """Only the last of them may be one to evaluate or to stop at."""
 
 
 class Watchers(NamedTuple):
+    """Those who follow a run."""
+
     on_step: Callable[[Record], None] | None = None
     """Hears of every step, those of a checkpoint too."""
     evaluate: Callable[[Any], float] | None = None
@@ -68,43 +72,46 @@ class Watchers(NamedTuple):
 
 
 def minimize(optimiser: Optimiser, problem: Problem, patience: int | None, watchers: Watchers) -> Result:
+    """Step until the optimiser, early stopping or the user ends the run."""
     on_step, evaluate, checkpoints = watchers
-    state, best, history = optimiser.start(), np.zeros(0), list[Record]()
-    if checkpoints is not None and (restored := checkpoints.restore((state, best))):
-        (state, best), history = restored
+    state = optimiser.start()
+    best: Vector = np.zeros(0)  # the weights with the best dev score, once there is one
+    history: list[Record] = []
+    restored = None if checkpoints is None else checkpoints.restore(state)
+    if restored is not None:
+        state, best, history = restored
         state = optimiser.place(state)
+        del restored
     _scratch.release()  # what only the set-up read
-    for record in history if on_step else ():
-        on_step(record)  # type: ignore[misc]
+    if on_step is not None:
+        for record in history:
+            on_step(record)
     began = time.perf_counter() - (history[-1]["seconds"] if history else 0)
-
-    def stop_reason() -> str | None:
-        scores = [record["dev"] for record in history if "dev" in record] if history and "dev" in history[-1] else []
-        if scores and patience is not None and len(scores) - 1 - np.argmax(scores) >= patience:
-            return "early_stopping"
-        return optimiser.stop_reason(history)
+    saver = checkpoints if jax.process_index() == 0 else None
 
     with _patient_interrupt() as interrupted:
-        while not (reason := stop_reason()):
-            if history and _anywhere(interrupted.is_set()):
+        while True:
+            reason = "early_stopping" if _is_out_of_patience(history, patience) else optimiser.stop_reason(history)
+            if reason is None and history and _anywhere(interrupted.is_set()):
                 reason = "interrupted"
+            if reason is not None:
                 break
             state, records = _steps(optimiser, state, history, checkpoints)
             history += records
-            record = history[-1]
             if evaluate is not None and (optimiser.should_evaluate(history) or optimiser.stop_reason(history)):
                 weights = optimiser.weights(state, history)
-                record["dev"] = evaluate(problem.unflatten(weights))
-                best = weights if _chosen(history) is record else best
+                history[-1]["dev"] = evaluate(problem.unflatten(weights))
+                best = weights if _chosen(history) is history[-1] else best
             for record in records:
                 record["seconds"] = round(time.perf_counter() - began, 3)
-            if checkpoints is not None and checkpoints.is_due(len(history)) and jax.process_index() == 0:
-                checkpoints.save((state, best), history)
+            if saver is not None and saver.is_due(len(history)):
+                saver.save(state, best, history)
             if on_step is not None:
                 for record in records:
                     on_step(record)
-        if checkpoints is not None and reason == "interrupted" and jax.process_index() == 0:
-            checkpoints.save((state, best), history)
+        if saver is not None and reason == "interrupted":
+            saver.save(state, best, history)
+
     weights = best if len(best) else optimiser.weights(state, history)
     del state  # which is some twenty times the weights, and would add to the peak of unflattening
     _scratch.release()
@@ -112,9 +119,16 @@ def minimize(optimiser: Optimiser, problem: Problem, patience: int | None, watch
     return Result(problem.unflatten(weights), objective, history[-1]["step"], reason, history, len(weights))
 
 
+def _is_out_of_patience(history: list[Record], patience: int | None) -> bool:
+    if patience is None or not history or "dev" not in history[-1]:
+        return False
+    scores = [record["dev"] for record in history if "dev" in record]
+    return len(scores) - 1 - int(np.argmax(scores)) >= patience
+
+
 def _steps(
-    optimiser: Optimiser, state: Any, history: list[Record], checkpoints: Checkpoints | None
-) -> tuple[Any, list[Record]]:
+    optimiser: Optimiser, state: PyTree, history: list[Record], checkpoints: Checkpoints | None
+) -> tuple[PyTree, list[Record]]:
     """One step; or as many as the optimiser queues at once, up to the next checkpoint."""
     if not isinstance(optimiser, Queueing) or optimiser.steps_at_once == 1:
         state, record = optimiser.step(state, history)
@@ -141,7 +155,8 @@ def _patient_interrupt() -> Iterator[threading.Event]:
 
     SIGTERM does the same, in a program that has made it raise `KeyboardInterrupt`.
     """
-    asked, previous = threading.Event(), dict[int, Any]()
+    asked = threading.Event()
+    previous: dict[int, Any] = {}
 
     def ask(number: int, _: Any) -> None:
         asked.set()

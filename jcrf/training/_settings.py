@@ -1,11 +1,18 @@
 """How to optimise: a config's keys for that, and the little more that Python can give."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from pydantic import ValidationError, field_validator
+from pydantic import ValidationError, ValidatorFunctionWrapHandler, field_validator
 
-from jcrf._config import Amount, Count, Optimising, Positive
 from jcrf._errors import InputError
+from jcrf._schema import Amount, Count, Optimising, Positive
+
+if TYPE_CHECKING:
+    import optax
+
+Optimizer: TypeAlias = "str | optax.GradientTransformation | Callable[[Any], optax.GradientTransformation]"
+"""A config's name for one; an optax transformation; or a function from the learning rate to that, as `optax.adamw`."""
 
 
 class Settings(Optimising):
@@ -27,13 +34,7 @@ class Settings(Optimising):
 
     @field_validator("optimizer", mode="wrap")
     @classmethod
-    def _or_an_optax_transformation(cls, value: Any, check: Any) -> Any:
+    def _or_one_of_optax(cls, value: Any, check: ValidatorFunctionWrapHandler) -> Any:
+        if value == "own":
+            raise ValueError("must be lbfgs, adam, adagrad, sgd or one of optax's")
         return check(value) if isinstance(value, str) else value
-
-    @property
-    def unused(self) -> tuple[str, ...]:
-        """The settings that this optimiser does not read."""
-        rates = "learning_rate", "schedule", "warmup_steps"
-        if self.minibatch is None:
-            return *rates, "batch_size", "epochs", "clip_norm", "average"
-        return "tolerance", "memory", *(() if isinstance(self.optimizer, str) else rates)

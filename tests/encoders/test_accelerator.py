@@ -9,8 +9,8 @@ import pytest
 import jcrf
 from jcrf import encoders
 from jcrf.encoders._internal import Batches
-from jcrf.training import _minibatch
-from jcrf.training._internal import Settings, Watchers, planned_batches, solve, summed_problem
+from jcrf.training import _minibatch, planned_batches
+from jcrf.training._internal import Settings, Watchers, solve, summed_problem
 from tests.encoders import tiny
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from jcrf import Tagger, data, metrics, schemes
+from jcrf._encoding._targets import targets_of
 from jcrf.data._internal import from_sentences
-from jcrf.fitted._states import targets_of
 from tests.paths import TEST, TRAIN
 
 

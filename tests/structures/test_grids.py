@@ -7,7 +7,7 @@ from scipy.ndimage import gaussian_filter
 import jcrf
 from jcrf import Tagger
 from jcrf.data import _grids
-from jcrf.kinds import _grid_features
+from jcrf.kinds._built_in import _grid_features
 from tests.structures import samples
 
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import jcrf
-from jcrf.kinds import _graphs
+from jcrf.kinds._built_in import _graphs
 from jcrf.models import graph_crf
 from jcrf.models.graph_crf import Cliques, Inputs, Linear
 from tests.structures import samples

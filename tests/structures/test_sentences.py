@@ -8,7 +8,7 @@ import pytest
 import jcrf
 from jcrf import Tagger, data
 from jcrf.data._lists import from_sentences
-from jcrf.kinds import _graphs, _stacked
+from jcrf.kinds._built_in import _graphs, _stacked
 from tests.structures import samples
 
 FEATURES = {"templates": ["word[0]", "word[-1]"]}

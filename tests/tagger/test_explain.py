@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from jcrf import InputError, Tagger, features, schemes
-from jcrf.fitted._internal import params_for
+from jcrf.fitted import params_for
 from jcrf.kinds import Model, States
 from jcrf.kinds._internal import kind_of
 

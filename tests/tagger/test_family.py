@@ -12,7 +12,8 @@ from jcrf import InputError, Tagger, features, schemes
 from jcrf.data._internal import from_sentences
 from jcrf.features._internal import encode_segments
 from jcrf.fitted import _second_order
-from jcrf.kinds import _semi_markov_crf, _text_classes
+from jcrf.kinds import _semi_markov_crf
+from jcrf.kinds._built_in import _text_classes
 
 WORDS = [list(text) for text in ("abcab", "bca", "cabbc", "c", "abab", "ccab", "bcac")]
 BIO = [

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 from jcrf import InputError, Tagger, data, features, schemes
+from jcrf._encoding._targets import targets_of
 from jcrf.data._internal import from_sentences
-from jcrf.fitted._states import targets_of
 from jcrf.models import chain_crf
 from tests.paths import TRAIN
 

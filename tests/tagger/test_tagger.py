@@ -108,7 +108,7 @@ def test_an_entity_needs_its_neighbours_not_to_continue_it():
 def test_the_marginals_equal_the_chain_ones_however_far_apart_the_scores(scheme, scale):
     tagger = random_tagger(["O", "B-X", "I-X", "B-Y", "I-Y"], scheme, scale=scale)
     answers = tagger.answers([list("ab"), [], list("dcbadcba"), list("c"), list("bca")])
-    c = answers._chain()
+    c = answers.chain()
     expected = np.array(chain.marginals(c))
     if scheme == "iob1":  # B stays only after a label of its own type
         pairs = np.pad(chain.pair_marginals(c), ((0, 0), (1, 0), (0, 0), (0, 0)))

@@ -1,7 +1,6 @@
 """Every key of a config. None stands for a default that depends on the data or on other keys."""
 
-from functools import cache
-from inspect import signature
+from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Annotated, Any, Literal, get_args, get_origin
 
@@ -11,13 +10,11 @@ from pydantic import (
     Field,
     SerializeAsAny,
     ValidationInfo,
-    create_model,
     field_validator,
     model_validator,
 )
 
-from jcrf import _registry
-from jcrf._config._former import FORMER_DEFAULTS
+from jcrf._migrations import FORMER_DEFAULTS
 from jcrf.data._internal import DEFAULT_ENCODING
 
 Count = Annotated[int, Field(ge=0)]
@@ -125,23 +122,12 @@ class Features(_Section):
     window: Annotated[Offset, Field(ge=0)] | tuple[Offset, ...] | None = None
 
 
-class Model(_Section):
-    """A kind that brings keys of its own gets a subclass that has them too."""
+class ModelSection(_Section):
+    """The keys under `model` that every kind has. A kind's `keys` are added in a subclass."""
 
     kind: str = "chain_crf"
-    transitions: Literal["all", "seen", "none"] | None = None
-    boundaries: bool = True
-    bias: bool | None = None
-    constraints: Literal["auto", "bio", "iob1", "bioes", "bmes", "ioe1", "ioe2", "none"] = "auto"
-    constrain_training: bool = False
-    smoothing: Amount = 1.0
-    distribution: Literal["auto", "multinomial", "bernoulli", "categorical", "gaussian"] = "auto"
-    states: Annotated[int, Field(ge=2, le=5000)] | None = None
     structure: Literal["skip_chain", "factorial", "grid", "relational"] | None = None
-    second_label: str | None = None
-    loss: Literal["likelihood", "softmax_margin", "hinge", "perceptron", "pseudolikelihood", "marginal"] | None = None
-    cost: Amount | dict[str, dict[str, Amount]] | None = None
-    order: Annotated[int, Field(ge=1, le=2)] = 1
+    constraints: Literal["auto", "bio", "iob1", "bioes", "bmes", "ioe1", "ioe2", "none"] = "auto"
     min_probability: Annotated[float, Field(ge=0.001, le=1)] | Literal["if_better", "auto"] | None = "if_better"
 
     @field_validator("min_probability", mode="before")
@@ -151,32 +137,28 @@ class Model(_Section):
 
     @field_validator("kind")
     @classmethod
-    def _is_known(cls, name: str) -> str:
-        if _registry.find(name) is None:
-            raise ValueError(f"should be {', '.join(map(repr, _registry.names()))}, or a kind that you register")
+    def _in_lower_case(cls, name: str) -> str:
         return name.lower()
 
     def own_keys(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", exclude=set(Model.model_fields))
+        """The values of the kind's `keys`."""
+        return self.model_dump(mode="json", exclude=set(ModelSection.model_fields))
 
+    @property
+    def hidden_states(self) -> int | None:
+        """The kind's key `states`, if it has one: how many states to learn from data that needs no labels."""
+        return getattr(self, "states", None)
 
-def model_section(values: Any) -> type[Model]:
-    """For the kind that these values name."""
-    kind = _registry.find(str(values["kind"])) if isinstance(values, dict) and "kind" in values else None
-    return _with_keys(keys) if isinstance(keys := getattr(kind, "keys", None), type) else Model
-
-
-@cache
-def _with_keys(keys: Any) -> type[Model]:
-    own = signature(keys, eval_str=True).parameters.values()
-    fields: Any = {key.name: (key.annotation, ... if key.default is key.empty else key.default) for key in own}
-    return create_model("Model", __base__=Model, **fields)
+    @property
+    def second_layer(self) -> str | None:
+        """The kind's key `second_label`, if it has one: the column that is predicted and scored beside the label."""
+        return getattr(self, "second_label", None)
 
 
 class Optimising(_Section):
     """The keys of `train` that reach the optimisers."""
 
-    optimizer: Literal["lbfgs", "adam", "adagrad", "sgd"] = "lbfgs"
+    optimizer: Literal["lbfgs", "adam", "adagrad", "sgd", "own"] = "lbfgs"
     l1: Amount | None = None
     l2: Amount | None = None
     max_steps: Count | None = None
@@ -196,6 +178,15 @@ class Optimising(_Section):
         """The examples in a step, where that is not all of them."""
         return None if self.optimizer == "lbfgs" else self.batch_size
 
+    @property
+    def unused(self) -> tuple[str, ...]:
+        """The keys that this optimiser does not read."""
+        of_schedule = "learning_rate", "schedule", "warmup_steps"
+        if self.minibatch is None:
+            return *of_schedule, "batch_size", "epochs", "clip_norm", "average"
+        has_own_rate = not isinstance(self.optimizer, str) and not callable(self.optimizer)
+        return "tolerance", "memory", *(of_schedule if has_own_rate else ())
+
     @model_validator(mode="after")
     def _l1_is_possible(self) -> "Optimising":
         if self.l1 and self.minibatch:
@@ -214,17 +205,21 @@ class Train(Optimising):
     encoder_learning_rate: Annotated[float, Field(gt=0)] | None = None
 
     @model_validator(mode="after")
-    def _has_a_model_to_stay_near(self) -> "Train":
+    def _has_what_its_keys_need(self) -> "Train":
+        if self.encoder_learning_rate and not self.fine_tune:
+            raise ValueError("encoder_learning_rate has no effect without train.fine_tune")
         if self.toward_init and self.init is None:
             raise ValueError("toward_init needs train.init: the model to stay near")
         return self
 
 
 class Config(_Section):
+    """A checked config. Its fields are the keys that the manual lists, as in `config.train.l2`."""
+
     seed: Count = 0
     data: Data = Field(default_factory=Data)
     features: Features = Field(default_factory=Features)
-    model: SerializeAsAny[Model] = Field(default_factory=Model)
+    model: SerializeAsAny[ModelSection] = Field(default_factory=ModelSection)
     train: Train = Field(default_factory=Train)
     report: bool = True
     sweep: dict[str, Any] = Field(default_factory=dict)
@@ -235,7 +230,16 @@ class Config(_Section):
         dotted = {f"{section}.{key}": value for section, values in given.items() for key, value in values.items()}
         return [key for key, value in dotted.items() if (key, value) not in FORMER_DEFAULTS.items()]
 
-    @field_validator("model", mode="before")
-    @classmethod
-    def _of_its_kind(cls, value: Any) -> Any:
-        return value if (section := model_section(value)) is Model else section.model_validate(value)
+    @property
+    def leaves_features_open(self) -> bool:
+        """Whether nothing says which templates to use, so that the data decides."""
+        features = self.features
+        return features.preset is features.templates is features.template_file is self.train.init is None
+
+    def replace(self, changes: Mapping[str, Any]) -> "Config":
+        """The config with new values at some keys such as `train.l2`. They are not checked."""
+        sections: dict[str, _Section] = {}
+        for key, value in changes.items():
+            name, field = key.split(".")
+            sections[name] = sections.get(name, getattr(self, name)).model_copy(update={field: value})
+        return self.model_copy(update=sections)

@@ -3,74 +3,80 @@
 Its `colours` [colours, channels] are the palette, or else each channel's least and greatest value in training.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from jcrf import _files, graph
-from jcrf._config import Config
-from jcrf._errors import InputError, notices
-from jcrf.data._internal import GRIDS, Grids, Sets, number
-from jcrf.features import Vocabulary
-from jcrf.fitted._answers import Answers
-from jcrf.fitted._model import Model
-from jcrf.fitted._states import States, targets_of
-from jcrf.fitted._weights import Listing
-from jcrf.kinds import _graphs, _grid_features
-from jcrf.kinds._job import Fitted, Job, hashed
-from jcrf.kinds._kind import NOT_FOR_EVERY_KIND, Kind
+from jcrf import InputError, graph
+from jcrf.data import Grids
+from jcrf.fitted import Answers, Listing, Model
+from jcrf.kinds import GRIDS, Fitted, Job, Kind, Sets
+from jcrf.kinds._built_in import _graphs, _grid_features
+from jcrf.kinds._built_in._graphs import Floats, Tables, notices
 from jcrf.models import graph_crf
 from jcrf.models.graph_crf import Cliques, Inputs, Linear
-from jcrf.training import Result
+from jcrf.training.graphs import LabelledGraph
 
-FEW_COLOURS, MAX_COLOURS = 16, 64
-"""Up to which `palette` is the default, and up to which it is allowed."""
+if TYPE_CHECKING:
+    from jcrf.kinds import Config
+
+FEW_COLOURS = 16
+"""Up to so many, `palette` is the default."""
+MAX_COLOURS = 64
 ITERATIONS = 10
 """Of belief propagation, under the marginal loss."""
 _SMALL_ERROR = 0.02
 """The most that the pseudolikelihood may get wrong in training, and still be the default loss."""
 
 _EDGES = ("horizontal", "vertical")
-_LOSSES: dict[str, Any] = {
+_LOSSES: dict[str, Callable[..., Any]] = {
     "marginal": partial(_graphs.marginal_loss, iterations=ITERATIONS),
     "pseudolikelihood": _graphs.pseudolikelihood_loss,
 }
 
 
+@dataclass
+class Keys:
+    loss: Literal["pseudolikelihood", "marginal"] | None = None
+
+
 def fit(job: Job) -> Fitted:
-    grids: Any = job.corpus
+    grids = job.corpus
     preset = job.config.features.preset
     cells = grids.vectors
     colours = np.stack([cells.min(0), cells.max(0)]) if preset == "photo" else _palette(cells, MAX_COLOURS)
     if colours is None:
         raise InputError(f"{grids.source}: has over {MAX_COLOURS} colours, too many for features.preset palette")
-    states, labels = job._once(_labels)
     fixed = {"preset": preset, "colours": colours}
-    inputs = _inputs(fixed, _images(fixed, grids), len(states), grids.source, edges=True)
+    inputs = _inputs(fixed, _images(fixed, grids), len(job.states), grids.source, edges=True)
+    held_out: Any
     for held_out in job.sets.held_out.values():
-        _images(fixed, held_out)  # type: ignore[arg-type]  # refuse them before training
-    data = _graphs.Labelled(inputs, labels, True)
+        _images(fixed, held_out)  # refuse them before training
+    data = LabelledGraph(inputs, job.token_states)
+    cells_only = data._replace(inputs=inputs._replace(cliques={"cell": inputs.cliques["cell"]}))
     grid_of_cell = np.repeat(np.arange(len(grids)), grids.lengths)
 
-    def train(loss: str, data: _graphs.Labelled, model_of: Callable[[_graphs.Tables], Model] | None = None) -> Result:
-        return _graphs.train(job, _LOSSES[loss], 1, data, grid_of_cell, _graphs.ones(data.inputs), model_of)
+    def to_model(loss: str, tables: Tables) -> Model:
+        return job.model({"weights": tables, "loss": loss, **fixed})
 
-    cells_only = data._replace(inputs=inputs._replace(cliques={"cell": inputs.cliques["cell"]}))
-    loss: str | None = job.config.model.loss
-    baseline = train(loss or "pseudolikelihood", cells_only).params
+    def train(stage: Job, loss: str, data: LabelledGraph) -> Fitted:
+        scale = _graphs.ones(data.inputs)
+        return _graphs.train(stage, _LOSSES[loss], data, grid_of_cell, scale, partial(to_model, loss))
+
+    loss = job.keys["loss"]
+    baseline = train(job.stage(), loss or "pseudolikelihood", cells_only).result.params
     if loss is None:
-        trial = train("pseudolikelihood", data).params
+        trial = train(job.stage(), "pseudolikelihood", data).result.params
         loss = _chosen_loss(_error(trial, data, grids.source), _error(baseline, cells_only, grids.source))
-
-    def model_of(tables: _graphs.Tables) -> Model:
-        return job.model({"weights": tables, "loss": loss, **fixed}, states, Vocabulary((), ()))
-
-    return _graphs.fitted(train(loss, data, model_of), baseline, model_of)
+    return replace(train(job, loss, data), baseline=to_model(loss, baseline))
 
 
-def _error(tables: _graphs.Tables, data: _graphs.Labelled, source: str) -> float:
+def _error(tables: Tables, data: LabelledGraph, source: str) -> float:
     """The share of the labelled cells that belief propagation gets wrong."""
     marginals, _ = _graphs.beliefs(tables, data.inputs, None, source)
     return float((marginals.argmax(1) != data.labels)[data.labels >= 0].mean())
@@ -89,7 +95,7 @@ def _chosen_loss(error: float, baseline_error: float) -> str:
     return loss
 
 
-def answer(model: Model, grids: Any) -> Answers:
+def answer(model: Model, grids: Grids) -> Answers:
     params, k = model.params, len(model.states)
     images, parts = _images(params, grids), [np.zeros((0, k), np.float32)]
     iterations = ITERATIONS if params["loss"] == "marginal" else None
@@ -99,10 +105,11 @@ def answer(model: Model, grids: Any) -> Answers:
     return Answers(model, grids, np.concatenate(parts))
 
 
-def _images(params: dict[str, Any], grids: Grids) -> list[np.ndarray]:
+def _images(params: dict[str, Any], grids: Grids) -> list[Floats]:
     """As the preset takes them."""
     colours = params["colours"]
-    if (cells := grids.vectors) is None:
+    cells = grids.vectors
+    if cells is None:
         return []
     if cells.shape[1] != colours.shape[1]:
         raise InputError(f"{grids.source}: has {cells.shape[1]} channels a cell, and the model reads {len(colours.T)}")
@@ -126,7 +133,7 @@ def _images(params: dict[str, Any], grids: Grids) -> list[np.ndarray]:
     return grids.fold(matches.astype(np.float32))
 
 
-def _inputs(params: dict[str, Any], images: list[np.ndarray], k: int, source: str, edges: bool) -> Inputs:
+def _inputs(params: dict[str, Any], images: list[Floats], k: int, source: str, edges: bool) -> Inputs:
     _graphs.check_size(2 * sum(image[..., 0].size for image in images), k * k, source)
     examples = []
     for image in images:
@@ -139,58 +146,33 @@ def _inputs(params: dict[str, Any], images: list[np.ndarray], k: int, source: st
     return graph_crf.concatenate(examples)
 
 
-def _palette(cells: Any, most: int) -> np.ndarray | None:
+def _palette(cells: Any, most: int) -> Floats | None:
     """The distinct colours, if there are so few."""
-    found: list[np.ndarray] = []
+    found: list[Floats] = []
     while len(cells) and len(found) < most:
         found.append(cells[0])
         cells = cells[(cells != cells[0]).any(1)]
     return None if len(cells) else np.array(found)
 
 
-def _labels(job: Job) -> tuple[States, np.ndarray]:
-    """Those that are numbers come first, in their order."""
-    written = number(job.corpus.token_labels or ())[0]
-    numbers = sorted(filter(str.isdecimal, written), key=lambda name: (len(name), name))
-    targets = targets_of(job.corpus, "none", job.config.data.partial_labels, numbers)
-    return targets.states, targets.known(job.corpus, job.config.model.kind)
-
-
-def _defaults_for(config: Config, sets: Sets) -> dict[str, Any]:
+def defaults(config: Config, sets: Sets) -> dict[str, Any]:
     preset = config.features.preset or ("photo" if _palette(sets.train.vectors, FEW_COLOURS) is None else "palette")
     if preset not in ("palette", "photo"):
         raise InputError(f"features.preset: the structure grid takes palette or photo, not {preset}")
     return {
         "features.preset": preset,
         "features.pairs": "all",
-        "model.loss": config.model.loss or ("marginal" if preset == "photo" else None),  # `fit` chooses
+        "model.loss": config.model.own_keys()["loss"] or ("marginal" if preset == "photo" else None),  # `fit` chooses
         "train.l1": config.train.l1 or 0,
         "train.l2": 1 if config.train.l2 is None else config.train.l2,
     }
 
 
-def _digest(job: Job) -> str:
-    grids: Any = job.corpus
-    states, labels = job._once(_labels)
-    return hashed(
-        (_files.digest({"x": grids.vectors.astype(np.float32), "y": labels, "shapes": grids.shapes}), states.names)
-    )
-
-
-def _inspect(model: Model, count: int, chosen: Sequence[str]) -> list[Listing]:
+def inspect(model: Model, count: int, chosen: Sequence[str]) -> list[Listing]:
     sizes = [f"{name}: {len(each)} features, {each.size:,} weights" for name, each in model.params["weights"].items()]
     return [Listing(["graph_crf, grid", f"labels:  {' '.join(model.states.labels)}", *sizes], {})]
 
 
-_OF_DATA = [f"data.{key}" for key in ("train", "dev", "test", "split", "format", "partial_labels")]
 KIND = Kind(
-    fit,
-    answer,
-    form=GRIDS,
-    _refuses=(*NOT_FOR_EVERY_KIND, "data.*", "features.*"),
-    _honours=(*_OF_DATA, "features.preset", "features.pairs"),
-    _losses=("pseudolikelihood", "marginal"),
-    _defaults=_defaults_for,
-    _digest=_digest,
-    inspect=_inspect,
+    fit, answer, Keys, form=GRIDS, reads=("features.preset", "features.pairs"), defaults=defaults, inspect=inspect
 )

@@ -6,16 +6,19 @@ not. In training a candidate's class leaves the candidate out, so that a text se
 """
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from jcrf.features._internal import TEXT
+from jcrf.features import TEXT
 
 _COUNTS, _SHARES = (2, 4, 10), (0.1, 0.3, 0.6, 0.9)
 CLASSES = (len(_COUNTS) + 1) * (len(_SHARES) + 1)
 """For each type. They are numbered after the attributes."""
 
 
-def with_classes(ids: np.ndarray, gold: np.ndarray, types: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def with_classes(
+    ids: NDArray[np.integer], gold: NDArray[np.integer], types: NDArray[np.integer], count: int
+) -> tuple[NDArray[np.integer], NDArray[np.integer]]:
     """The attributes [candidates, slots] to train on; and the class of each of the `count` attributes, or -1.
 
     `gold` lists the candidates that are segments, and `types` their types.
@@ -29,7 +32,9 @@ def with_classes(ids: np.ndarray, gold: np.ndarray, types: np.ndarray, count: in
     )
     usual, segments, occurrences = by_type.toarray().argmax(1), by_type.sum(1), np.bincount(texts, minlength=count)
 
-    def classes(usual: np.ndarray, segments: np.ndarray, occurrences: np.ndarray) -> np.ndarray:
+    def classes(
+        usual: NDArray[np.integer], segments: NDArray[np.integer], occurrences: NDArray[np.integer]
+    ) -> NDArray[np.integer]:
         shares = segments / occurrences.clip(1)
         grade = np.digitize(segments, _COUNTS) * (len(_SHARES) + 1) + np.digitize(shares, _SHARES)
         return np.where(segments > 0, count + usual * CLASSES + grade, -1)

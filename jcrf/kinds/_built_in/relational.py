@@ -10,71 +10,82 @@ from typing import Any
 
 import numpy as np
 
-from jcrf._errors import InputError, notices
-from jcrf.data._internal import NODES
+from jcrf import InputError
+from jcrf.data import Nodes
 from jcrf.features import Attributes
-from jcrf.fitted._answers import Answers
-from jcrf.fitted._log_linear import emissions_of, params_for
-from jcrf.fitted._model import Model
-from jcrf.fitted._weights import Listing, Weights
-from jcrf.kinds import _graphs
-from jcrf.kinds._job import Fitted, Job, digest, hashed
-from jcrf.kinds._kind import Kind
+from jcrf.fitted import Answers, Listing, Model, Weights, emissions_of, params_for
+from jcrf.kinds import NODES, Fitted, Job, Kind
+from jcrf.kinds._built_in import _graphs
+from jcrf.kinds._built_in._graphs import Tables, notices
 from jcrf.models.graph_crf import Cliques, Inputs, Linear
+from jcrf.training.graphs import LabelledGraph
 
 
 def fit(job: Job) -> Fitted:
-    nodes: Any = job.corpus
-    labels, encoded, k, network = job._known_states(), job._numbers.inputs, len(job.states), _network(nodes)
-    if job.vocabulary.transitions is not None:
+    nodes = job.corpus
+    labels = job.token_states
+    data = job.training_set()
+    vocabulary = data.vocabulary
+    k = len(job.states)
+    if vocabulary.transitions is not None:
         raise InputError("features: relational takes no transition templates")
-    known = {name for name, label in zip(nodes.ids, labels, strict=True) if label >= 0}
-    held_out: Any
-    for held_out in job.sets.held_out.values():
-        if shared := [i for i, name in enumerate(held_out.ids) if name in known]:
-            raise InputError(f"{held_out.where(shared[0])}: the id {held_out.ids[shared[0]]!r} has a label in training")
+    _check_held_out(job)
+    network = nodes.network
     links = _links(network, k, nodes.source)
     if not (labels[links.variables] >= 0).all(1).any():
         raise InputError(f"{nodes.source}: no link joins two labelled nodes; `links` must hold values of `id`")
 
-    entries, every, is_label = encoded.matrix.tocoo(), np.arange(len(nodes)), labels[:, None] == np.arange(k)
+    # There is a clique for each attribute of each node, so that a long text pads no other.
+    entries = data.inputs.matrix.tocoo()
     present = Attributes(entries.col[:, None], entries.data[:, None], None)
-    cliques = {  # a clique for each attribute of each node, so that a long text pads no other
-        "attributes": Cliques(Linear((k,), len(job.vocabulary)), entries.row[:, None], present),
+    every = np.arange(len(nodes))
+    cliques = {
+        "attributes": Cliques(Linear((k,), len(vocabulary)), entries.row[:, None], present),
         "bias": Cliques(Linear((k,)), every[:, None]),
     }
-    if dense := job.vocabulary.num_dense:
-        cliques["vector"] = Cliques(Linear((k,), dense), every[:, None], encoded.vectors)
+    if vocabulary.num_dense:
+        cliques["vector"] = Cliques(Linear((k,), vocabulary.num_dense), every[:, None], data.inputs.vectors)
+    is_label = labels[:, None] == np.arange(k)
 
-    def model_of(found: _graphs.Tables) -> Model:
+    def to_model(found: Tables) -> Model:
         tables = {"vector": np.zeros((0, k), np.float32), "link": np.zeros((k, k), np.float32)} | found
-        tables["attributes"] = np.concatenate([tables.pop("vector"), tables["attributes"][dense:]])
-        own = emissions_of(_without_links(job.model({"weights": tables})), nodes, encoded)
-        scores = np.where(labels[:, None] < 0, own, np.where(is_label, np.float32(0), np.float32(-np.inf)))
-        vocabulary, ids = job.vocabulary.sorted()
+        tables["attributes"] = np.concatenate([tables.pop("vector"), tables["attributes"][vocabulary.num_dense :]])
+        classifier = _without_links(job.model({"weights": tables}, vocabulary=vocabulary))
+        clamped = np.where(is_label, np.float32(0), np.float32(-np.inf))
+        scores = np.where(labels[:, None] < 0, emissions_of(classifier, nodes, data.inputs), clamped)
+        in_order, ids = vocabulary.sorted()
         tables["attributes"] = tables["attributes"][ids]
-        return job.model({"weights": tables, "network": network, "scores": scores}, vocabulary=vocabulary)
+        return job.model({"weights": tables, "network": network, "scores": scores}, vocabulary=in_order)
 
-    def train(cliques: dict[str, Cliques], model_of: Any) -> Any:
-        data = _graphs.Labelled(Inputs(np.full(len(nodes), k), cliques), labels, True)
-        scale = _graphs.ones(data.inputs)
+    def train(stage: Job, cliques: dict[str, Cliques]) -> Fitted:
+        graph = LabelledGraph(Inputs(np.full(len(nodes), k), cliques), labels)
+        scale = _graphs.ones(graph.inputs)
         if job.config.features.pairs == "seen":
-            scale["attributes"] = abs(encoded.matrix).T @ is_label > 0
-        scale["attributes"][:dense] = 0
-        if encoded.vectors is not None and job._conditions:  # a column of large values needs small steps
-            scale["vector"] /= np.maximum(np.sqrt(np.square(encoded.vectors, dtype=float).mean(0)) / 4, 1)[:, None]
-        return _graphs.train(job, _graphs.pseudolikelihood_loss, 1, data, every, scale, model_of)
+            scale["attributes"] = abs(data.inputs.matrix).T @ is_label > 0
+        scale["attributes"][: vocabulary.num_dense] = 0
+        if data.inputs.vectors is not None and job.precondition:  # a column of large values needs small steps
+            sizes = np.sqrt(np.square(data.inputs.vectors, dtype=float).mean(0))
+            scale["vector"] /= np.maximum(sizes / 4, 1)[:, None]
+        return _graphs.train(stage, _graphs.pseudolikelihood_loss, graph, every, scale, to_model)
 
-    alone = train(cliques, None).params
-    result = train(cliques | {"link": links}, model_of)
-    return _graphs.fitted(result, alone, model_of)
+    baseline = train(job.stage(), cliques).model
+    return replace(train(job, cliques | {"link": links}), baseline=baseline)
 
 
-def answer(model: Model, nodes: Any) -> Answers:
+def _check_held_out(job: Job) -> None:
+    labelled = {name for name, label in zip(job.corpus.ids, job.token_states, strict=True) if label >= 0}
+    held_out: Any
+    for held_out in job.sets.held_out.values():
+        for node, name in enumerate(held_out.ids):
+            if name in labelled:
+                raise InputError(f"{held_out.where(node)}: the id {name!r} has a label in training")
+
+
+def answer(model: Model, nodes: Nodes) -> Answers:
     params, k, source = model.params, len(model.states), nodes.source
     if not len(nodes):
         return Answers(model, nodes, np.zeros((0, k)))
-    network, link = params["network"] | _network(nodes), params["weights"]["link"]
+    network, link = params["network"] | nodes.network, params["weights"]["link"]
     index = {name: i for i, name in enumerate(network)}
     places = np.array([index[name] for name in nodes.ids])
     scores = np.pad(params["scores"], ((0, len(network) - len(params["scores"])), (0, 0)))
@@ -82,7 +93,8 @@ def answer(model: Model, nodes: Any) -> Answers:
     scores[places[~known]] = emissions_of(_without_links(model), nodes)[~known]
     if known.any():
         notices.warning("%s: %d nodes have the id of a training node, and keep its label", source, known.sum())
-    if link.any() and (lost := [to for links in nodes.links for to in links if to not in index]):
+    lost = [to for links in nodes.links for to in links if to not in index]
+    if lost and link.any():
         message = "%s: %d links are left out, as their ids (such as %r) are neither here nor in training"
         notices.warning(message, source, len(lost), lost[0])
     cliques = {
@@ -100,10 +112,6 @@ def _without_links(model: Model) -> Model:
     return replace(model, kind="maxent", params=params, structure=None)
 
 
-def _network(nodes: Any) -> dict[str, Sequence[str]]:
-    return dict(zip(nodes.ids, nodes.links, strict=True))
-
-
 def _links(network: Mapping[str, Sequence[str]], k: int, source: str) -> Cliques:
     """One edge for two nodes, however often either names the other."""
     index = {name: i for i, name in enumerate(network)}
@@ -113,17 +121,10 @@ def _links(network: Mapping[str, Sequence[str]], k: int, source: str) -> Cliques
     return Cliques(Linear((k, k), symmetric=True), edges)
 
 
-def _inspect(model: Model, count: int, chosen: Sequence[str]) -> list[Listing]:
+def inspect(model: Model, count: int, chosen: Sequence[str]) -> list[Listing]:
     labels, lines = model.states.labels, ["graph_crf, relational", f"network: {len(model.params['network']):,} nodes"]
     pairs = _graphs.pairs(model.params["weights"]["link"], labels, labels, count, chosen)
-    return [Listing(lines, dict(pairs)), *Weights(_without_links(model)).listing(count, chosen)]
+    return [Listing(lines, pairs), *Weights(_without_links(model)).listing(count, chosen)]
 
 
-KIND = Kind(
-    fit,
-    answer,
-    form=NODES,
-    _honours=("features.pairs",),
-    _digest=lambda job: hashed((digest(job), _network(job.corpus))),
-    inspect=_inspect,
-)
+KIND = Kind(fit, answer, form=NODES, reads=("features.pairs",), inspect=inspect)

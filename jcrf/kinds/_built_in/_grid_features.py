@@ -1,13 +1,15 @@
 """What the templates of a grid see. Each preset gives the features of the cells, and of any pairs of them."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-Features = tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]
+Features = tuple[NDArray[Any], Callable[[NDArray[Any]], NDArray[Any]]]
 
 
-def palette(colours: np.ndarray) -> Features:
+def palette(colours: NDArray[Any]) -> Features:
     """For one-hot colours [height, width, colours]: a cell sees those of 3 x 3 cells, and an edge those of its ends."""
     height, width, count = colours.shape
     padded = np.pad(colours, ((1, 1), (1, 1), (0, 0)))
@@ -15,7 +17,7 @@ def palette(colours: np.ndarray) -> Features:
     return window.reshape(height * width, -1), lambda pairs: colours.reshape(-1, count)[pairs].reshape(-1, 2 * count)
 
 
-def photo(image: np.ndarray) -> Features:
+def photo(image: NDArray[Any]) -> Features:
     """For channels from 0 to 1: a cell sees its colour, its place and how it stands out; an edge sees the contrast."""
     height, width, channels = image.shape
     colour = image.reshape(-1, channels)
@@ -33,7 +35,7 @@ def photo(image: np.ndarray) -> Features:
         *(3 * np.linalg.norm(colour - each, axis=1) for each in typical),
     ]
 
-    def edges(pairs: np.ndarray) -> np.ndarray:
+    def edges(pairs: NDArray[Any]) -> NDArray[Any]:
         contrast = np.linalg.norm(colour[pairs[:, 0]] - colour[pairs[:, 1]], axis=1, keepdims=True)
         return np.exp(-contrast * np.array([0, 3, 10, 30], np.float32))
 

@@ -1,22 +1,19 @@
-"""Naive Bayes and the HMM, estimated on a whole data set and returned as the weights of a chain CRF."""
+"""Which distribution a generative model gives each attribute, and how that becomes log-linear weights."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csr_array, hstack
 
 from jcrf._errors import InputError, notices
-from jcrf._host import float64_on_cpu
 from jcrf.features import Vocabulary
-from jcrf.features._internal import Encoded
-from jcrf.models import chain_crf, hmm, naive_bayes
-from jcrf.models._internal import Entries, Independent, Unpadded, end_to_end
+from jcrf.models import hmm
+from jcrf.models._internal import Entries
 
 MAX_OFFSET = 30
 """How many standard deviations a dimension's mean may lie from its origin. Far out, x and x squared cancel."""
@@ -27,7 +24,7 @@ MIN_DEVIATION = 1e-100
 class Group(NamedTuple):
     """Attributes that share a distribution."""
 
-    ids: np.ndarray
+    ids: NDArray[Any]
     distribution: Any
     inputs: Any
 
@@ -48,87 +45,7 @@ class _GaussianWithGaps(NamedTuple):
         return self.gaussian.linear_form()
 
 
-def estimate(
-    kind: str,
-    vocabulary: Vocabulary,
-    encoded: Encoded,
-    label_ids: np.ndarray,
-    num_labels: int,
-    *,
-    smoothing: float = 1.0,
-    distribution: str = "auto",
-    weights: np.ndarray | None = None,
-    max_steps: int | None = None,
-    tolerance: float = 1e-5,
-    learn: Callable[..., hmm.Params] | None = None,
-) -> tuple[Vocabulary, chain_crf.Params]:
-    """The `naive_bayes` or `hmm` model of the data, and the vocabulary with which to encode its inputs.
-
-    There is a label a token, -1 where unknown, and a weight a sequence. Naive Bayes skips unknown labels; the HMM
-    starts from the known ones and runs Baum-Welch. That takes one step unless `max_steps` says otherwise: later steps
-    bend the labels to explain the tokens, which raises the likelihood and spoils the tagging. It ends sooner if the
-    log-likelihood changes by less than the share `tolerance`. To `learn` the HMM in another way,
-    give a function like `_hmm`.
-    """
-    if not 0 < smoothing < np.inf:
-        raise InputError(f"model.smoothing is {smoothing}, but must be above 0, or most new text would be impossible")
-    matrix = encoded.matrix[:, vocabulary.num_dense :]
-    vectors = np.zeros((len(label_ids), 0)) if encoded.vectors is None else encoded.vectors[:, : vocabulary.dimensions]
-    vocabulary = _adapted(vocabulary, vectors, distribution)
-    weights = np.ones(len(encoded.lengths)) if weights is None else np.asarray(weights, float)
-    token_weights = np.repeat(weights, encoded.lengths)
-    if not token_weights[label_ids >= 0].any():
-        raise InputError(f"model.kind {kind} needs at least one labelled token, with a weight above 0")
-    groups = _groups(vocabulary, matrix, vectors, distribution, num_labels)
-    k, size = num_labels, len(vocabulary)
-    zeros: Any = map(np.zeros, [(size, k), k, (k, k), k, k, (0, k, k)])
-    params: Any = chain_crf.Params(*zeros)
-    emissions: Any = Independent([group.distribution for group in groups], np.zeros(k))
-    inputs: Any = Unpadded([group.inputs for group in groups], end_to_end(encoded.lengths))
-    with float64_on_cpu():
-        if kind == "hmm":
-            markov = hmm.Params(params.start, params.transitions, emissions)
-            varying = vectors[:, _varies(vectors)] if vocabulary.squares else vectors[:, :0]
-            log_jacobian = token_weights @ ~np.isnan(varying) @ np.log(np.nanstd(varying, 0, float))
-            has_converged = partial(_has_converged, tolerance, log_jacobian)
-            learn = learn or _hmm
-            markov = learn(markov, inputs, label_ids, max_steps, has_converged, weights=weights, smoothing=smoothing)
-            params.start[:], params.transitions[:], emissions = markov
-        else:
-            bayes = naive_bayes.Params(params.bias, emissions)
-            params.bias[:], emissions = naive_bayes.fit(
-                bayes, inputs, label_ids, weights=token_weights, smoothing=smoothing
-            )
-        for group, fitted in zip(groups, emissions.groups, strict=True):
-            params.weights[group.ids], bias = _as_weights(fitted)
-            params.bias[:] += bias
-    dtype = np.float64 if vocabulary.squares else matrix.dtype  # a Gaussian's large terms must cancel
-    return vocabulary, jax.tree.map(lambda x: x.astype(dtype), params)
-
-
-def _has_converged(tolerance: float, log_jacobian: float, previous: float, total: float) -> bool:
-    """A density depends on the units, so the change is relative to the log-likelihood of the standardised numbers."""
-    return bool(abs(total - previous) <= tolerance * abs(total + log_jacobian))
-
-
-def _hmm(
-    params: hmm.Params,
-    inputs: Any,
-    labels: np.ndarray,
-    max_steps: int | None,
-    has_converged: Callable[[float, float], bool],
-    **options: Any,
-) -> hmm.Params:
-    params, previous = hmm.fit(params, inputs, labels, **options), -np.inf
-    for _ in range((1 if max_steps is None else max_steps) if (labels < 0).any() else 0):
-        following, (total,) = hmm.baum_welch(params, inputs, labels, **options)
-        if has_converged(previous, float(total)):
-            break
-        params, previous = following, total
-    return params
-
-
-def _adapted(vocabulary: Vocabulary, vectors: np.ndarray, distribution: str) -> Vocabulary:
+def adapted(vocabulary: Vocabulary, vectors: NDArray[Any], distribution: str) -> Vocabulary:
     """The vocabulary as this distribution reads it."""
     if distribution == "gaussian" and not vocabulary.dimensions:
         raise InputError("model.distribution is gaussian, but the data has no numeric columns or vectors")
@@ -141,14 +58,16 @@ def _adapted(vocabulary: Vocabulary, vectors: np.ndarray, distribution: str) -> 
     return replace(vocabulary, squares=squares, origin=origin, binary=distribution == "bernoulli", transitions=None)
 
 
-def _origin(values: np.ndarray) -> float:
+def _origin(values: NDArray[Any]) -> float:
     """0, or where that is far from the values, a round number near their mean."""
     values = values[~np.isnan(values)]
     mean, deviation = float(values.mean()), float((values - values[0]).std())
     return round(mean, -math.floor(math.log10(deviation))) if 0 < MAX_OFFSET * deviation < abs(mean) else 0.0
 
 
-def _groups(vocabulary: Vocabulary, matrix: csr_array, vectors: np.ndarray, distribution: str, k: int) -> list[Group]:
+def groups_of(
+    vocabulary: Vocabulary, matrix: csr_array, vectors: NDArray[Any], distribution: str, k: int
+) -> list[Group]:
     """The groups that are independent given the label."""
     if distribution in ("multinomial", "bernoulli"):
         everything = hstack([csr_array(vectors), matrix], format="csr")
@@ -166,7 +85,7 @@ def _groups(vocabulary: Vocabulary, matrix: csr_array, vectors: np.ndarray, dist
     return [group for group in groups if len(group.ids)]
 
 
-def _counted(vocabulary: Vocabulary, ids: np.ndarray, matrix: csr_array, k: int) -> Group:
+def _counted(vocabulary: Vocabulary, ids: NDArray[Any], matrix: csr_array, k: int) -> Group:
     matrix.sum_duplicates()
     if not vocabulary.binary and (negative := matrix.data < 0).any():
         name = vocabulary.names([ids[matrix.indices[negative.argmax()]]])[0]
@@ -176,7 +95,7 @@ def _counted(vocabulary: Vocabulary, ids: np.ndarray, matrix: csr_array, k: int)
     return Group(ids, family(np.zeros((len(ids), k))), Entries(entries.row, entries.col, entries.data, matrix.shape[0]))
 
 
-def _categorical(ids: np.ndarray, matrix: csr_array, slots: np.ndarray, k: int) -> Group:
+def _categorical(ids: NDArray[Any], matrix: csr_array, slots: NDArray[Any], k: int) -> Group:
     """A slot for each template. One that gives a token no attribute gives it the slot's last symbol, the unseen one."""
     _, slots, sizes = np.unique(slots, return_inverse=True, return_counts=True)
     order, (tokens, columns) = np.argsort(slots, kind="stable"), matrix.tocoo().coords
@@ -187,23 +106,23 @@ def _categorical(ids: np.ndarray, matrix: csr_array, slots: np.ndarray, k: int) 
     return Group(ids[order], hmm.Categorical(logits, tuple((sizes + 1).tolist()), unseen=True), inputs)
 
 
-def _varies(vectors: np.ndarray) -> np.ndarray:
+def varies(vectors: NDArray[Any]) -> NDArray[Any]:
     """A constant says nothing, with weights that drown the rest."""
     return np.nanmax(vectors, axis=0) > np.nanmin(vectors, axis=0)
 
 
-def _gaussians(vectors: np.ndarray, k: int) -> list[Group]:
+def _gaussians(vectors: NDArray[Any], k: int) -> list[Group]:
     """A group for the whole dimensions, and one for each that has gaps."""
-    varies = _varies(vectors)
+    is_varying = varies(vectors)
     has_gaps = np.isnan(vectors).any(0)
-    groups = [_gaussian(vectors, np.flatnonzero(varies & ~has_gaps), k)]
-    for dimension in np.flatnonzero(varies & has_gaps):
+    groups = [_gaussian(vectors, np.flatnonzero(is_varying & ~has_gaps), k)]
+    for dimension in np.flatnonzero(is_varying & has_gaps):
         ids, gaussian, inputs = _gaussian(vectors, np.array([dimension]), k)
         groups.append(Group(ids, _GaussianWithGaps(gaussian), inputs))
     return groups
 
 
-def _gaussian(vectors: np.ndarray, dimensions: np.ndarray, k: int) -> Group:
+def _gaussian(vectors: NDArray[Any], dimensions: NDArray[Any], k: int) -> Group:
     """A label with no tokens keeps the whole data's Gaussian."""
     ids = np.r_[dimensions, dimensions + vectors.shape[1]]
     vectors = vectors[:, dimensions]
@@ -214,7 +133,7 @@ def _gaussian(vectors: np.ndarray, dimensions: np.ndarray, k: int) -> Group:
     return Group(ids, hmm.Gaussian(*overall), vectors)
 
 
-def _as_weights(distribution: Any) -> tuple[np.ndarray, Any]:
+def as_weights(distribution: Any) -> tuple[NDArray[Any], Any]:
     """Weights and a bias. An unseen symbol has no attribute, so its score goes in the bias, and out of the weights."""
     if not isinstance(distribution, hmm.Categorical):
         return jax.device_get(jax.jit(type(distribution).linear_form)(distribution))
