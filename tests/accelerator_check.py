@@ -23,7 +23,7 @@ from jcrf import chain, data, features
 from jcrf._chain_loss import Examples, Trained
 from jcrf.data._datasets import folder as data_folder
 from jcrf.features._internal import Encoded, Values, build, encode_flat, parse_crfpp
-from jcrf.training._chain_problem import chain_problem
+from jcrf.training.chains import chain_problem
 from tests.encoders import tiny
 from tests.test_stored import MODELS, answers, leaves, write_training_files
 
@@ -96,7 +96,7 @@ def run_chunking(kernel):
     problem = chain_problem(examples, Trained("seen"), kernel=kernel, devices=2 if kernel == "native" else None)
     weights = problem.place(np.random.default_rng(0).normal(0, 0.2, len(problem.start)).astype(np.float32))
     evaluate = jax.jit(jax.value_and_grad(problem.loss))
-    (times,) = race(lambda: evaluate(weights, problem.whole()))
+    (times,) = race(lambda: evaluate(weights, problem.batches.all()))
     found = np.concatenate([np.ravel(each)[:5000] / np.abs(each).max() for each in times.answer])
     return name, [*found.tolist(), float(np.log(times.answer[0]))], min(times.rounds)
 

@@ -10,7 +10,9 @@ from pathlib import Path
 import pytest
 
 from jcrf import _config
-from jcrf._config._load import _keys
+from jcrf._config._validation import dotted_keys, model_section
+from jcrf.kinds import Config
+from jcrf.kinds._internal import BUILT_IN, find
 from tests.paths import ROOT, TEST, TRAIN
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -89,7 +91,8 @@ def test_configs_are_valid(tmp_path):
 
 def test_every_config_key_is_documented():
     text = (ROOT / "docs/configs.md").read_text(encoding="utf-8")
-    assert [key for key in _keys(_config.Config) if not re.search(rf"[`. ]{key.split('.')[-1]}[`.\n]", text)] == []
+    keys = [*dotted_keys(Config), *(key for each in BUILT_IN for key in dotted_keys(model_section(find(each).keys)))]
+    assert [key for key in keys if not re.search(rf"[`. ]{key.split('.')[-1]}[`.\n]", text)] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

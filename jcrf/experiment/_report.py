@@ -71,7 +71,7 @@ def render(
     parts: dict[str, Any] = dict.fromkeys(["kind", "transitions", "features", "calibration", "mistakes"])
     parts |= {"intervals": {}, "faults": None, "trade_off": None}
     if model is not None:
-        weights = kind_of(model)._weights
+        weights = kind_of(model).weights
         parts |= {"kind": model.kind} | (_weights(weights(model), confusion) if weights else {})
     if answers is not None and shown:
         parts |= _confidence(answers, partial_labels)

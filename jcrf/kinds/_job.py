@@ -91,7 +91,7 @@ class Job:
 
     @property
     def corpus(self) -> Any:
-        """The training set: a `data.Corpus`, which for the forms `GRIDS` and `NODES` is `data.Grids` or `data.Nodes`."""
+        """The training set: a `data.Corpus`; or `data.Grids` or `data.Nodes`, for those forms."""
         return self.sets.train
 
     @property

@@ -234,7 +234,7 @@ class _Fitted:
         vocabulary = tagger.vocabulary
         has_vectors = vocabulary.dimensions != len(vocabulary.dense.attributes)
         others = has_vectors or vocabulary.squares or vocabulary.binary or vocabulary.transitions
-        if vocabulary.templates != (GIVEN,) or others or not tagger.kind._weights:
+        if vocabulary.templates != (GIVEN,) or others or not tagger.kind.weights:
             raise InputError(f"{path}: is not a model of feature dicts; open it with jcrf.Tagger.load")
         self.tagger = Tagger(in_given_units(tagger.model)) if vocabulary.dimensions else tagger
         self.path = path

@@ -31,7 +31,7 @@ class Export:
     """It refuses a model that CRFsuite cannot express."""
 
     def __init__(self, model: Model) -> None:
-        weights, reason = kind_of(model)._weights, None
+        weights, reason = kind_of(model).weights, None
         if weights is None:
             reason = f"it has only weights of attributes and transitions, and {model.kind} is not of that form"
         elif model.states.first_order is not model.states:
@@ -41,17 +41,17 @@ class Export:
         if reason or weights is None:
             raise InputError(f"CRFsuite cannot express the model: {reason}")
         self._model = in_given_units(model)
-        self._weights = weights(self._model)
+        self.weights = weights(self._model)
 
     def to_bytes(self) -> bytes:
-        model, (transitions, start, end) = self._model, (np.maximum(each, FORBIDDEN) for each in self._weights.moves)
+        model, (transitions, start, end) = self._model, (np.maximum(each, FORBIDDEN) for each in self.weights.moves)
         if learnt_as := model.states.learnt_as:
             message = "the export gives %s labels, in which the model was learnt; its own are %s"
             notices.warning(message, learnt_as, str(model.states.scheme).upper())
         if model.min_probability is not None:
             notices.warning("CRFsuite gives the best path, so the model's min_probability is left out")
         table = np.vstack([model.params["weights"], model.params["bias"], start, end], dtype=float)
-        if self._weights.are_log_probabilities:  # the same distribution, and CRFsuite's exponentials stay in range
+        if self.weights.are_log_probabilities:  # the same distribution, and CRFsuite's exponentials stay in range
             table[:-2] -= table[:-2].mean(1, keepdims=True)
         kept = np.flatnonzero(table.any(1)).tolist()
         if model.vocabulary.templates != (GIVEN,):  # an old model has them in the order of its training text

@@ -15,7 +15,7 @@ def load(path: str | os.PathLike[str]) -> Model:
     path = Path(path) / "model.jcrf" if Path(path).is_dir() else Path(path)
     model = _crfsuite.load(path) if _crfsuite.recognises(path) else from_file(path)
     try:
-        if kind_of(model)._weights is not None:
+        if kind_of(model).weights is not None:
             check_params(model)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None

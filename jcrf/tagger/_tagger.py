@@ -113,7 +113,7 @@ class Tagger:
         """The weights, as read-only NumPy arrays. Those of the log-linear kinds are a `chain_crf.Params`."""
         from jcrf.models.chain_crf import Params
 
-        return self.model.params if self.kind._weights is None else Params(**self.model.params)
+        return self.model.params if self.kind.weights is None else Params(**self.model.params)
 
     def tokenize(self, texts: Sequence[str]) -> Corpus:
         """Cut raw texts into tokens as this model expects them, keeping their offsets for `entities`."""

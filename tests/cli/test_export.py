@@ -6,7 +6,7 @@ import pytest
 
 from experiments.thresholds_and_exports import disagreement, items_of
 from jcrf import InputError, Tagger, schemes
-from jcrf.fitted._second_order import with_pairs
+from jcrf.fitted import PairStates
 from jcrf.tagger._export import Export
 from tests.paths import ROOT
 from tests.sklearn.samples import feature_dicts
@@ -66,4 +66,4 @@ def test_what_crfsuite_cannot_express_is_refused(name, reason, cli, tmp_path):
 def test_a_second_order_chain_is_refused():
     model = random_tagger([WORDS]).model
     with pytest.raises(InputError, match=r"model\.order is 2"):
-        Export(replace(model, states=with_pairs(model.states, [[0, 1]])))
+        Export(replace(model, states=PairStates.of(model.states, [[0, 1]])))

@@ -9,8 +9,8 @@ import pytest
 import jcrf
 from jcrf import encoders
 from jcrf.encoders._internal import Batches
-from jcrf.training import _minibatch, planned_batches
-from jcrf.training._internal import Settings, Watchers, solve, summed_problem
+from jcrf.training import _minibatch, planned_batches, pytree_problem
+from jcrf.training._internal import PerExample, Settings, Watchers, array_batches, solve
 from tests.encoders import tiny
 
 
@@ -47,12 +47,12 @@ def test_fine_tuning_compiles_three_shapes_and_waits_once_for_many_steps(tmp_pat
     events = []
 
     def evaluate(loss, weights, batch, *rest, evaluate=_minibatch.batch_objective):
-        events.append(batch[0].places.shape + batch[0].allowed.shape)
-        value, gradient = evaluate(loss, weights, batch, *rest)
-        return Watched(value), gradient
+        events.append(batch[1].places.shape + batch[1].allowed.shape)
+        (value, metrics), gradient = evaluate(loss, weights, batch, *rest)
+        return (Watched(value), metrics), gradient
 
-    def descend(*arguments, descend=_minibatch._descend):
-        weights, inner, is_finite = descend(*arguments)
+    def descend(weights, inner, value, *rest, descend=_minibatch._descend):
+        weights, inner, is_finite = descend(weights, inner, value.array, *rest)
         return weights, inner, Watched(is_finite)
 
     class Watched:
@@ -84,7 +84,8 @@ def test_queued_steps_give_what_single_steps_do(monkeypatch, options):
 
     def solved():
         start = np.zeros(3, np.float32)
-        problem = summed_problem(lambda weights, x: (x @ weights - 1) ** 2, start, (inputs,), np.ones(40), 2)
+        batches = array_batches((inputs,), np.ones(40), 2)
+        problem = pytree_problem(PerExample(lambda weights, x: (x @ weights - 1) ** 2), start, batches)
         settings = Settings(optimizer="sgd", batch_size=2, epochs=3, max_steps=50, **options)
         result = solve(problem, settings, Watchers())
         history = [{key: record[key] for key in record if key != "seconds"} for record in result.history]

@@ -281,13 +281,13 @@ def test_fine_tuning_learns_in_bfloat16_on_all_of_an_accelerators_devices(folder
 import jax, jcrf
 jax.config.update("jax_num_cpu_devices", 2)
 jax.default_backend = lambda: "gpu"
-from jcrf.kinds import _fine_tuning
-call, seen = _fine_tuning._Loss.__call__, set()
-def watched(self, params, batch, key):
+from jcrf.training import fine_tuning
+call, seen = fine_tuning.Loss.__call__, set()
+def watched(self, params, batch, *, key=None):
     if key is None:
         seen.add((self.precision.dtype.name, len(batch.pieces.ids.sharding.device_set)))
-    return call(self, params, batch, key)
-_fine_tuning._Loss.__call__ = watched
+    return call(self, params, batch, key=key)
+fine_tuning.Loss.__call__ = watched
 tagger = jcrf.Tagger.fit({[*SENTENCES, []]}, {[*LABELS, []]}, {config(folder, **TUNING)})
 assert tagger.tag({SENTENCES}) == {LABELS}
 with jax.transfer_guard_device_to_device("disallow_explicit"):  # the weights are on both devices already

@@ -6,8 +6,8 @@ import pytest
 
 import jcrf
 from jcrf import _config
+from jcrf._encoding import _training_set
 from jcrf.data._internal import SEQUENCES
-from jcrf.kinds import _job
 from jcrf.tagger import _sets
 from tests.paths import QUICKSTART, TRAIN
 
@@ -15,8 +15,8 @@ SMALL = {"features.templates": ["word[0]", "suffix2(word[1])"], "report": False}
 
 
 def test_six_penalties_extract_features_and_compile_once(tmp_path, monkeypatch, caplog):
-    calls, build = [], _job.build
-    monkeypatch.setattr(_job, "build", lambda *arguments: calls.append(1) or build(*arguments))
+    calls, build = [], _training_set.build
+    monkeypatch.setattr(_training_set, "build", lambda *arguments: calls.append(1) or build(*arguments))
     overrides = SMALL | {"data.split.dev": 0.3, "sweep": {"train.l2": [30, 10, 3, 0.01, 1, 100]}}
     with jax.log_compiles():
         model, summary = jcrf.run(QUICKSTART, tmp_path, overrides=overrides)

@@ -15,7 +15,8 @@ import pytest
 
 import jcrf
 from experiments import custom_kind
-from jcrf import InputError, Tagger, _registry, chain, data, features, kinds, schemes
+from jcrf import InputError, Tagger, chain, data, features, kinds, schemes
+from jcrf.kinds import _kind
 from tests.paths import ROOT, TEST, TRAIN
 
 CONFIG = ROOT / "experiments/custom_kind.yaml"
@@ -24,7 +25,7 @@ ONE_RUN = {"sweep": {}, "train.epochs": 4, "train.checkpoint_every": 3}
 
 @pytest.fixture(autouse=True)
 def registered(monkeypatch):
-    monkeypatch.setattr(_registry, "registered", {"neural": custom_kind.KIND})
+    monkeypatch.setattr(_kind, "registered", {"neural": custom_kind.KIND})
 
 
 def test_the_example_uses_only_public_names():
@@ -98,7 +99,7 @@ def test_a_kind_needs_no_training_and_no_chain(tmp_path):
     for method in (tagger.top_k, tagger.entities, tagger.chain):
         with pytest.raises(InputError, match="does not apply to a model of the kind commonest"):
             method([["a"]])
-    _registry.registered.clear()
+    _kind.registered.clear()
     with pytest.raises(InputError, match=r"model.jcrf: the kind 'commonest' is unknown; install"):
         Tagger.load(tmp_path)
 

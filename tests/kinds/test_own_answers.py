@@ -5,7 +5,8 @@ from itertools import product
 import numpy as np
 import pytest
 
-from jcrf import InputError, Tagger, _registry, chain, kinds, schemes
+from jcrf import InputError, Tagger, chain, kinds, schemes
+from jcrf.kinds import _kind
 
 SENTENCES = [["a", "b", "c", "d"]]
 LABELS = [["B-X", "I-X", "O", "B-X"]]
@@ -13,7 +14,7 @@ LABELS = [["B-X", "I-X", "O", "B-X"]]
 
 def tagger_with(answer, monkeypatch, constraints="bio"):
     kind = kinds.Kind(lambda job: job.fitted({"unused": np.zeros(1)}), answer)
-    monkeypatch.setattr(_registry, "registered", {"mine": kind})
+    monkeypatch.setattr(_kind, "registered", {"mine": kind})
     return Tagger.fit(SENTENCES, LABELS, {"model": {"kind": "mine", "constraints": constraints}})
 
 

@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from jcrf import Tagger, _files, _registry, features, kinds, run
+from jcrf import Tagger, _files, features, kinds, run
 from jcrf.fitted._storage import FORMAT_VERSION
+from jcrf.kinds import _kind
 from jcrf.sklearn import CRF
 from jcrf.training import _checkpoint
 
@@ -42,7 +43,7 @@ def vote(model, corpus):
 
 @pytest.fixture(autouse=True)
 def registered(monkeypatch):
-    monkeypatch.setattr(_registry, "registered", {"own": kinds.Kind(count, vote)})
+    monkeypatch.setattr(_kind, "registered", {"own": kinds.Kind(count, vote)})
 
 
 def stored(tagger):
@@ -92,7 +93,7 @@ def test_a_users_kind_resumes_a_checkpoint_of_unsorted_attributes_in_that_order(
             lambda params, y: (params["w"][0] - y[:, 0]) ** 4, {"w": np.ones(1, np.float32)}, job.labels
         )
 
-    _registry.registered["own"] = kinds.Kind(fit, vote)
+    _kind.registered["own"] = kinds.Kind(fit, vote)
     (tmp_path / "a.txt").write_text("b X\na Y\n")
     config = {"data": {"train": tmp_path / "a.txt"}, "features": {"templates": ["word[0]"]}, "model": {"kind": "own"}}
     config |= {"train": {"checkpoint_every": 1}, "report": False}

@@ -7,7 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jcrf
-from jcrf import Tagger, _registry, chain, features, kinds
+from jcrf import Tagger, chain, features, kinds
+from jcrf.kinds import _kind
 from jcrf.models import chain_crf
 from jcrf.sklearn import CRF
 
@@ -142,7 +143,7 @@ CASES = {
 
 @pytest.mark.parametrize("name", CASES)
 def test_scaling_and_shifting_the_columns_changes_no_prediction(name, tmp_path, monkeypatch):
-    monkeypatch.setattr(_registry, "registered", {"own": kinds.Kind(fit_own_kind, answer_own_kind)})
+    monkeypatch.setattr(_kind, "registered", {"own": kinds.Kind(fit_own_kind, answer_own_kind)})
     route, config = CASES[name]
     expected = route(tmp_path, COLUMNS, config)
     found = route(tmp_path, in_other_units(seed=list(CASES).index(name)), config)

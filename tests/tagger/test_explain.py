@@ -96,6 +96,6 @@ def test_the_strongest_features_are_those_of_a_full_sort(kind, sign, size):
     weights = model.params["weights"] - (kind == "hmm") * model.params["weights"].mean(1, keepdims=True)
     for label, column in zip(LABELS, weights.T, strict=True):
         ranked = sorted(zip(model.vocabulary.names(), column, strict=True), key=lambda pair: -sign * pair[1])
-        assert kind_of(model)._weights(model).strongest(3, sign)[label] == [
+        assert kind_of(model).weights(model).strongest(3, sign)[label] == [
             pair for pair in ranked[:3] if sign * pair[1] > 0
         ]

@@ -9,11 +9,10 @@ from numpy.testing import assert_allclose
 from scipy.special import softmax
 
 from jcrf import InputError, Tagger, features, schemes
+from jcrf._encoding import _targets
 from jcrf.data._internal import from_sentences
 from jcrf.features._internal import encode_segments
-from jcrf.fitted import _second_order
-from jcrf.kinds import _semi_markov_crf
-from jcrf.kinds._built_in import _text_classes
+from jcrf.kinds._built_in import _text_classes, semi_markov_crf
 
 WORDS = [list(text) for text in ("abcab", "bca", "cabbc", "c", "abab", "ccab", "bcac")]
 BIO = [
@@ -80,7 +79,7 @@ def is_valid(labels):
 
 
 def test_second_order_with_costs_reaches_the_optimum_and_answers_as_enumeration(monkeypatch, tmp_path):
-    monkeypatch.setattr(_second_order, "RARE", 0.06)  # so that some pairs have no state
+    monkeypatch.setattr(_targets, "RARE_PAIR", 0.06)  # so that some pairs have no state
     tagger = reloaded(fit(order=2, loss="softmax_margin", cost={"B-X": {"O": 3}}), tmp_path)
     states, k = list(tagger.states), len(tagger.states)
     assert tagger.labels == tuple(NAMES) and "I-X after B-X" in states and "O after B-Y" not in states
@@ -147,7 +146,7 @@ def test_on_small_data_a_perceptron_learns_from_one_sequence_at_a_time():
 @pytest.mark.parametrize("scheme", ["bio", "iob1"])
 def test_the_semi_markov_crf_reaches_the_optimum_and_answers_as_enumeration(scheme, monkeypatch, tmp_path):
     if scheme == "bio":  # the classes of texts are not stored, so they could not be checked
-        monkeypatch.setattr(_semi_markov_crf, "with_classes", lambda ids, gold, types, count: (ids, np.full(count, -1)))
+        monkeypatch.setattr(semi_markov_crf, "with_classes", lambda ids, gold, types, count: (ids, np.full(count, -1)))
     listed = {"gazetteers": {"known": ["ab", "bca"]}, "templates": ["known(word[0])"]}
     tagger = reloaded(fit([schemes.convert(y, scheme) for y in BIO], features=listed, kind="semi_markov_crf"), tmp_path)
     params, types = tagger.model.params, ["X", "Y", ""]

@@ -9,8 +9,8 @@ from sklearn import naive_bayes as sklearn
 from jcrf import InputError, chain, features
 from jcrf.data import Corpus
 from jcrf.features._internal import encode_flat, pad
-from jcrf.kinds._estimation import estimate
 from jcrf.models import chain_crf, hmm, naive_bayes
+from jcrf.training.generative import Observations
 
 pytestmark = pytest.mark.usefixtures("x64")
 
@@ -37,7 +37,8 @@ def padded(flat):
 
 def estimated(kind, corpus, templates=(), labels=LABELS, min_count=1, dtype=float, **options):
     vocabulary = features.fit(corpus, templates, min_count=min_count)
-    return estimate(kind, vocabulary, encode_flat(vocabulary, corpus, dtype), labels, K, **options)
+    observations = Observations(vocabulary, encode_flat(vocabulary, corpus, dtype), K, **options)
+    return getattr(observations, kind)(labels)[:2]
 
 
 def paths(vocabulary, params, corpus):

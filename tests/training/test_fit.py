@@ -13,13 +13,13 @@ from jcrf import InputError, training
 from jcrf._chain_loss import Trained
 from jcrf.models import chain_crf, maxent
 from jcrf.training._arrays import _examples
-from jcrf.training._chain_problem import chain_problem
 from jcrf.training._lbfgs import LBFGS, lbfgs_step
 from jcrf.training._loop import Watchers
-from jcrf.training._minibatch import batch_objective
-from jcrf.training._problem import Problem
+from jcrf.training._minibatch import _WithoutMetrics, batch_objective
+from jcrf.training._problem import Batches, Problem
 from jcrf.training._settings import Settings
 from jcrf.training._solve import solve
+from jcrf.training.chains import chain_problem
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(48, 6, 5))
@@ -142,7 +142,7 @@ def test_divergence_is_reported_and_finite_weights_are_kept():
 
 
 def problem_of(loss, size):
-    return Problem(loss, np.zeros(size, np.float32), np.ones(size), np.ones(size), np.array, 1, list, list)
+    return Problem(loss, np.zeros(size, np.float32), Batches(1, list, list), np.ones(size), np.ones(size))
 
 
 def misleading(weights, data):
@@ -184,12 +184,12 @@ def test_the_training_step_exports_with_no_call_to_the_host(platform):
     problem = chain_problem(examples, Trained(), kernel="jax")
     ones = np.ones(len(problem.start), np.float32)
     state = LBFGS(problem, Settings()).start()
-    leaves, tree = jax.tree.flatten((state, problem.whole()))
+    leaves, tree = jax.tree.flatten((state, problem.batches.all()))
 
     def steps(*leaves):
         state, packed = tree.unflatten(leaves)
         full = lbfgs_step(problem.loss, state, packed, *[state[0]] * 3, len(ones), 10, None)
-        return jax.tree.leaves((full, batch_objective(problem.loss, ones, packed, ones, 0.5)))
+        return jax.tree.leaves((full, batch_objective(_WithoutMetrics(problem.loss), ones, packed, [ones], 0.5, None)))
 
     exported = jax.export.export(jax.jit(steps), platforms=[platform])(*leaves)
     assert exported.platforms == (platform,) and "callback" not in exported.mlir_module()
