@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import MISSING, fields, is_dataclass
 from functools import cache
 from inspect import signature
-from typing import Any
+from typing import Any, get_type_hints
 
 from pydantic import BaseModel, Field, SerializeAsAny, TypeAdapter, ValidationError, create_model
 from pydantic_core import ErrorDetails
@@ -72,14 +72,15 @@ def model_section(keys: type | None) -> type[ModelSection]:
         return ModelSection
     declared = {field.name: field for field in fields(keys)} if is_dataclass(keys) else {}
     definitions: dict[str, Any] = {}
-    for name, parameter in signature(keys, eval_str=True).parameters.items():
+    types = get_type_hints(keys, include_extras=True)
+    for name, parameter in signature(keys).parameters.items():
         default = ... if parameter.default is parameter.empty else parameter.default
         bounds = {}
         if name in declared:
             bounds = {key: value for key, value in declared[name].metadata.items() if key in _BOUNDS}
             factory = declared[name].default_factory
             default = default if factory is MISSING else factory()
-        definitions[name] = parameter.annotation, Field(default, **bounds) if bounds else default
+        definitions[name] = types[name], Field(default, **bounds) if bounds else default
     return create_model("ModelSection", __base__=ModelSection, **definitions)
 
 
