@@ -4,7 +4,7 @@ import hashlib
 import io
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,10 +15,8 @@ from safetensors.numpy import load
 
 from jcrf import _scratch
 from jcrf._errors import InputError
+from jcrf._migrations import Arrays, Description, Migration
 
-Arrays = dict[str, np.ndarray]
-Migration = Callable[[Any, Arrays], tuple[Any, Arrays]]
-"""From the description and arrays of one format version to those of the next."""
 _MAX_HEADER = 1 << 24
 _DTYPES = {"|b1": "BOOL", "|u1": "U8", "|i1": "I8"} | {
     f"<{kind}{size}": f"{kind.upper()}{8 * size}" for kind in "uif" for size in (2, 4, 8)
@@ -27,6 +25,7 @@ _DTYPES = {"|b1": "BOOL", "|u1": "U8", "|i1": "I8"} | {
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
+    """Turn the system's errors into a message that names the path."""
     try:
         yield
     except OSError as error:
@@ -61,6 +60,7 @@ def write_whole(path: Path, *pieces: bytes | memoryview | str) -> None:
 
 
 def digest(arrays: Mapping[str, np.ndarray]) -> str:
+    """The SHA-256 of the arrays' names, types, shapes and values."""
     total = hashlib.sha256()
     for name, array in sorted(arrays.items()):
         total.update(f"{name} {array.dtype} {array.shape}".encode())
@@ -70,15 +70,20 @@ def digest(arrays: Mapping[str, np.ndarray]) -> str:
     return total.hexdigest()
 
 
-def to_pieces(kind: str, version: int, description: Any, arrays: Mapping[str, np.ndarray]) -> list[bytes | memoryview]:
+def to_pieces(
+    kind: str, version: int, description: Description, arrays: Mapping[str, np.ndarray]
+) -> list[bytes | memoryview]:
     """A safetensors file. That library would copy the arrays, and a checkpoint's can be most of the memory."""
     arrays = {name: np.asarray(array, array.dtype.newbyteorder("<"), order="C") for name, array in arrays.items()}
     arrays["description"] = np.frombuffer(json.dumps(description).encode(), np.uint8)
     stamp = json.dumps({"kind": kind, "version": version, "sha256": digest(arrays)})
     entries: dict[str, Any] = {"__metadata__": {"jcrf": stamp}}
-    contents, end = [], 0
+    contents = []
+    end = 0
     for name in sorted(arrays, key=lambda name: (-arrays[name].itemsize, name)):  # so that each is aligned
-        array, begin, end = arrays[name], end, end + arrays[name].nbytes
+        array = arrays[name]
+        begin = end
+        end = end + arrays[name].nbytes
         entries[name] = {"dtype": _DTYPES[array.dtype.str], "shape": array.shape, "data_offsets": [begin, end]}
         contents.append(array.ravel().view(np.uint8).data)
     header = json.dumps(entries, separators=(",", ":")).encode()
@@ -86,7 +91,7 @@ def to_pieces(kind: str, version: int, description: Any, arrays: Mapping[str, np
     return [len(header).to_bytes(8, "little"), header, *contents]
 
 
-def to_bytes(kind: str, version: int, description: Any, arrays: Mapping[str, np.ndarray]) -> bytes:
+def to_bytes(kind: str, version: int, description: Description, arrays: Mapping[str, np.ndarray]) -> bytes:
     return b"".join(to_pieces(kind, version, description, arrays))
 
 
@@ -96,7 +101,7 @@ def name_of(source: Path | bytes) -> str:
 
 def read(
     source: Path | bytes, kind: str, version: int, migrations: Mapping[int, Migration] | None = None
-) -> tuple[Any, Arrays]:
+) -> tuple[Description, Arrays]:
     """The description and arrays of a file of this kind, brought up to this format version."""
     name = name_of(source)
     try:

@@ -6,22 +6,24 @@ import mmap
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from weakref import WeakSet
 
 import numpy as np
 
 if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, DTypeLike
     from scipy.sparse import csr_array
 
 _LARGE = 1 << 23
 """Bytes. A smaller array stays in memory."""
-_SHARD, _MOST_SHARDS = 1 << 22, 32
+_SHARD = 1 << 22
+_MOST_SHARDS = 32
 """The entries that are worked on at once. Their number is bounded, as a shard's result may be as large as the model."""
 _maps: WeakSet[mmap.mmap] = WeakSet()
 
 
-def empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+def empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     """As `np.empty`, which is what it is where the system cannot set the disk space aside."""
     array = np.empty(shape, dtype)
     if array.nbytes < _LARGE:
@@ -29,9 +31,10 @@ def empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     try:
         with tempfile.TemporaryFile() as file:
             os.posix_fallocate(file.fileno(), 0, array.nbytes)  # or a full disk would kill the process later
-            _maps.add(mapped := mmap.mmap(file.fileno(), array.nbytes))
+            mapped = mmap.mmap(file.fileno(), array.nbytes)
     except (AttributeError, OSError):
         return array
+    _maps.add(mapped)
     return np.ndarray(shape, dtype, mapped)
 
 
@@ -39,7 +42,8 @@ def to_memmap(array: np.ndarray) -> np.ndarray:
     """The same values in a memory map if the array is large. It suits one that must be kept but is seldom read."""
     if array.nbytes < _LARGE:
         return array
-    (copy := empty(array.shape, array.dtype))[...] = array
+    copy = empty(array.shape, array.dtype)
+    copy[...] = array
     release()
     return copy
 
@@ -69,16 +73,19 @@ def is_all_ones(matrix: csr_array) -> bool:
 
 
 def stacked(
-    parts: Iterable[tuple[Any, np.ndarray, np.ndarray]], shape: tuple[int, int], most: int, dtype: Any
+    parts: Iterable[tuple[ArrayLike, np.ndarray, np.ndarray]], shape: tuple[int, int], most: int, dtype: DTypeLike
 ) -> csr_array:
     """A matrix of at `most` so many entries, from the values, columns and entries in each row of its shards."""
     from scipy.sparse import csr_array
 
-    offsets, row = np.zeros(shape[0] + 1, np.int32 if most < 2**31 else np.int64), 0
-    values, columns = empty((most,), dtype), empty((most,), offsets.dtype)
+    offsets = np.zeros(shape[0] + 1, np.int32 if most < 2**31 else np.int64)
+    row = 0
+    values = empty((most,), dtype)
+    columns = empty((most,), offsets.dtype)
     for its_values, its_columns, sizes in parts:
         entries = slice(offsets[row], offsets[row] + len(its_columns))
-        values[entries], columns[entries] = its_values, its_columns
+        values[entries] = its_values
+        columns[entries] = its_columns
         offsets[1:][row : row + len(sizes)] = entries.start + sizes.cumsum()
         row += len(sizes)
         if entries.start // _SHARD < entries.stop // _SHARD:

@@ -68,7 +68,8 @@ def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
 def _put(raw: dict[str, Any], key: str, value: Any, where: Callable[[str], str]) -> None:
     *sections, last = key.split(".", 1 if key.startswith("sweep.") else -1)  # a sweep's own keys are dotted
     for section in sections:
-        if not isinstance(inner := raw.get(section) or {}, Mapping):
+        inner = raw.get(section) or {}
+        if not isinstance(inner, Mapping):
             raise InputError(f"{where(key)}: {key}: {section} has no keys of its own")
         raw[section] = dict(inner)
         raw = raw[section]

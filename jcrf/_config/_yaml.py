@@ -6,7 +6,9 @@ import yaml
 
 from jcrf._errors import InputError
 
-MAX_CHARACTERS, MAX_DEPTH, MAX_ALIASES = 1_000_000, 16, 20
+MAX_CHARACTERS = 1_000_000
+MAX_DEPTH = 16
+MAX_ALIASES = 20
 
 
 def parse(text: str, source: str) -> tuple[Any, dict[str, int]]:
@@ -40,7 +42,8 @@ def _check_size(text: str, source: str) -> None:
 def _lines(node: Any, source: str, prefix: str) -> dict[str, int]:
     lines: dict[str, int] = {}
     for key, value in node.value if isinstance(node, yaml.MappingNode) and prefix.count(".") < 3 else ():
-        name, line = f"{prefix}{key.value}", key.start_mark.line + 1
+        name = f"{prefix}{key.value}"
+        line = key.start_mark.line + 1
         if name in lines:
             raise InputError(f"{source}:{line}: {name} is given twice, here and on line {lines[name]}")
         lines |= {name: line} | _lines(value, source, f"{name}.")

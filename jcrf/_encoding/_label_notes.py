@@ -13,7 +13,8 @@ def note_oddities(corpus: Corpus, names: list[str]) -> None:
         notices.warning("%s: its labels spell entities, but each sequence is one token, labelled alone", corpus.source)
     if len(corpus) == 1 and corpus.lines is not None and corpus.num_tokens > 500:
         notices.warning("%s: is one long sequence; a blank line separates sentences", corpus.source)
-    if alike := spelled_alike(names):
+    alike = spelled_alike(names)
+    if alike:
         notices.warning(
             "%s: the labels %s differ only in case, and are kept apart", corpus.source, ", ".join(alike[:6])
         )
@@ -29,7 +30,8 @@ def note_slips(corpus: Corpus, steps: Collection[tuple[str, str]], scheme: str, 
     for start, labels in zip(corpus.starts, corpus.labels, strict=True):
         for i, step in enumerate(steps_in([labels])):
             if step in slips:
-                before, label = repr(step[0]) if i else "the start", repr(step[1]) if i < len(labels) else "the end"
+                before = repr(step[0]) if i else "the start"
+                label = repr(step[1]) if i < len(labels) else "the end"
                 where = corpus.where(start + min(i, len(labels) - 1))
                 notices.warning(
                     "%s: the nearest scheme is %s, in which %s cannot follow %s", where, scheme, label, before

@@ -49,7 +49,8 @@ def lexicons(config: Config) -> dict[str, Lexicon]:
 
 def _entries(path: Path, encoding: str) -> list[str]:
     """One a line. A row of several cells would match nothing, so a table is refused."""
-    lines, is_csv = read_text(path, encoding).split("\n"), path.suffix.lower() == ".csv"
+    lines = read_text(path, encoding).split("\n")
+    is_csv = path.suffix.lower() == ".csv"
     entries = []
     for number, line in enumerate(lines, 1):
         quoted = _QUOTED.fullmatch(line) if is_csv else None
@@ -63,7 +64,8 @@ def _entries(path: Path, encoding: str) -> list[str]:
 
 
 def templates(config: Config, sets: Sets, lists: Mapping[str, Gazetteer | Lexicon]) -> list[Template]:
-    features, columns = config.features, list(sets.train.columns)
+    features = config.features
+    columns = list(sets.train.columns)
     texts = [*(preset(features.preset, columns, lists) if features.preset else ()), *(features.templates or ())]
     try:
         found = [parse(text, columns, lists) for text in texts]

@@ -26,14 +26,25 @@ _FILES = (*_RESULTS, *_PROGRESS, "model.jcrf", "previous.jcrf", "config.yaml")
 
 
 class Folder:
-    """Until `begin`, nothing in it changes. Of several processes, all read it and only the first writes."""
+    """Until `begin`, nothing in it changes. Of several processes, all read it and only the first writes.
+
+    Args:
+        path: It need not exist.
+        resume, force: As for `jcrf.run`.
+        sweep: For a run of a sweep, the sweep's folder and config.
+    """
 
     def __init__(self, path: Path, resume: bool, force: bool, sweep: "tuple[Folder, Config] | None" = None) -> None:
         if resume and force:
             raise InputError("--resume goes on with a run and --force starts it again; give one of them")
-        self.path, self.resume, self.force, self._sweep = path, resume, force, sweep
-        self.checkpoint, self.model = path / "checkpoint.jcrf", path / "model.jcrf"
-        self.writes, self._has_begun = jax.process_index() == 0, False
+        self.path = path
+        self.resume = resume
+        self.force = force
+        self._sweep = sweep
+        self.checkpoint = path / "checkpoint.jcrf"
+        self.model = path / "model.jcrf"
+        self.writes = jax.process_index() == 0
+        self._has_begun = False
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -65,7 +76,8 @@ class Folder:
             return
         if not _belongs_to_a_run(self.path):
             ours = ("checkpoint.jcrf",) if self.resume else ()
-            if theirs := [name for name in _FILES if name not in ours and (self.path / name).exists()]:
+            theirs = [name for name in _FILES if name not in ours and (self.path / name).exists()]
+            if theirs:
                 advice = "choose another folder, or give --force"
                 raise InputError(f"{self.path / theirs[0]}: is not a run's own, and would be overwritten; {advice}")
         if self.resume:
@@ -83,7 +95,8 @@ class Folder:
     def check_same_sweep(self, config: Config) -> None:
         """A sweep's runs are known by their numbers, which another grid would give to other settings."""
         if self.resume and _belongs_to_a_run(self.path):
-            stored, ours = self._stored().get("sweep") or {}, config.model_dump(mode="json")["sweep"]
+            stored = self._stored().get("sweep") or {}
+            ours = config.model_dump(mode="json")["sweep"]
             if list(stored.items()) != list(ours.items()):
                 raise InputError(
                     f"{self.path}: holds another sweep; choose another folder, or start again with --force"
@@ -176,8 +189,9 @@ class Folder:
             self.tidy()
 
     def tidy(self) -> None:
+        """Remove what only an unfinished run needs."""
         if self.writes:
-            _remove(self.path, ("checkpoint.jcrf", *["previous.jcrf"] * self.model.exists()))
+            _remove(self.path, ["checkpoint.jcrf", "previous.jcrf"] if self.model.exists() else ["checkpoint.jcrf"])
 
 
 def _first_difference(prefix: str, stored: dict[str, Any], ours: dict[str, Any]) -> str | None:

@@ -33,7 +33,12 @@ OnStep = Callable[[Record], None] | None
 
 
 class Run(NamedTuple):
-    """A trained model, and what `metrics.json` holds."""
+    """The result of `jcrf.run`.
+
+    Attributes:
+        model: A `Tagger`; or None, after a sweep that had no dev set to choose on.
+        metrics: What `metrics.json` holds.
+    """
 
     model: Any
     metrics: dict[str, Any]
@@ -45,7 +50,8 @@ def prepare(config: Config, folder: Folder | None, cache: Cache, on_step: OnStep
     kind = kind_for(config)
     config = with_disjoint_files(config)
     data = config.data
-    labelled, share = config.model.hidden_states is None, share_for(kind, config)
+    labelled = config.model.hidden_states is None
+    share = share_for(kind, config)
     source = kind.form, labelled, share, data.model_dump(exclude={"split"})
 
     def read() -> Sets:
@@ -60,7 +66,8 @@ def prepare(config: Config, folder: Folder | None, cache: Cache, on_step: OnStep
         return partial(_carry_out, kind, job, None, {"fingerprint": None}, began)
     identity = identity_of(job, _digest(kind, job))
     inputs = inputs_of(job)
-    if folder.resume and (finished := folder.finished()):
+    finished = folder.finished() if folder.resume else None
+    if finished:
         return _as_finished(folder, job, finished, hashed(identity), inputs)
     checkpoints = Checkpoints(folder.checkpoint, identity, config.train.checkpoint_every, inputs=inputs)
     history = checkpoints.load() if folder.resume else []
@@ -105,7 +112,8 @@ def _as_finished(folder: Folder, job: Job, metrics: dict[str, Any], fingerprint:
                 f"{folder.path}: holds a finished run that was scored on another {name} set. To score its model on a "
                 "file, pipe `jcrf tag FOLDER FILE` to `jcrf score --gold FILE`; to train again, use --force"
             )
-    if changed := changed_input(metrics.get("inputs", {}), inputs):
+    changed = changed_input(metrics.get("inputs", {}), inputs)
+    if changed:
         raise InputError(
             f"{folder.path}: holds a finished run with other data or settings ({changed} differs); "
             "choose another folder, or overwrite it with --force"
@@ -123,13 +131,16 @@ def _carry_out(
     config = job.config
     fitted, choice = trained(kind, job)
     held_out = {name: in_scheme_of(fitted.model, corpus) for name, corpus in job.sets.held_out.items()}
-    tagger, history = Tagger(fitted.model), fitted.result.history
+    tagger = Tagger(fitted.model)
+    history = fitted.result.history
     if folder is not None and folder.writes:
         folder.begin(config, history)
         tagger.save(folder.model)
     answers = {name: tagger.answers(corpus) for name, corpus in held_out.items()}
-    simpler: Any = fitted.baseline and {name: kind.answer(fitted.baseline, each) for name, each in held_out.items()}
-    scores = scores_of(config, answers, simpler)
+    baseline = None
+    if fitted.baseline is not None:
+        baseline = {name: kind.answer(fitted.baseline, corpus) for name, corpus in held_out.items()}
+    scores = scores_of(config, answers, baseline)
     if choice.cross_validated_f1 is not None:
         scores["dev"]["cross_validated_f1"] = choice.cross_validated_f1
     metrics = {**_facts(fitted, began), **scores, **stamp}
@@ -138,7 +149,8 @@ def _carry_out(
         doubts = _report.doubtful_labels(answers["dev"], partial_labels)
     metrics |= {"doubtful_labels": list(doubts)} if doubts else {}
     if folder is not None:
-        if shown := answers.get("test") or answers.get("dev"):
+        shown = answers.get("test") or answers.get("dev")
+        if shown:
             folder.write("predictions.txt", _predictions(shown))
         if config.report and folder.writes:
             source = config.data.train if isinstance(config.data.train, str) else job.corpus.source
@@ -152,6 +164,7 @@ def _carry_out(
 def _facts(fitted: Fitted, began: float) -> dict[str, Any]:
     result = fitted.result
     scored = [record for record in result.history if "dev" in record]
+    threshold = fitted.model.min_probability
     return {
         "objective": result.objective if np.isfinite(result.objective) else None,
         "weights": result.num_weights,
@@ -159,7 +172,7 @@ def _facts(fitted: Fitted, began: float) -> dict[str, Any]:
         "labels": len(fitted.model.states.labels),
         "steps": result.steps,
         **({"best_step": max(scored, key=lambda record: record["dev"])["step"]} if scored else {}),
-        **({} if (least := fitted.model.min_probability) is None else {"min_probability": least}),
+        **({} if threshold is None else {"min_probability": threshold}),
         "stop_reason": result.stop_reason,
         "seconds": round(time.perf_counter() - began, 3),
         "versions": {

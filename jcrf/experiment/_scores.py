@@ -21,7 +21,8 @@ def scores_of(config: Config, answers: Mapping[str, Answers], baseline: Mapping[
     """By the name of each set. A baseline's, and those of a second layer of labels, go under keys of their own."""
 
     def of_layer(column: str | None) -> dict[str, Any]:
-        found, simpler = {}, {}
+        found = {}
+        simpler = {}
         for name, each in answers.items():
             gold, model, scores, more = _scored(each, column, config.data.partial_labels)
             _note_oddities(gold, model, scores)
@@ -39,9 +40,12 @@ def _scored(answers: Answers, column: str | None, partial: bool) -> tuple[Corpus
     """Of the first layer of labels, or of the second, whose gold labels are in this column."""
     gold = kind_of(answers.model).form.scored(answers.corpus)
     if column is not None and answers.second is not None:
-        gold, answers = replace(gold, token_labels=gold.columns[column]), answers.second
-    model, predicted = answers.model, gold.split(answers.token_labels)
-    sequences, more = scorable(gold, model.states.labels, partial), {}
+        gold = replace(gold, token_labels=gold.columns[column])
+        answers = answers.second
+    model = answers.model
+    predicted = gold.split(answers.token_labels)
+    sequences = scorable(gold, model.states.labels, partial)
+    more = {}
     if model.read_as == "runs":
         sides = ([side[i] for i in sequences] for side in (gold.labels, predicted))
         more["sequence_accuracy"] = sequence_accuracy(*sides)
@@ -61,7 +65,8 @@ def _note_oddities(gold: Corpus, model: Model, scores: Scores) -> None:
     if scores.tokens.gold < gold.num_tokens:
         count = len(gold) - len(scorable(gold, states.labels, partial=True))
         notices.warning("%s: %d sequences with partial labels are not scored", gold.source, count)
-    if unseen := [name for name, counts in scores.by_label.items() if counts.gold and name not in states.labels]:
+    unseen = [name for name, counts in scores.by_label.items() if counts.gold and name not in states.labels]
+    if unseen:
         notices.warning("%s: labels that training never saw count as errors: %s", gold.source, ", ".join(unseen[:10]))
 
 

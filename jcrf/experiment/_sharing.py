@@ -17,7 +17,8 @@ from jcrf.tagger._internal import read_sets
 
 def share_for(kind: Kind, config: Config) -> Share:
     """Splits, minibatches and vectors' statistics need all the sequences in one place."""
-    count, features = jax.process_count(), config.features
+    count = jax.process_count()
+    features = config.features
     needs_all = config.data.split.holds_out or config.train.minibatch or features.encoder or features.word_vectors
     if count == 1 or needs_all or not kind.takes_shares(config) or len(expanded(config.data.train or "")) < count:
         return WHOLE
@@ -33,7 +34,7 @@ def _exchange(message: bytes) -> list[bytes]:
 
 
 def read_share(share: Share, data: Data, form: Form, labelled: bool) -> Sets:
-    """The files are dealt out in turn. Every process reads the dev and test sets."""
+    """The training files are sharded round-robin. Every process reads the dev and test sets."""
     if share == WHOLE:
         return read_sets(data, form, labelled)
     names = expanded(data.train or "")

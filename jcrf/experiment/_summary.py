@@ -14,6 +14,7 @@ _SETS = ("dev", "test")
 
 
 def spell(values: dict[str, Any]) -> str:
+    """As the overrides of a command."""
     return " ".join(f"{key}={json.dumps(value, ensure_ascii=False, default=str)}" for key, value in values.items())
 
 
@@ -26,6 +27,7 @@ def brief(metrics: dict[str, Any]) -> dict[str, Any]:
 
 
 def summarise(runs: list[dict[str, Any]]) -> dict[str, Any]:
+    """A sweep's `metrics.json`, from each run's name and values and its metrics or error."""
     groups: dict[str, list[dict[str, Any]]] = {}
     for run in runs:
         groups.setdefault(spell(_setting(run)), []).append(run)
@@ -53,7 +55,8 @@ def _combine(group: list[dict[str, Any]]) -> dict[str, Any]:
     setting = {"values": _setting(group[0]), "runs": [run["name"] for run in done], "failed": len(group) - len(done)}
     setting["stop_reasons"] = dict(Counter(run["metrics"]["stop_reason"] for run in done))
     for name in _SETS:
-        if found := [run["metrics"][name] for run in done if name in run["metrics"]]:
+        found = [run["metrics"][name] for run in done if name in run["metrics"]]
+        if found:
             scores = [each.get("cross_validated_f1", headline(each)) for each in found]
             measure = "accuracy" if found[0]["f1"] is None else "f1"
             setting[name] = {"score": measure, "mean": fmean(scores), "std": stdev(scores) if len(scores) > 1 else None}

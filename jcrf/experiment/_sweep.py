@@ -42,10 +42,11 @@ def run(
         overrides: Values for dotted keys, such as `{"train.l2": 0.5}`.
         resume: Go on from the folder's checkpoint.
         force: Overwrite a run that is in the folder.
-        on_step: Called with each line of the history.
+        on_step: Called with each line of the history. In a sweep the line also has `run`, the name of its run.
 
-    For a sweep, the model is that of the best setting by dev score, and the metrics hold the summary. After
-    cross-validation it is trained again, on all the folds.
+    Returns:
+        The model and its metrics. For a sweep, the model is that of the best setting by dev score, and the metrics
+        hold the summary. After cross-validation it is trained again, on all the folds.
     """
     checked = _config.load(config, overrides)
     if out is None and resume:
@@ -54,21 +55,23 @@ def run(
     if folder is None or not folder.is_resuming:  # a run of an earlier release may have keys that had no effect
         check_optimizer_keys([each for _, each in grid(checked)] if checked.sweep else [checked])
     if folder is None:
-        return _sweep(checked, None, on_step) if checked.sweep else _run(checked, None, Cache(), on_step)
+        return _Sweep(checked, None, on_step).run() if checked.sweep else _run(checked, None, Cache(), on_step)
     with folder.held():
         folder.check_same_sweep(checked)
         if checked.sweep:
-            return _sweep(checked, folder, on_step)
+            return _Sweep(checked, folder, on_step).run()
         return _run(folder.as_begun(checked), folder, Cache(), on_step)
 
 
 def _run(config: Config, folder: Folder | None, cache: Cache, on_step: OnStep, doubts: Sequence[Any] = ()) -> Run:
-    return found if isinstance(found := prepare(config, folder, cache, on_step), Run) else found(doubts)
+    prepared = prepare(config, folder, cache, on_step)
+    return prepared if isinstance(prepared, Run) else prepared(doubts)
 
 
 def grid(config: Config) -> list[tuple[dict[str, Any], Config]]:
     """Each run's values and config, all checked. What is dearest to change varies slowest."""
-    axes, fixed = dict(config.sweep), dict[str, Any](sweep={})
+    axes = dict(config.sweep)
+    fixed: dict[str, Any] = {"sweep": {}}
     if "folds" in axes:
         fixed["data.split.folds"] = axes.pop("folds")
         folds = _config.updated(config, fixed, "sweep.folds").data.split.folds or 0
@@ -81,71 +84,116 @@ def grid(config: Config) -> list[tuple[dict[str, Any], Config]]:
     splits = config.data.split.holds_out or "data.split.folds" in fixed
     order = ["data", *["seed"] * splits, "features", "model"]
     keys = sorted(axes, key=lambda key: [*order, key.split(".")[0]].index(key.split(".")[0]))
-    settings = [dict(zip(keys, values, strict=True)) for values in product(*map(axes.get, keys))]  # type: ignore[arg-type]
+    settings = [dict(zip(keys, values, strict=True)) for values in product(*(axes[key] for key in keys))]
     return [(values, _config.updated(config, fixed | values, "sweep")) for values in settings]
 
 
-def _sweep(config: Config, folder: Folder | None, on_step: OnStep) -> Run:
-    planned, cache, runs, models = grid(config), Cache(), list[dict[str, Any]](), dict[str, Any]()
-    configs = {f"run-{number:0{len(str(len(planned)))}}": each for number, (_, each) in enumerate(planned, 1)}
-    as_begun = config if folder is None else folder.as_begun(config)
+class _Sweep:
+    """Carries out the runs of a grid, and then chooses the best."""
 
-    def inner(name: str) -> Folder | None:
-        return folder and Folder(folder.path / name, folder.resume, folder.force, (folder, as_begun))
+    def __init__(self, config: Config, folder: Folder | None, on_step: OnStep) -> None:
+        planned = grid(config)
+        self._folder = folder
+        self._on_step = on_step
+        self._config = config if folder is None else folder.as_begun(config)
+        self._cache = Cache()
+        self._values: dict[str, dict[str, Any]] = {}
+        self._configs: dict[str, Config] = {}
+        for number, (values, each) in enumerate(planned, 1):
+            name = f"run-{number:0{len(str(len(planned)))}}"
+            own = self._folder_of(name)
+            self._values[name] = values
+            self._configs[name] = each if own is None else own.as_begun(each)
+        self._models: dict[str, Tagger | Path] = {}
+        self._doubtful_labels: dict[str, list[dict[str, Any]]] = {}
 
-    def carry_out(name: str, each: Config, doubts: Sequence[Any] = ()) -> Run:
-        with own.held() if (own := inner(name)) else nullcontext():
-            return _run(each, own, cache, on_step, doubts)
+    def run(self) -> Run:
+        folder = self._folder
+        runs = self._run_all()
+        if not self._models:
+            raise InputError(f"every run of the sweep failed; the first because {runs[0]['error']}")
+        summary = _summary.summarise(runs)
+        if summary["best"] is None and summary["stop_reason"] == "finished" and folder is None:
+            notices.warning("%s", _summary.why_none_was_chosen(summary))
+        best = self._best_model(summary)
+        if folder is not None:
+            folder.begin(self._config)
+            if best is not None and folder.writes:
+                best.save(folder.model)
+            folder.write("summary.md", _summary.table(summary))
+            folder.finish(summary)
+        return Run(best, summary)
 
-    for name, each in configs.items():
-        own = inner(name)
-        if own is not None:
-            configs[name] = own.as_begun(each)
+    def _run_all(self) -> list[dict[str, Any]]:
+        """Each run's name and values, with its metrics or its error."""
+        finished = self._finished()
+        runs: list[dict[str, Any]] = []
+        for name, config in self._configs.items():
+            values = self._values[name]
+            notices.info("%s of %d: %s", name, len(self._configs), _summary.spell(values))
+            try:
+                model, metrics = finished.get(name) or self._run_one(name, config)
+            except Exception as error:
+                if jax.process_count() > 1 and not (isinstance(error, InputError) and _all_read_all(config)):
+                    raise  # the other processes may not have failed, and would wait for this one
+                notices.error("%s failed: %s", name, error)
+                runs.append({"name": name, "values": values, "error": str(error)})
+                continue
+            runs.append({"name": name, "values": values, "metrics": _summary.brief(metrics)})
+            self._doubtful_labels[name] = metrics.get("doubtful_labels", [])
+            self._models[name] = model if self._folder is None else self._folder.path / name
+            if metrics["stop_reason"] == "interrupted":
+                break
+        return runs
 
-    finished: dict[str, Run] = {}
-    doubts: dict[str, list[Any]] = {}
-    for name, each in configs.items():  # what is refused of one run is refused of all, before any file changes
-        if (own := inner(name)) and own.resume and (own.checkpoint.exists() or own.finished()):
-            found = prepare(each, own, cache, on_step)
-            finished |= {name: found._replace(model=None)} if isinstance(found, Run) else {}
-    if folder is not None and folder.resume and len(finished) < len(configs):
-        folder.discard(FINAL)  # another setting may now be the best
+    def _finished(self) -> dict[str, Run]:
+        """The runs that need not be resumed. If one cannot be, the sweep is refused before any file changes."""
+        if self._folder is None or not self._folder.resume:
+            return {}
+        finished = {}
+        for name, config in self._configs.items():
+            own = self._folder_of(name)
+            if own is not None and (own.checkpoint.exists() or own.finished()):
+                prepared = prepare(config, own, self._cache, None)
+                if isinstance(prepared, Run):
+                    finished[name] = prepared._replace(model=None)
+        if len(finished) < len(self._configs):
+            self._folder.discard(FINAL)  # another setting may now be the best
+        return finished
 
-    for (name, each), (values, _) in zip(configs.items(), planned, strict=True):
-        notices.info("%s of %d: %s", name, len(planned), _summary.spell(values))
-        try:
-            model, metrics = finished.get(name) or carry_out(name, each)
-        except Exception as error:
-            if jax.process_count() > 1 and not (isinstance(error, InputError) and _all_read_all(each)):
-                raise  # the other processes may not have failed, and would wait for this one
-            notices.error("%s failed: %s", name, error)
-            runs.append({"name": name, "values": values, "error": str(error)})
-            continue
-        runs.append({"name": name, "values": values, "metrics": _summary.brief(metrics)})
-        doubts[name] = metrics.get("doubtful_labels", [])
-        models[name] = model if folder is None else folder.path / name
-        if metrics["stop_reason"] == "interrupted":
-            break
-    if not models:
-        raise InputError(f"every run of the sweep failed; the first because {runs[0]['error']}")
-    summary = _summary.summarise(runs)
-    if summary["best"] is None and summary["stop_reason"] == "finished" and folder is None:
-        notices.warning("%s", _summary.why_none_was_chosen(summary))
-    best = models.get(name := summary["best_run"])
-    if best is not None and configs[name].data.split.folds and summary["stop_reason"] == "finished":
+    def _best_model(self, summary: dict[str, Any]) -> Tagger | None:
+        """After cross-validation it is trained now, on all the folds, and that run is added to the summary."""
+        name = summary["best_run"]
+        if name is None:
+            return None
+        config = self._configs[name]
+        if not config.data.split.folds or summary["stop_reason"] != "finished":
+            best = self._models[name]
+            return Tagger.load(best) if isinstance(best, Path) else best
         notices.info("%s: %s, on all the folds", FINAL, _summary.spell(summary["best"]) or "the config")
-        of_folds = {(each["where"], each["token"]): each for run in _best_runs(summary) for each in doubts[run]}
-        best, metrics = carry_out(FINAL, _on_all_folds(configs[name], summary), list(of_folds.values()))
-        summary[FINAL] = _summary.brief(metrics)
-        summary["stop_reason"] = "interrupted" if metrics["stop_reason"] == "interrupted" else "finished"
-    best = Tagger.load(best) if isinstance(best, Path) else best
-    if folder is not None:
-        folder.begin(as_begun)
-        if best is not None and folder.writes:
-            best.save(folder.model)
-        folder.write("summary.md", _summary.table(summary))
-        folder.finish(summary)
-    return Run(best, summary)
+        doubts = {
+            (each["where"], each["token"]): each for run in _best_runs(summary) for each in self._doubtful_labels[run]
+        }
+        final = self._run_one(FINAL, _on_all_folds(config, summary), list(doubts.values()))
+        summary[FINAL] = _summary.brief(final.metrics)
+        summary["stop_reason"] = "interrupted" if final.metrics["stop_reason"] == "interrupted" else "finished"
+        tagger: Tagger = final.model
+        return tagger
+
+    def _run_one(self, name: str, config: Config, doubts: Sequence[Any] = ()) -> Run:
+        def on_step(record: dict[str, Any]) -> None:
+            if self._on_step is not None:
+                self._on_step({"run": name, **record})
+
+        own = self._folder_of(name)
+        with nullcontext() if own is None else own.held():
+            return _run(config, own, self._cache, on_step, doubts)
+
+    def _folder_of(self, name: str) -> Folder | None:
+        folder = self._folder
+        if folder is None:
+            return None
+        return Folder(folder.path / name, folder.resume, folder.force, (folder, self._config))
 
 
 def _all_read_all(config: Config) -> bool:
@@ -168,7 +216,8 @@ def _on_all_folds(config: Config, summary: dict[str, Any]) -> Config:
         chosen = [each["min_probability"] for each in found if "min_probability" in each]
         changes["model.min_probability"] = median_high(chosen) if 2 * len(chosen) > len(found) else None
     if config.train.patience:
-        steps, folds = fmean(each.get("best_step", each["steps"]) for each in found), config.data.split.folds or 2
+        steps = fmean(each.get("best_step", each["steps"]) for each in found)
+        folds = config.data.split.folds or 2
         steps *= folds / (folds - 1) if config.train.minibatch else 1
         changes |= {"train.patience": None, "train.max_steps": round(steps) if steps else config.train.max_steps}
     return _config.updated(config, changes)

@@ -68,8 +68,8 @@ def _restore_params(tree: Params, arrays: Arrays) -> Params:
     for name, values in arrays.items():
         if not name.endswith("]"):
             continue
-        *path, key = 0, *json.loads(name)
-        parent = reduce(getitem, path, root)
+        *path, key = [0, *json.loads(name)]
+        parent: Params = reduce(getitem, path, root)
         array = np.zeros(parent[key], values.dtype)
         is_nonzero = np.unpackbits(arrays[f"{name}.nonzero"], count=array.size).view(bool)
         array[is_nonzero.reshape(array.shape)] = values

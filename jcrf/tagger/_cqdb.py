@@ -14,21 +14,28 @@ _FIRST_RECORD = 24 + 8 * _TABLES
 
 
 def table_of(names: Sequence[str]) -> bytes:
+    """The chunk of a model file that numbers these names."""
     keys = [name.encode(errors="surrogateescape") + b"\0" for name in names]
     records = b"".join(struct.pack("<2I", i, len(key)) + key for i, key in enumerate(keys))
-    sizes, hashes = np.array([len(key) + 8 for key in keys], int), _hashes(keys)
-    places, slots = _FIRST_RECORD + sizes.cumsum() - sizes, 2 * np.bincount(hashes % _TABLES, minlength=_TABLES)
-    firsts, buckets = slots.cumsum() - slots, np.zeros((2 * len(keys), 2), "<u4")
-    waiting, tries = np.arange(len(keys)), 0
-    while len(waiting):  # each takes the first free slot from its own
+    sizes = np.array([len(key) + 8 for key in keys], int)
+    hashes = _hashes(keys)
+    places = _FIRST_RECORD + sizes.cumsum() - sizes
+    slots = 2 * np.bincount(hashes % _TABLES, minlength=_TABLES)
+    firsts = slots.cumsum() - slots
+    buckets = np.zeros((2 * len(keys), 2), "<u4")
+    waiting = np.arange(len(keys))
+    tries = 0
+    while len(waiting):  # linear probing, for all the keys at once
         tables = hashes[waiting] % _TABLES
         wanted = firsts[tables] + ((hashes[waiting] >> 8) + tries) % slots[tables]
         free = buckets[wanted, 1] == 0
         taken, winners = np.unique(wanted[free], return_index=True)
         buckets[taken] = np.c_[hashes[waiting[free][winners]], places[waiting[free][winners]]]
-        waiting, tries = waiting[buckets[wanted, 1] != places[waiting]], tries + 1
+        waiting = waiting[buckets[wanted, 1] != places[waiting]]
+        tries = tries + 1
     after = _FIRST_RECORD + len(records)
-    index, array = np.c_[(after + 8 * firsts) * (slots > 0), slots].astype("<u4"), after + buckets.nbytes
+    index = np.c_[(after + 8 * firsts) * (slots > 0), slots].astype("<u4")
+    array = after + buckets.nbytes
     header = struct.pack("<4s5I", b"CQDB", array + 4 * len(keys), 0, BYTE_ORDER, len(keys), array * bool(keys))
     return b"".join([header, index.tobytes(), records, buckets.tobytes(), places.astype("<u4").tobytes()])
 
@@ -39,7 +46,8 @@ def _hashes(keys: Sequence[bytes]) -> np.ndarray:
     >>> hex(_hashes([b"Four score and seven years ago"])[0])
     '0x17770551'
     """
-    lengths, hashes = np.array([len(key) for key in keys], np.uint32), np.zeros(len(keys), np.uint32)
+    lengths = np.array([len(key) for key in keys], np.uint32)
+    hashes = np.zeros(len(keys), np.uint32)
     counts = (lengths + 11) // 12
     for count in np.unique(counts).tolist():
         chosen = np.flatnonzero(counts == count)

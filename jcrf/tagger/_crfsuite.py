@@ -21,7 +21,8 @@ from jcrf.tagger import _cqdb
 _MAGIC = b"lCRF"
 _HEADER = struct.Struct("<4sI4s9I")
 _FEATURE = np.dtype([("kind", "<u4"), ("source", "<u4"), ("label", "<u4"), ("weight", "<f8")])
-_STATE, _TRANSITION = 0, 1
+_STATE = 0
+_TRANSITION = 1
 
 
 def recognises(path: Path) -> bool:
@@ -69,7 +70,8 @@ def _parse(content: bytes) -> Model:
     features, of_labels, of_attributes, *_ = (_chunk(content, *each) for each in zip(offsets, names, strict=True))
     if not num_labels:
         raise InputError("is a CRFsuite model with no labels: it was trained on no data")
-    labels, attributes = _strings(of_labels, num_labels), _strings(of_attributes, num_attributes)
+    labels = _strings(of_labels, num_labels)
+    attributes = _strings(of_attributes, num_attributes)
     if num_labels > MAX_LABELS or num_labels * num_attributes > MAX_WEIGHTS:
         raise InputError(
             f"has {num_labels:,} labels and {num_attributes:,} attributes; the limits are {MAX_LABELS:,} labels and "
@@ -96,7 +98,8 @@ def _strings(chunk: bytes, count: int) -> list[str]:
     order, stored, offset = struct.unpack_from("<3I", chunk, 12)
     _require(order == _cqdb.BYTE_ORDER and stored == count, "a table of names does not match the header")
     _require(offset + 4 * count <= len(chunk), "a table of names is cut off")
-    strings, previous = [], 0
+    strings = []
+    previous = 0
     for expected, begin in enumerate(np.frombuffer(chunk, "<u4", count, offset).tolist()):
         found, size = struct.unpack_from("<2I", chunk, begin)
         end = begin + 7 + size
@@ -118,11 +121,13 @@ def _table(records: np.ndarray, num_sources: int, num_labels: int) -> np.ndarray
 
 
 def to_bytes(labels: Sequence[str], attributes: Sequence[str], weights: np.ndarray, transitions: np.ndarray) -> bytes:
-    of_attributes, of_labels = _records(_STATE, weights), _records(_TRANSITION, transitions)
+    of_attributes = _records(_STATE, weights)
+    of_labels = _records(_TRANSITION, transitions)
     records = np.concatenate([of_attributes, of_labels])
     if records.nbytes + 4 * len(records) + sum(len(name) + 40 for name in attributes) >= 2**31:
         raise InputError("CRFsuite cannot express the model: its file would be past 2 GB; shrink it with train.l1")
-    content, offsets = bytearray(_HEADER.size), []
+    content = bytearray(_HEADER.size)
+    offsets = []
     features = struct.pack("<4s2I", b"FEAT", 12 + records.nbytes, len(records)) + records.tobytes()
     for chunk in features, _cqdb.table_of(labels), _cqdb.table_of(attributes):
         offsets.append(len(content))
@@ -137,7 +142,9 @@ def to_bytes(labels: Sequence[str], attributes: Sequence[str], weights: np.ndarr
 
 def _records(kind: int, table: np.ndarray) -> np.ndarray:
     records = np.zeros(np.count_nonzero(table), _FEATURE)
-    records["kind"], (records["source"], records["label"]), records["weight"] = kind, table.nonzero(), table[table != 0]
+    records["kind"] = kind
+    records["source"], records["label"] = table.nonzero()
+    records["weight"] = table[table != 0]
     return records
 
 

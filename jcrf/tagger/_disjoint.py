@@ -23,7 +23,7 @@ def with_disjoint_files(config: Config) -> Config:
     those of the sets before it in the order test, dev, train. Sets that are written alike are meant to be the same.
     """
     data = config.data
-    sources = {name: files for name in ("test", "dev", "train") if (files := getattr(data, name))}
+    sources = {name: getattr(data, name) for name in ("test", "dev", "train") if getattr(data, name)}
     if not data.disjoint or len(sources) < 2:
         return config
     owners: dict[FileId, Files] = dict.fromkeys(_named_outright(data.train), data.train) if data.train else {}

@@ -31,21 +31,21 @@ class Export:
     """It refuses a model that CRFsuite cannot express."""
 
     def __init__(self, model: Model) -> None:
-        weights, reason = kind_of(model).weights, None
+        weights = kind_of(model).weights
         if weights is None:
-            reason = f"it has only weights of attributes and transitions, and {model.kind} is not of that form"
-        elif model.states.first_order is not model.states:
-            reason = "its chains are of the first order, and model.order is 2"
-        elif model.vocabulary.transitions:
-            reason = "its transitions do not depend on the tokens, and the model has transition templates"
-        if reason or weights is None:
-            raise InputError(f"CRFsuite cannot express the model: {reason}")
+            raise _refusal(f"it has only weights of attributes and transitions, and {model.kind} is not of that form")
+        if model.states.first_order is not model.states:
+            raise _refusal("its chains are of the first order, and model.order is 2")
+        if model.vocabulary.transitions:
+            raise _refusal("its transitions do not depend on the tokens, and the model has transition templates")
         self._model = in_given_units(model)
         self.weights = weights(self._model)
 
     def to_bytes(self) -> bytes:
-        model, (transitions, start, end) = self._model, (np.maximum(each, FORBIDDEN) for each in self.weights.moves)
-        if learnt_as := model.states.learnt_as:
+        model = self._model
+        transitions, start, end = (np.maximum(each, FORBIDDEN) for each in self.weights.moves)
+        learnt_as = model.states.learnt_as
+        if learnt_as:
             message = "the export gives %s labels, in which the model was learnt; its own are %s"
             notices.warning(message, learnt_as, str(model.states.scheme).upper())
         if model.min_probability is not None:
@@ -60,7 +60,8 @@ class Export:
 
     def text_of(self, corpus: Corpus) -> str:
         """In CRFsuite's text format, with the attributes that the model knows."""
-        encoded, places = encode_flat(self._model.vocabulary, corpus, float), positions(corpus.lengths)
+        encoded = encode_flat(self._model.vocabulary, corpus, float)
+        places = positions(corpus.lengths)
         added = np.c_[places >= 0, places == 0, places == corpus.lengths.repeat(corpus.lengths) - 1]
         dense = np.zeros((len(places), 0)) if encoded.vectors is None else encoded.vectors
         matrix = hstack([csr_array(dense), encoded.matrix[:, dense.shape[1] :], csr_array(added)], "csr", float)
@@ -77,7 +78,8 @@ class Export:
         if corpus.token_labels is None:
             return [UNKNOWN] * corpus.num_tokens
         states = self._model.states
-        scheme, own = states.learnt_as, set(states.labels)
+        scheme = states.learnt_as
+        own = set(states.labels)
         return flatten(
             schemes.convert(row, scheme.lower()) if scheme and own.issuperset(row) else row for row in corpus.labels
         )
@@ -92,12 +94,18 @@ class Export:
         return list(_distinct([*names, *_ADDED]))
 
 
+def _refusal(reason: str) -> InputError:
+    return InputError(f"CRFsuite cannot express the model: {reason}")
+
+
 def _distinct(names: list[str]) -> Iterator[str]:
-    """
+    """The names, with a number after each repeat.
+
     >>> list(_distinct(["a", "a", "a#2", "a"]))
     ['a', 'a#3', 'a#2', 'a#4']
     """
-    given, uses = set(names), Counter[str]()
+    given = set(names)
+    uses = Counter[str]()
     for name in names:
         uses[name] += 1
         while uses[name] > 1 and f"{name}#{uses[name]}" in given:

@@ -12,19 +12,22 @@ from jcrf.fitted import Answers
 
 def uncertainty(answers: Answers) -> np.ndarray:
     """Of each sequence: its tokens' mean entropy. Labelling is paid by the token, so length earns no place."""
-    lengths, table = answers.corpus.lengths, answers.label_marginals
+    lengths = answers.corpus.lengths
+    table = answers.label_marginals
     entropies = -(table * np.log(np.where(table > 0, table, 1))).sum(1)
     totals = np.bincount(np.repeat(np.arange(len(lengths)), lengths), entropies, len(lengths))
     return totals / np.maximum(lengths, 1)
 
 
 def least_sure(blocks: Iterable[Answers], count: int) -> Corpus:
-    """So many different sequences, the least sure first, without any labels that they had. It holds no others."""
-    kept: dict[tuple, tuple[float, Corpus]] = {}
+    """The `count` most uncertain distinct sequences, in that order, with no labels. Only those are kept in memory."""
+    kept: dict[tuple[object, ...], tuple[float, Corpus]] = {}
     for answers in blocks:
-        corpus, scores = replace(answers.corpus, token_labels=None, inner_spans=None), uncertainty(answers)
+        corpus = replace(answers.corpus, token_labels=None, inner_spans=None)
+        scores = uncertainty(answers)
         floor = min(score for score, _ in kept.values()) if len(kept) == count else -1
-        wanted, order = len(kept) + count, np.argsort(-scores, kind="stable")
+        wanted = len(kept) + count
+        order = np.argsort(-scores, kind="stable")
         for i in order[(scores[order] > floor) & (corpus.lengths[order] > 0)]:
             one = corpus.take(np.array([i]))
             inputs = *map(tuple, one.columns.values()), None if one.vectors is None else one.vectors.tobytes()

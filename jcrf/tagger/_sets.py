@@ -64,9 +64,10 @@ def overlaps_in(train: Corpus, config: Config) -> str | None:
     if not inner or config.data.overlaps == "longest":
         return None
     sequence, span = inner[0]
+    more = f" (one of {len(inner):,} that do)" if len(inner) > 1 else ""
     return (
-        f"{train.where(train.starts[sequence] + span.begin)}: a span of the type {span.type} overlaps another, as do "
-        f"{len(inner) - 1:,} more, and the kind {config.model.kind} gives a token one label. To learn the outermost "
+        f"{train.where(train.starts[sequence] + span.begin)}: a span of the type {span.type} overlaps another{more}, "
+        f"and the kind {config.model.kind} gives a token one label. To learn the outermost "
         f"spans, and be scored on all, set {setting('overlaps', 'longest')}"
     )
 
@@ -92,7 +93,8 @@ def scorable(corpus: Corpus, known: Sequence[str], partial: bool) -> list[int]:
 
 def score(corpus: Corpus, predicted: list[list[str]], sequences: list[int], model: Model) -> metrics.Scores:
     """The model says whether labels spell entities, however few of them the sequences hold."""
-    gold, scheme = corpus.labels, model.read_as or model.states.scheme
+    gold = corpus.labels
+    scheme = model.read_as or model.states.scheme
     sides = [gold[i] for i in sequences], [predicted[i] for i in sequences]
     inner = [corpus.inner_spans[i] for i in sequences] if corpus.inner_spans else ()
     return metrics.score(*sides, scheme=scheme, label_names=model.states.labels, inner_spans=(inner, ()))

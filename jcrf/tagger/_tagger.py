@@ -66,7 +66,17 @@ class Tagger:
         *,
         weights: Sequence[float] | None = None,
     ) -> "Tagger":
-        """Train on labelled sentences, each of which may have a weight. `config` is a mapping or a path."""
+        """Train on labelled sentences.
+
+        Args:
+            sentences: Lists of tokens, or a `data.Corpus`.
+            labels: A label for each token. A corpus has its own.
+            config: The keys of a config, as a mapping or a YAML file.
+            weights: How much each sentence counts.
+
+        Returns:
+            The trained tagger.
+        """
         from jcrf.tagger._fit import fit_sentences
 
         return Tagger(fit_sentences(sentences, labels, config, weights))
@@ -75,7 +85,12 @@ class Tagger:
     def load(path: str | os.PathLike[str]) -> "Tagger":
         """Open a model file, or the one in a run's folder.
 
-        It may be one of CRFsuite's binary models, whose tokens are `{"attributes": names}`, or names with values.
+        Args:
+            path: It may be one of CRFsuite's binary models, whose tokens are `{"attributes": names}`, or names with
+                values.
+
+        Returns:
+            The tagger. Loading runs no code from the file.
         """
         return Tagger(_loading.load(path))
 
@@ -116,21 +131,34 @@ class Tagger:
         return self.model.params if self.kind.weights is None else Params(**self.model.params)
 
     def tokenize(self, texts: Sequence[str]) -> Corpus:
-        """Cut raw texts into tokens as this model expects them, keeping their offsets for `entities`."""
+        """Cut raw texts into tokens as this model expects them, keeping their offsets for `entities`.
+
+        Args:
+            texts: One sentence each.
+
+        Returns:
+            A sentence for each text.
+        """
         return self.cut_texts(as_texts(texts), "the texts")
 
     def split_sentences(self, documents: Sequence[str]) -> Corpus:
         """Cut whole documents into sentences, and those into tokens, so that `entities` gives places in the documents.
 
-        The result's `documents` says which document each sentence is from.
+        Args:
+            documents: The raw texts.
+
+        Returns:
+            The sentences. Their `documents` says which document each is from.
         """
         return self.cut_texts(as_texts(documents), "the documents", from_documents)
 
     def cut_texts(self, texts: list[str], source: str, cut: Callable[..., Corpus] = from_lines) -> Corpus:
+        """As `tokenize`, with the name of the texts' `source` for messages, and any function that cuts them."""
         model = self.model
         if self.needs_attributes:
             raise InputError("the model needs ready-made attributes, and cannot tag raw text")
-        if len(columns := self.vocabulary.columns) != 1:
+        columns = self.vocabulary.columns
+        if len(columns) != 1:
             raise InputError(
                 f"raw text suits a model with one input column; this one has: {', '.join(columns) or 'none'}"
             )
@@ -149,7 +177,8 @@ class Tagger:
     def answers(self, sentences: Sentences) -> Answers:
         """For several kinds of answer on the same sentences, which are then scored only once."""
         answers = self.kind.answers(self.model, self.kind.form.gather(sentences, self.vocabulary.columns))
-        return answers if (least := self.model.min_probability) is None else LikelyAnswers(answers, least)
+        threshold = self.model.min_probability
+        return answers if threshold is None else LikelyAnswers(answers, threshold)
 
     def tag(self, sentences: Sentences) -> list[Any]:
         """The most probable labels of each sentence; where the model has a threshold, those that spell `entities`."""
@@ -168,8 +197,13 @@ class Tagger:
     def entities(self, sentences: Sentences, min_probability: float | None = None) -> list[list[Entity]]:
         """The entities in each sentence's best labels, each with its exact probability.
 
-        With a `min_probability`, which by default is the model's own, they are instead those at least that likely.
-        Of two that overlap, the likelier stays.
+        Args:
+            sentences: Lists of tokens, or a corpus from `tokenize`, which has the offsets in the raw text.
+            min_probability: With one, the entities are instead those at least that likely. Of two that overlap, the
+                likelier stays. By default it is the model's own.
+
+        Returns:
+            A list for each sentence.
         """
         answers = self.answers(sentences)
         return (answers if min_probability is None else LikelyAnswers(answers, min_probability)).entities()
@@ -180,6 +214,14 @@ class Tagger:
         The predicted labels are set against the best valid ones that have the rival there, which may differ at the
         neighbours too. The contributions add up to the margin, score(labels) - score(rival_labels). It is negative
         where the model's threshold keeps an entity that the best path lacks, or drops one that it has.
+
+        Args:
+            sentence: One list of tokens.
+            position: The index of the token.
+            rival: Another label.
+
+        Returns:
+            Both label sequences, the margin, and what each attribute and transition adds to it.
 
         >>> tagger = Tagger.fit([["in", "New", "York"], ["New", "ideas"]], [["O", "B-LOC", "I-LOC"], ["O", "O"]])
         >>> tagger.explain(["New", "York"], 1, rival="O").rival_labels
@@ -193,7 +235,8 @@ class Tagger:
         if not isinstance(position, int | np.integer) or not -length <= position < length:
             raise InputError(f"position must be the index of one of the sentence's {length} tokens, not {position!r}")
         position = int(position) % length
-        if (found := next(answers.explain(0, [position], rival))) is None:
+        found = next(answers.explain(0, [position], rival))
+        if found is None:
             label = answers.token_labels[position]
             if rival == label:
                 raise InputError(f"{rival!r} is the predicted label at position {position}; name another as the rival")
@@ -207,19 +250,19 @@ class Tagger:
 
     @cached_property
     def kind(self) -> Kind:
+        """The kind that answers for the model."""
         return kind_of(self.model)
 
     @property
     def needs_attributes(self) -> bool:
+        """Whether its tokens must bring ready-made attributes, as CRFsuite's do."""
         return GIVEN in self.vocabulary.templates
 
     @cached_property
     def _knows_unspaced_words(self) -> bool:
         """More than the odd name in a Latin text."""
-        return (
-            sum(1 for symbol in self.vocabulary.symbols if UNSPACED_WORD.search(symbol))
-            > len(self.vocabulary.symbols) / 5
-        )
+        symbols = self.vocabulary.symbols
+        return sum(1 for symbol in symbols if UNSPACED_WORD.search(symbol)) > len(symbols) / 5
 
     def _shaped(self, sentences: Sentences, values: Callable[[Answers], Any]) -> list[Any]:
         """A value for each token, or a pair of them where there are two layers of labels."""

@@ -1,12 +1,13 @@
 """The loss of a whole data set and the training loop, for inputs given as arrays."""
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 from scipy import sparse
 
 from jcrf import _chain_loss
@@ -24,15 +25,17 @@ from jcrf.training._settings import Settings
 from jcrf.training._solve import solve
 from jcrf.training.chains import chain_problem
 
+Inputs: TypeAlias = "Attributes | ArrayLike | sparse.sparray | sparse.spmatrix"
+
 
 def fit(
     params: Params | maxent.Params,
-    inputs: Any,
-    labels: Any,
+    inputs: Inputs,
+    labels: ArrayLike,
     *,
-    mask: Any = None,
-    step_inputs: Any = None,
-    weights: Any = None,
+    mask: ArrayLike | None = None,
+    step_inputs: "Inputs | None" = None,
+    weights: ArrayLike | None = None,
     constraints: Allowed | None = None,
     l1: float = 0.0,
     l2: float = 1.0,
@@ -52,8 +55,11 @@ def fit(
         params: `chain_crf`'s, or `maxent`'s with a weight for each attribute and label. The result's are alike.
         inputs: `Attributes`, a dense array [..., T, D], or a SciPy sparse matrix with a row for each label.
         labels: [..., T]. A negative one is unknown.
+        mask: [..., T], true where a token is kept.
+        step_inputs: like `inputs`, for `params.step_weights`.
         weights: how much each sequence counts.
         constraints: the only steps, first labels and last labels, as from `schemes.allowed`.
+        l1, l2: the penalties.
         pairs, transitions, boundaries, bias: which weights are trained, as in a config. The others must be 0, or they
             are trained too.
         kernel: `native`, the compiled kernel for CPUs, or `jax`. By default, the one that suits JAX's default device.
@@ -64,21 +70,28 @@ def fit(
             transformation), `max_steps`, `tolerance`, `memory`, `batch_size`, `epochs`, `learning_rate`,
             `schedule`, `warmup_steps`, `clip_norm`, `average` and `patience`.
 
+    Returns:
+        The parameters, with the objective, the history and the reason for stopping.
+
     >>> result = fit(chain_crf.init(2, 2), np.eye(2), np.array([0, 1]), l2=0.1)
     >>> result.stop_reason, result.params.weights.argmax(1).tolist()
     ('converged', [0, 1])
     """
     known = Settings.model_fields
-    if unknown := [name for name in settings if name not in known]:
+    unknown = [name for name in settings if name not in known]
+    if unknown:
         raise TypeError(f"fit() has no argument {unknown[0]!r}; {suggestion(unknown[0], known)}")
     if pairs not in ("seen", "all") or transitions not in ("seen", "all", "none"):
         raise InputError(f"pairs is seen or all, and transitions seen, all or none; got {pairs!r} and {transitions!r}")
-    chosen, trained = Settings(l1=l1, l2=l2, **settings), Trained(pairs, transitions, boundaries, bias)
-    if unused := [name for name in settings if name in chosen.unused]:
+    chosen = Settings(l1=l1, l2=l2, **settings)
+    trained = Trained(pairs, transitions, boundaries, bias)
+    unused = [name for name in settings if name in chosen.unused]
+    if unused:
         raise InputError(f"{unused[0]} has no effect with this optimizer; the default one is lbfgs")
     like_given: Callable[[Params], Any] = Params._make
     if isinstance(params, maxent.Params) and params.weights.ndim == 2:
-        has_bias, blank = params.bias is not None, chain_crf.init(0, params.weights.shape[1])
+        has_bias = params.bias is not None
+        blank = chain_crf.init(0, params.weights.shape[1])
         trained = Trained(pairs, "none", boundaries=False, bias=has_bias)
         params = blank._replace(weights=params.weights, bias=blank.bias if params.bias is None else params.bias)
 
@@ -89,9 +102,9 @@ def fit(
         raise InputError("patience needs `evaluate`, to give the dev score")
     params = _checked(params, constraints)
     examples = _examples(params, inputs, labels, mask, step_inputs, weights, constraints)
-    better, coordinates = precondition(examples.inputs, trained.bias, l1, l2)
+    preconditioned, coordinates = precondition(examples.inputs, trained.bias, l1, l2)
     problem = chain_problem(
-        examples._replace(inputs=better),
+        examples._replace(inputs=preconditioned),
         trained,
         start=params,
         coordinates=coordinates,
@@ -105,20 +118,24 @@ def fit(
 
 def packed_loss(
     params: Params,
-    inputs: Any,
-    labels: Any,
+    inputs: Inputs,
+    labels: ArrayLike,
     *,
-    mask: Any = None,
-    step_inputs: Any = None,
-    weights: Any = None,
+    mask: ArrayLike | None = None,
+    step_inputs: "Inputs | None" = None,
+    weights: ArrayLike | None = None,
     constraints: Allowed | None = None,
     kernel: KernelName = "auto",
     devices: int | None = None,
 ) -> Callable[[Params], jax.Array]:
     """`chain_crf.loss` on this data set, as a much faster function of any parameters shaped like `params`.
 
-    The arguments are those of `fit`. The result works under `jit` and `grad`. It is a pytree that holds the data: pass
-    it into a jitted function as an argument, since XLA is slow to compile large constants.
+    Args:
+        params, inputs, labels, mask, step_inputs, weights, constraints, kernel, devices: As for `fit`.
+
+    Returns:
+        A function that works under `jit` and `grad`. It is a pytree that holds the data: pass it into a jitted
+        function as an argument, since XLA is slow to compile large constants.
 
     >>> params = chain_crf.init(2, 2)
     >>> round(float(packed_loss(params, np.eye(2), np.array([0, 1]))(params)), 4)
@@ -142,7 +159,7 @@ def _loss_of_params(data: Data, order: jax.Array, like: Params, params: Params) 
     return _chain_loss.loss(flat.at[order].get(unique_indices=True), data)
 
 
-def _checked(params: Any, constraints: Any) -> Params:
+def _checked(params: object, constraints: object) -> Params:
     if isinstance(params, maxent.Params) and params.weights.ndim == 1:
         raise InputError(
             "params is for feature functions, which train with optax; for attributes, give init num_labels"
@@ -157,9 +174,16 @@ def _checked(params: Any, constraints: Any) -> Params:
 
 
 def _examples(
-    params: Params, inputs: Any, labels: Any, mask: Any, step_inputs: Any, weights: Any, constraints: Allowed | None
+    params: Params,
+    inputs: Inputs,
+    labels: ArrayLike,
+    mask: ArrayLike | None,
+    step_inputs: "Inputs | None",
+    weights: ArrayLike | None,
+    constraints: Allowed | None,
 ) -> Examples:
-    labels, (num_attributes, k) = np.asarray(labels), params.weights.shape
+    labels = np.asarray(labels)
+    num_attributes, k = params.weights.shape
     dtype = jax.dtypes.canonicalize_dtype(jnp.promote_types(params.weights.dtype, np.float32))
     if labels.ndim == 0 or labels.dtype.kind not in "iu":
         raise InputError(f"labels must be integers of shape (..., time), not {labels.dtype} of shape {labels.shape}")
@@ -175,19 +199,19 @@ def _examples(
         raise InputError("there is nothing to train on: no token is kept")
     if labels[kept].max() >= k:
         raise InputError(f"labels holds {labels[kept].max()}, but params has {k} labels")
-    if labels[kept].min() < 0 and len(np.unique(known := labels[kept & (labels >= 0)])) == 1:
+    known = np.unique(labels[kept & (labels >= 0)])
+    if labels[kept].min() < 0 and len(known) == 1:
         notices.warning("the only label is %d, as a negative one means unknown; number the labels from 0", known[0])
     if (step_inputs is None) != (len(params.step_weights) == 0):
         raise InputError(
             f"step_inputs go with step_weights, and params.step_weights has shape {params.step_weights.shape}"
         )
 
-    rows, lengths = _rows("inputs", inputs, kept, num_attributes, dtype), np.reshape(kept.sum(-1), -1)
-    steps = (
-        None
-        if step_inputs is None
-        else sparse.csr_array(_rows("step_inputs", step_inputs, kept, len(params.step_weights), dtype))
-    )
+    rows = _rows("inputs", inputs, kept, num_attributes, dtype)
+    lengths = np.reshape(kept.sum(-1), -1)
+    steps = None
+    if step_inputs is not None:
+        steps = sparse.csr_array(_rows("step_inputs", step_inputs, kept, len(params.step_weights), dtype))
     if sparse.issparse(rows):
         encoded = Encoded(lengths, rows, None, steps)
     else:
@@ -201,7 +225,8 @@ def _examples(
     allowed = None if constraints is None else _checked_constraints(constraints, k)
     label_ids = np.where(labels[kept] < 0, k, labels[kept].astype(int))
     examples = Examples(encoded, label_ids, label_sets, weights.ravel(), allowed=allowed)
-    if allowed is not None and (token := forbidden_token(examples, allowed)) is not None:
+    token = None if allowed is None else forbidden_token(examples, allowed)
+    if token is not None:
         raise InputError(f"labels{np.argwhere(kept)[token].tolist()} is forbidden there by `constraints`")
     return examples
 
@@ -215,14 +240,14 @@ def _checked_constraints(constraints: Allowed, k: int) -> Allowed:
     )
 
 
-def _shaped(name: str, array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+def _shaped(name: str, array: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
     try:
         return np.broadcast_to(array, shape)
     except ValueError:
         raise InputError(f"{name} has shape {array.shape}, but the labels need {shape}") from None
 
 
-def _rows(name: str, inputs: Any, kept: np.ndarray, num_attributes: int, dtype: Any) -> Any:
+def _rows(name: str, inputs: Inputs, kept: NDArray[np.bool_], num_attributes: int, dtype: DTypeLike) -> Any:
     """[kept tokens, attributes], sparse or dense."""
     if isinstance(inputs, Attributes):
         shape = (*kept.shape, np.shape(inputs.ids)[-1])

@@ -1,7 +1,7 @@
-"""Other coordinates for attributes whose values are huge, tiny, or far from 0, such as a sensor's or a timestamp.
+"""Preconditioning: a change of coordinates for attributes whose values are huge, tiny, or far from 0.
 
-The loss then has narrow valleys that no optimiser can follow, and float32 cannot see. The change is linear, and keeps
-the penalties a sum over the weights, so the objective and its optimum are the same:
+With a timestamp or a raw sensor reading, the loss is too ill-conditioned for any optimiser in float32. The change is
+linear, and keeps the penalties a sum over the weights, so the objective and its optimum are the same:
 
 - with a bias, which is not penalised, columns that lie far from 0 are centred, and the bias takes up the difference;
 - with none, they and any constant column are rotated onto their principal axes, which leaves |w|^2 as it is;
@@ -17,7 +17,9 @@ from jcrf import _scratch
 from jcrf.features._internal import Encoded
 from jcrf.models.chain_crf import Params
 
-_LARGE, _SMALL, _FAR = 4, 0.1, 3
+_LARGE = 4
+_SMALL = 0.1
+_FAR = 3
 """A root mean square, a greatest value, and a mean in standard deviations, past which a column is changed."""
 _NOISE = 1e-13
 """What is left of a column by centring or rotation is only rounding, below this share of its terms."""
@@ -31,14 +33,15 @@ class Coordinates(NamedTuple):
     centre: np.ndarray
     rotation: np.ndarray
 
-    def there(self, params: Params) -> Any:
+    def transform(self, params: Params) -> Params:
+        """From the data's coordinates to these."""
         weights = np.array(params.weights, float)
         bias = params.bias + self.centre @ weights[self.mixed]
         weights[self.mixed] = self.rotation.T @ weights[self.mixed]
         return params._replace(weights=weights * self.sizes[:, None], bias=bias)  # type: ignore[arg-type]
 
-    def back(self, params: Any) -> Params:
-        """In float64 where large terms must cancel."""
+    def invert(self, params: Any) -> Params:
+        """Back to the data's coordinates, in float64 where large terms must cancel."""
         weights = params.weights / self.sizes[:, None]
         weights[self.mixed] = self.rotation @ weights[self.mixed]
         dtype = np.float64 if len(self.mixed) else params.weights.dtype
@@ -92,7 +95,8 @@ def precondition(inputs: Encoded, has_bias: bool, l1: float, l2: float) -> tuple
     sizes[full[changed]] = np.sqrt(np.where(curvature > 0, curvature, 1))
     columns[:, changed] = moved / sizes[full[changed]]
 
-    values, place = (matrix.data / sizes[matrix.indices]).astype(matrix.dtype), vectors.shape[1]
+    values = (matrix.data / sizes[matrix.indices]).astype(matrix.dtype)
+    place = vectors.shape[1]
     for i, column in zip(everywhere, columns[:, place:].T, strict=True):
         values[matrix.indices == i] = column
     inputs = inputs._replace(

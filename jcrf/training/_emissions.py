@@ -21,10 +21,14 @@ MIN_DEVIATION = 1e-100
 """The weight of x squared is one over the variance, and must not overflow."""
 
 
+Floats = NDArray[np.floating]
+Ints = NDArray[np.integer]
+
+
 class Group(NamedTuple):
     """Attributes that share a distribution."""
 
-    ids: NDArray[Any]
+    ids: Ints
     distribution: Any
     inputs: Any
 
@@ -45,7 +49,7 @@ class _GaussianWithGaps(NamedTuple):
         return self.gaussian.linear_form()
 
 
-def adapted(vocabulary: Vocabulary, vectors: NDArray[Any], distribution: str) -> Vocabulary:
+def adapted(vocabulary: Vocabulary, vectors: Floats, distribution: str) -> Vocabulary:
     """The vocabulary as this distribution reads it."""
     if distribution == "gaussian" and not vocabulary.dimensions:
         raise InputError("model.distribution is gaussian, but the data has no numeric columns or vectors")
@@ -58,22 +62,22 @@ def adapted(vocabulary: Vocabulary, vectors: NDArray[Any], distribution: str) ->
     return replace(vocabulary, squares=squares, origin=origin, binary=distribution == "bernoulli", transitions=None)
 
 
-def _origin(values: NDArray[Any]) -> float:
+def _origin(values: Floats) -> float:
     """0, or where that is far from the values, a round number near their mean."""
     values = values[~np.isnan(values)]
-    mean, deviation = float(values.mean()), float((values - values[0]).std())
+    mean = float(values.mean())
+    deviation = float((values - values[0]).std())
     return round(mean, -math.floor(math.log10(deviation))) if 0 < MAX_OFFSET * deviation < abs(mean) else 0.0
 
 
-def groups_of(
-    vocabulary: Vocabulary, matrix: csr_array, vectors: NDArray[Any], distribution: str, k: int
-) -> list[Group]:
+def groups_of(vocabulary: Vocabulary, matrix: csr_array, vectors: Floats, distribution: str, k: int) -> list[Group]:
     """The groups that are independent given the label."""
     if distribution in ("multinomial", "bernoulli"):
         everything = hstack([csr_array(vectors), matrix], format="csr")
         groups = [_counted(vocabulary, np.arange(len(vocabulary)), everything, k)]
     else:
-        ids, slots = np.arange(vocabulary.num_dense, len(vocabulary)), vocabulary.rows[:, 0]
+        ids = np.arange(vocabulary.num_dense, len(vocabulary))
+        slots = vocabulary.rows[:, 0]
         templates = [template.pieces for template in vocabulary.templates]
         alone = [vocabulary.groups[t.pieces] for t in vocabulary.single if templates.count(t.pieces) == 1]
         single = np.isin(slots, alone)
@@ -85,9 +89,10 @@ def groups_of(
     return [group for group in groups if len(group.ids)]
 
 
-def _counted(vocabulary: Vocabulary, ids: NDArray[Any], matrix: csr_array, k: int) -> Group:
+def _counted(vocabulary: Vocabulary, ids: Ints, matrix: csr_array, k: int) -> Group:
     matrix.sum_duplicates()
-    if not vocabulary.binary and (negative := matrix.data < 0).any():
+    negative = matrix.data < 0
+    if negative.any() and not vocabulary.binary:
         name = vocabulary.names([ids[matrix.indices[negative.argmax()]]])[0]
         raise InputError(f"the attribute {name!r} has a negative value, but a multinomial model reads values as counts")
     family: Any = hmm.Bernoulli if vocabulary.binary else hmm.Multinomial
@@ -95,10 +100,11 @@ def _counted(vocabulary: Vocabulary, ids: NDArray[Any], matrix: csr_array, k: in
     return Group(ids, family(np.zeros((len(ids), k))), Entries(entries.row, entries.col, entries.data, matrix.shape[0]))
 
 
-def _categorical(ids: NDArray[Any], matrix: csr_array, slots: NDArray[Any], k: int) -> Group:
+def _categorical(ids: Ints, matrix: csr_array, slots: Ints, k: int) -> Group:
     """A slot for each template. One that gives a token no attribute gives it the slot's last symbol, the unseen one."""
     _, slots, sizes = np.unique(slots, return_inverse=True, return_counts=True)
-    order, (tokens, columns) = np.argsort(slots, kind="stable"), matrix.tocoo().coords
+    order = np.argsort(slots, kind="stable")
+    tokens, columns = matrix.tocoo().coords
     rows = np.tile(np.cumsum(sizes + 1, dtype=np.int32) - 1, (matrix.shape[0], 1))
     rows[tokens, slots[columns]] = (np.argsort(order) + slots)[columns]
     inputs = Entries(np.indices(rows.shape, np.int32)[0].ravel(), rows.ravel(), np.ones((), np.float32), len(rows))
@@ -106,12 +112,12 @@ def _categorical(ids: NDArray[Any], matrix: csr_array, slots: NDArray[Any], k: i
     return Group(ids[order], hmm.Categorical(logits, tuple((sizes + 1).tolist()), unseen=True), inputs)
 
 
-def varies(vectors: NDArray[Any]) -> NDArray[Any]:
-    """A constant says nothing, with weights that drown the rest."""
-    return np.nanmax(vectors, axis=0) > np.nanmin(vectors, axis=0)
+def varies(vectors: Floats) -> NDArray[np.bool_]:
+    """Which dimensions are not constant. A constant one says nothing, and its weights would swamp the rest."""
+    return np.asarray(np.nanmax(vectors, axis=0) > np.nanmin(vectors, axis=0))
 
 
-def _gaussians(vectors: NDArray[Any], k: int) -> list[Group]:
+def _gaussians(vectors: Floats, k: int) -> list[Group]:
     """A group for the whole dimensions, and one for each that has gaps."""
     is_varying = varies(vectors)
     has_gaps = np.isnan(vectors).any(0)
@@ -122,18 +128,19 @@ def _gaussians(vectors: NDArray[Any], k: int) -> list[Group]:
     return groups
 
 
-def _gaussian(vectors: NDArray[Any], dimensions: NDArray[Any], k: int) -> Group:
+def _gaussian(vectors: Floats, dimensions: Ints, k: int) -> Group:
     """A label with no tokens keeps the whole data's Gaussian."""
     ids = np.r_[dimensions, dimensions + vectors.shape[1]]
     vectors = vectors[:, dimensions]
-    if (tiny := np.nanstd(vectors, 0) < MIN_DEVIATION).any():
+    tiny = np.nanstd(vectors, 0) < MIN_DEVIATION
+    if tiny.any():
         name = f"vector[{dimensions[tiny.argmax()]}]"
         raise InputError(f"{name} varies by less than {MIN_DEVIATION}; scale the values up")
     overall: Any = [np.repeat(x[:, None], k, 1) for x in (np.nanmean(vectors, 0), np.log(np.nanvar(vectors, 0)))]
     return Group(ids, hmm.Gaussian(*overall), vectors)
 
 
-def as_weights(distribution: Any) -> tuple[NDArray[Any], Any]:
+def as_weights(distribution: Any) -> tuple[Floats, Floats]:
     """Weights and a bias. An unseen symbol has no attribute, so its score goes in the bias, and out of the weights."""
     if not isinstance(distribution, hmm.Categorical):
         return jax.device_get(jax.jit(type(distribution).linear_form)(distribution))

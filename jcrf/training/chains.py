@@ -59,7 +59,7 @@ def chain_problem(
         batch_size: The most sequences in a minibatch, where there are minibatches.
     """
     if coordinates is not None and start is not None:
-        start = coordinates.there(start)
+        start = coordinates.transform(start)
     support = _chain_loss.find_support(examples, trained, start)
     chosen = _chain_loss.choose_kernel(examples, support, criterion, kernel, devices, batch_size)
     penalised = support.penalised().astype(float)
@@ -71,7 +71,7 @@ def chain_problem(
 
     def to_params(flat: NDArray[np.floating]) -> Params:
         params = support.unflatten(flat)
-        return params if coordinates is None else coordinates.back(params)
+        return params if coordinates is None else coordinates.invert(params)
 
     return Problem(
         loss=_chain_loss.loss,

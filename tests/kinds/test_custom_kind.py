@@ -8,7 +8,6 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -120,16 +119,12 @@ def test_its_keys_are_checked(overrides, message):
         jcrf.run(CONFIG, overrides=ONE_RUN | overrides)
 
 
-class Pair(NamedTuple):
-    first: np.ndarray
-
-
 @pytest.mark.parametrize(
     ("fit", "message"),
     [
         (lambda job: {}, "must return what job.minimize or job.fitted does"),
-        (lambda job: job.fitted({"a": {1: np.ones(1)}}), r"params\['a'\] has keys that are not strings"),
-        (lambda job: job.minimize(None, {"a": Pair(np.ones(1))}), r"params\['a'\] is of the type Pair"),
+        (lambda job: job.fitted({"a": {1, 2}}), r"params\['a'\] is of the type set"),
+        (lambda job: job.minimize(None, {"a": [object()]}), r"params\['a'\]\[0\] is of the type object"),
         (lambda job: job.minimize(None, {"a": np.ones(1)}, np.ones(3)), r"sequences first, and one has shape \(3,\)"),
         (lambda job: job.minimize(lambda p: p["a"].sum(), {"a": np.ones(1)}), "a value for each sequence"),
     ],

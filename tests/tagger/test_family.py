@@ -24,7 +24,8 @@ NAMES, L2 = ["B-X", "B-Y", "I-X", "O"], 0.1
 
 def fit(labels=BIO, train=(), features=(), **model):
     config = {"features": {"templates": ["word[0]"], "pairs": "all", **dict(features)}, "model": model}
-    return Tagger.fit(WORDS, labels, config | {"train": {"l2": L2, "tolerance": 1e-8, **dict(train)}})
+    precise = {} if model.get("loss") in ("hinge", "perceptron") else {"tolerance": 1e-8}
+    return Tagger.fit(WORDS, labels, config | {"train": {"l2": L2, **precise, **dict(train)}})
 
 
 def reloaded(tagger, tmp_path):
@@ -220,10 +221,10 @@ PARTIAL = [*BIO[:-1], ["?", "O", "O", "O"]]
         (SEMI | {"labels": PARTIAL}, "sequence 6, token 0: semi_markov_crf takes no partial labels"),
         (SEMI | {"loss": "hinge"}, "model.loss: has no effect on the kind semi_markov_crf"),
         ({"kind": "hmm", "order": 2}, "model.order: has no effect on the kind hmm"),
-        ({"max_length": 3}, "it is for model.kind semi_markov_crf"),
+        ({"max_length": 3}, "it is for the kind semi_markov_crf"),
         ({"order": 3}, "model.order: should be less than or equal to 2"),
         ({"order": 2, "features": {"templates": ["bias", "transition: word[0]"]}}, "takes no transition templates"),
-        ({"loss": "marginal"}, "the kind chain_crf takes likelihood, softmax_margin, hinge, perceptron"),
+        ({"loss": "marginal"}, "model.loss: should be 'likelihood', 'softmax_margin', 'hinge' or 'perceptron'"),
         ({"loss": "hinge", "train": {"optimizer": "lbfgs"}}, "lbfgs needs a smooth loss"),
         ({"loss": "hinge", "labels": PARTIAL}, "has a partial label"),
         ({"loss": "hinge", "cost": {"B-Z": {"O": 2}}}, "model.cost: the data has no label 'B-Z'"),

@@ -1,15 +1,15 @@
 """What the templates of a grid see. Each preset gives the features of the cells, and of any pairs of them."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Features = tuple[NDArray[Any], Callable[[NDArray[Any]], NDArray[Any]]]
+Floats = NDArray[np.floating]
+Features = tuple[Floats, Callable[[NDArray[np.integer]], Floats]]
 
 
-def palette(colours: NDArray[Any]) -> Features:
+def palette(colours: Floats) -> Features:
     """For one-hot colours [height, width, colours]: a cell sees those of 3 x 3 cells, and an edge those of its ends."""
     height, width, count = colours.shape
     padded = np.pad(colours, ((1, 1), (1, 1), (0, 0)))
@@ -17,13 +17,14 @@ def palette(colours: NDArray[Any]) -> Features:
     return window.reshape(height * width, -1), lambda pairs: colours.reshape(-1, count)[pairs].reshape(-1, 2 * count)
 
 
-def photo(image: NDArray[Any]) -> Features:
+def photo(image: Floats) -> Features:
     """For channels from 0 to 1: a cell sees its colour, its place and how it stands out; an edge sees the contrast."""
     height, width, channels = image.shape
     colour = image.reshape(-1, channels)
-    y, x = np.mgrid[-1 : 1 : height * 1j, -1 : 1 : width * 1j].reshape(2, -1)  # type: ignore[misc]
+    y, x = np.reshape(np.meshgrid(np.linspace(-1, 1, height), np.linspace(-1, 1, width), indexing="ij"), (2, -1))
     outward = np.maximum(abs(x), 2 * abs(y))
-    border, centre = np.maximum(abs(x), abs(y)) > 0.85, outward <= max(0.4, outward.min())
+    border = np.maximum(abs(x), abs(y)) > 0.85
+    centre = outward <= max(0.4, outward.min())
     typical = np.median(colour[border], 0), np.median(colour[centre], 0), np.median(image, 1).repeat(width, 0)
     cells = [  # the factors bring them all to about the same size, so that one penalty suits them
         np.ones_like(x),
@@ -35,7 +36,7 @@ def photo(image: NDArray[Any]) -> Features:
         *(3 * np.linalg.norm(colour - each, axis=1) for each in typical),
     ]
 
-    def edges(pairs: NDArray[Any]) -> NDArray[Any]:
+    def edges(pairs: NDArray[np.integer]) -> Floats:
         contrast = np.linalg.norm(colour[pairs[:, 0]] - colour[pairs[:, 1]], axis=1, keepdims=True)
         return np.exp(-contrast * np.array([0, 3, 10, 30], np.float32))
 

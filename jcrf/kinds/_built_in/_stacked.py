@@ -146,7 +146,8 @@ def _chains(model: Model) -> list[Model]:
 
 def _messages(model: Model, corpus: Corpus) -> list[Floats]:
     """For each chain, the sum [tokens, states] of the log-messages that the pairs send to its tokens."""
-    chains, table = _chains(model), model.params["pair"]
+    chains = _chains(model)
+    table = model.params["pair"]
     scores = [_scores(chain, corpus) for chain in chains]
     inputs = _inputs(scores, corpus)
     tables = _tables([chain.params["transitions"] for chain in chains], np.ones(2, np.float32), table)
@@ -155,7 +156,8 @@ def _messages(model: Model, corpus: Corpus) -> list[Floats]:
     potential = np.exp(table.astype(float))
     told = beliefs / potential
     sent = np.log(told.sum(1) @ potential.T), np.log(told.sum(2) @ potential)
-    messages, ends = [np.zeros_like(each) for each in scores], inputs.cliques["pair"].variables.T
+    messages = [np.zeros_like(each) for each in scores]
+    ends = inputs.cliques["pair"].variables.T
     for total, variables, message in zip((messages[0], messages[-1]), ends, sent, strict=True):
         np.add.at(total, variables % corpus.num_tokens, message - message.max(1, keepdims=True))
     return messages
@@ -181,7 +183,8 @@ def _scores(chain: Model, corpus: Corpus) -> Floats:
 
 def _inputs(scores: Sequence[Floats], corpus: Corpus) -> Inputs:
     """The variables are the first chain's tokens, and then the second's."""
-    tokens, sizes = np.arange(corpus.num_tokens)[:, None], [each.shape[1] for each in scores]
+    tokens = np.arange(corpus.num_tokens)[:, None]
+    sizes = [each.shape[1] for each in scores]
     steps = tokens[positions(corpus.lengths) > 0] + [-1, 0]
     cliques = {}
     for i, size in enumerate(sizes):
@@ -202,7 +205,8 @@ def _tables(transitions: Sequence[Any], scales: Any, table: Any) -> Tables:
 
 def _unpacked(weights: Tables) -> tuple[Array, Array]:
     """The scales and the table. Within one chain a pair has no direction."""
-    scales, table = jnp.exp(weights["log_scales"]), weights["pair"]
+    scales = jnp.exp(weights["log_scales"])
+    table = weights["pair"]
     return scales, (table + table.T) / 2 if len(scales) == 1 else table
 
 
@@ -212,8 +216,10 @@ def _loss(weights: Tables, data: LabelledGraph) -> Array:
 
 def _scale(data: LabelledGraph, num_chains: int) -> Tables:
     """About 1 / sqrt(curvature), which grows with the number of cliques that a weight serves."""
-    pairs, labels = data.inputs.cliques["pair"], data.labels
-    counts, ends = np.zeros(pairs.template.states), labels[pairs.variables]
+    pairs = data.inputs.cliques["pair"]
+    labels = data.labels
+    counts = np.zeros(pairs.template.states)
+    ends = labels[pairs.variables]
     np.add.at(counts, tuple(ends[(ends >= 0).all(1)].T), 1)
     return {"log_scales": np.full(num_chains, (2 + 0.2 * len(labels)) ** -0.5), "pair": (2 + 0.1 * counts) ** -0.5}
 

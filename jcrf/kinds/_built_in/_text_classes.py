@@ -11,7 +11,8 @@ from scipy.sparse import csr_array
 
 from jcrf.features import TEXT
 
-_COUNTS, _SHARES = (2, 4, 10), (0.1, 0.3, 0.6, 0.9)
+_COUNTS = (2, 4, 10)
+_SHARES = (0.1, 0.3, 0.6, 0.9)
 CLASSES = (len(_COUNTS) + 1) * (len(_SHARES) + 1)
 """For each type. They are numbered after the attributes."""
 
@@ -25,12 +26,16 @@ def with_classes(
     """
     if ids.shape[1] <= TEXT:
         return ids, np.full(count, -1)
-    rows, is_gold = np.flatnonzero(ids[:, TEXT] >= 0), np.bincount(gold, minlength=len(ids))
-    texts, is_known = ids[rows, TEXT], ids[gold, TEXT] >= 0
+    rows = np.flatnonzero(ids[:, TEXT] >= 0)
+    is_gold = np.bincount(gold, minlength=len(ids))
+    texts = ids[rows, TEXT]
+    is_known = ids[gold, TEXT] >= 0
     by_type = csr_array(
         (np.ones(is_known.sum()), (ids[gold, TEXT][is_known], types[is_known])), (count, types.max() + 1)
     )
-    usual, segments, occurrences = by_type.toarray().argmax(1), by_type.sum(1), np.bincount(texts, minlength=count)
+    usual = by_type.toarray().argmax(1)
+    segments = by_type.sum(1)
+    occurrences = np.bincount(texts, minlength=count)
 
     def classes(
         usual: NDArray[np.integer], segments: NDArray[np.integer], occurrences: NDArray[np.integer]

@@ -96,8 +96,10 @@ def _chosen_loss(error: float, baseline_error: float) -> str:
 
 
 def answer(model: Model, grids: Grids) -> Answers:
-    params, k = model.params, len(model.states)
-    images, parts = _images(params, grids), [np.zeros((0, k), np.float32)]
+    params = model.params
+    k = len(model.states)
+    images = _images(params, grids)
+    parts = [np.zeros((0, k), np.float32)]
     iterations = ITERATIONS if params["loss"] == "marginal" else None
     for run in _graphs.batches(grids, np.arange(len(grids))):
         inputs = _inputs(params, [images[i] for i in run], k, grids.source, _EDGES[0] in params["weights"])

@@ -82,10 +82,13 @@ def _check_held_out(job: Job) -> None:
 
 
 def answer(model: Model, nodes: Nodes) -> Answers:
-    params, k, source = model.params, len(model.states), nodes.source
+    params = model.params
+    k = len(model.states)
+    source = nodes.source
     if not len(nodes):
         return Answers(model, nodes, np.zeros((0, k)))
-    network, link = params["network"] | nodes.network, params["weights"]["link"]
+    network = params["network"] | nodes.network
+    link = params["weights"]["link"]
     index = {name: i for i, name in enumerate(network)}
     places = np.array([index[name] for name in nodes.ids])
     scores = np.pad(params["scores"], ((0, len(network) - len(params["scores"])), (0, 0)))
@@ -101,13 +104,15 @@ def answer(model: Model, nodes: Nodes) -> Answers:
         "node": Cliques(_graphs.given_scores(k), np.arange(len(scores))[:, None], scores),
         "link": _links(network, k, source),
     }
-    tables, inputs = {"node": np.float32(1), "link": link}, Inputs(np.full(len(scores), k), cliques)
+    tables = {"node": np.float32(1), "link": link}
+    inputs = Inputs(np.full(len(scores), k), cliques)
     return Answers(model, nodes, _graphs.propagate(tables, inputs, None, source)[places])
 
 
 def _without_links(model: Model) -> Model:
     """The classifier that gives each node its own scores."""
-    tables, k = model.params["weights"], len(model.states)
+    tables = model.params["weights"]
+    k = len(model.states)
     params = params_for(model.vocabulary, k, np.float32, weights=tables["attributes"], bias=tables["bias"])
     return replace(model, kind="maxent", params=params, structure=None)
 
@@ -122,7 +127,8 @@ def _links(network: Mapping[str, Sequence[str]], k: int, source: str) -> Cliques
 
 
 def inspect(model: Model, count: int, chosen: Sequence[str]) -> list[Listing]:
-    labels, lines = model.states.labels, ["graph_crf, relational", f"network: {len(model.params['network']):,} nodes"]
+    labels = model.states.labels
+    lines = ["graph_crf, relational", f"network: {len(model.params['network']):,} nodes"]
     pairs = _graphs.pairs(model.params["weights"]["link"], labels, labels, count, chosen)
     return [Listing(lines, pairs), *Weights(_without_links(model)).listing(count, chosen)]
 
