@@ -89,6 +89,8 @@ def beliefs(params: graph_crf.Params, inputs: Inputs) -> jax.Array:
 
 
 def answer(model: kinds.Model, grids: Grids) -> kinds.Answers:
+    if not len(grids):
+        return kinds.Answers(model, grids, np.zeros((0, len(model.states))))
     inputs = whole_graph(grids, len(model.states), model.keys["blocks"])
     return kinds.Answers(model, grids, beliefs(graph_crf.Params(**model.params), inputs))
 

@@ -8,10 +8,10 @@ from experiments.thresholds_and_exports import disagreement, items_of
 from jcrf import InputError, Tagger, schemes
 from jcrf.fitted import PairStates
 from jcrf.tagger._export import Export
+from tests.fitted.test_explain import WORDS, random_tagger
 from tests.paths import ROOT
 from tests.sklearn.samples import feature_dicts
 from tests.tagger.test_crfsuite import train
-from tests.tagger.test_explain import WORDS, random_tagger
 
 ODD = [["a|b", "c", "a", "b|c", "a:b\\", "", "a\tb", "a b", "a\0", "词" * 30], ["c"], [], WORDS]
 

@@ -11,8 +11,8 @@ import pytest
 from jcrf import Tagger
 from jcrf.cli import main
 from jcrf.data._layout import Layout
+from tests.fitted.test_explain import LABELS, random_tagger
 from tests.tagger.test_crfsuite import train
-from tests.tagger.test_explain import LABELS, random_tagger
 
 WORDS = ["in", "北京", "\x1b[2J"]
 

@@ -6,8 +6,8 @@ from scipy.stats import entropy
 
 from jcrf import Tagger, data, schemes
 from jcrf.tagger._selection import least_sure
+from tests.fitted.test_explain import WORDS, random_tagger
 from tests.paths import TEST, TRAIN
-from tests.tagger.test_explain import WORDS, random_tagger
 
 
 @pytest.mark.parametrize("count", [1, 7, 500])

@@ -10,7 +10,7 @@ from jcrf import metrics
 from jcrf.data._lists import from_sentences
 from jcrf.experiment import _report, _report_charts, _report_entities
 from jcrf.experiment._scores import summarise
-from tests.tagger.test_explain import WORDS, random_tagger
+from tests.fitted.test_explain import WORDS, random_tagger
 
 METRICS = {
     **{"objective": 1.5, "weights": 9, "active_weights": 8, "steps": 2, "stop_reason": "converged", "seconds": 0.1},

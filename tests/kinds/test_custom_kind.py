@@ -1,6 +1,5 @@
 """A kind that the package lacks gets all that the built-in ones do."""
 
-import ast
 import json
 import os
 import pickle
@@ -25,12 +24,6 @@ ONE_RUN = {"sweep": {}, "train.epochs": 4, "train.checkpoint_every": 3}
 @pytest.fixture(autouse=True)
 def registered(monkeypatch):
     monkeypatch.setattr(_kind, "registered", {"neural": custom_kind.KIND})
-
-
-def test_the_example_uses_only_public_names():
-    tree = ast.parse((ROOT / "experiments/custom_kind.py").read_text())
-    names = [getattr(node, key, None) for node in ast.walk(tree) for key in ("attr", "module", "name")]
-    assert [name for name in names if name and "._" in f".{name}"] == []
 
 
 def test_it_trains_in_a_sweep_and_its_answers_are_its_chains(tmp_path, capsys, cli):

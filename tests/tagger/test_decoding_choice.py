@@ -9,8 +9,8 @@ import jcrf
 from jcrf import Tagger
 from jcrf.tagger._threshold import choose, standard_error
 from tests.experiment.samples import WORD, ambiguous, write
+from tests.fitted.test_explain import WORDS, every_score, random_tagger
 from tests.paths import TEST, TRAIN
-from tests.tagger.test_explain import WORDS, every_score, random_tagger
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import jcrf
 from jcrf import Tagger, data
 from jcrf.data._lists import from_sentences
 from jcrf.kinds._built_in import _graphs, _stacked
-from tests.structures import samples
+from tests.kinds import samples
 
 FEATURES = {"templates": ["word[0]", "word[-1]"]}
 

@@ -10,7 +10,7 @@ import jcrf
 from jcrf import Tagger
 from jcrf.data import _nodes
 from jcrf.data._layout import Layout
-from tests.structures import samples
+from tests.kinds import samples
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ import jcrf
 from jcrf import Tagger
 from jcrf.data import _grids
 from jcrf.kinds._built_in import _grid_features
-from tests.structures import samples
+from tests.kinds import samples
 
 
 @pytest.fixture(scope="module")

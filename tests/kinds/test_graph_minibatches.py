@@ -6,7 +6,8 @@ import jcrf
 from jcrf.kinds._built_in import _graphs
 from jcrf.models import graph_crf
 from jcrf.models.graph_crf import Cliques, Inputs, Linear
-from tests.structures import samples
+from jcrf.training.graphs import LabelledGraph, graph_batches
+from tests.kinds import samples
 
 
 @pytest.mark.parametrize(
@@ -19,8 +20,8 @@ def test_the_losses_of_a_graphs_parts_add_up_to_that_of_the_whole(loss, reach):
     own = Cliques(Linear((3,), 2), every[:, None], rng.normal(size=(60, 2)))
     inputs = Inputs(np.full(60, 3), {"own": own, "link": Cliques(Linear((3, 3)), edges)})
     tables = jax.tree.map(lambda zeros: rng.normal(size=zeros.shape), graph_crf.init(inputs).weights)
-    data, loss = _graphs.Labelled(inputs, rng.integers(-1, 3, 60), True), jax.jit(loss)
-    parts = list(map(_graphs._neighbourhoods(data, reach), every.reshape(6, 10)))
+    data, loss = LabelledGraph(inputs, rng.integers(-1, 3, 60)), jax.jit(loss)
+    parts = list(map(graph_batches(data, every, reach).take, every.reshape(6, 10)))
     assert max((part.inputs.num_states > 1).sum() for part in parts) < 30
     assert sum(float(loss(tables, part)) for part in parts) == pytest.approx(float(loss(tables, data)), rel=1e-5)
 

@@ -9,8 +9,8 @@ import pytest
 import jcrf
 from jcrf import InputError, Tagger, data, metrics, schemes
 from jcrf.tagger._threshold import THRESHOLDS
+from tests.fitted.test_explain import LABELS, WORDS, every_score, random_tagger
 from tests.paths import TEST, TRAIN
-from tests.tagger.test_explain import LABELS, WORDS, every_score, random_tagger
 
 SENTENCES = [WORDS, [], WORDS[:1], WORDS[::-1]]
 
