@@ -21,10 +21,11 @@ SEQUENCE = re.compile(
 DOCUMENT = re.compile(rf"(?:doc(?:ument)?|article|file(?:name)?|note|report|abstract){_NUMBERED}|pmid")
 IDENTIFIER = re.compile(r"(?:.*[ _.-])?(?:id|idx|index|uid|guid)|pmid")
 ROW_NUMBER = re.compile(r"id|unnamed: \d+|__index_level_\d+__")
+OFFSET = re.compile(r"(?:char_)?(?:start|begin|end)(?:_char|_offset)?")
 POSITION = re.compile(
     r"(?:.*[ _.-])?(?:id|idx|index|no\.?|nr|num|number|row|line|step|frame|sample|tick)"
     r"|[int#]|(?:date)?[ _]?time(?:[ _]?st(?:ep|amp))?(?:[ _(].*)?|date"
-    r"|(?:char_)?(?:start|begin|end)(?:_char|_offset)?"
+    rf"|{OFFSET.pattern}"
 )
 ANSWER = re.compile(
     r"(?:prediction_)?(?:second_)?(?:probability|rank\d+|prediction)"

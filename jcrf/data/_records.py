@@ -116,7 +116,7 @@ def _spanned(
         mentions.append(flatten(_mentions.mentions_in(cell, raw, where, remark) for cell in given) if given else None)
     unit = sheet.offsets or layout.offsets
     if unit is None and any(isinstance(text, list) for text in texts):
-        unit = _offsets.unit_in_tokens(mentions)
+        unit = _offsets.unit_in_tokens(texts, mentions)
     elif unit is None:
         unit = _offsets.unit_in_texts(texts, mentions, places, layout.cut_by or BASIC, labelled and layout.checks)
     misaligned = layout.misaligned
@@ -140,11 +140,10 @@ def _aligned(
 ) -> list[Span]:
     """One row's spans, in tokens."""
     if not isinstance(text, str) or tokens.offsets is None or unit in ("tokens", "inclusive"):
-        spans = [Span(each.begin, each.end + (unit == "inclusive"), each.type) for each in mentions]
-        for begin, end, _ in spans:
-            if not 0 <= begin < end <= len(tokens.words):
-                raise InputError(f"{where}: the span {begin}-{end} is empty, or outside the {len(tokens.words)} tokens")
-        return spans
+        exclusive = [each._replace(end=each.end + (unit == "inclusive")) for each in mentions]
+        for mention in exclusive:
+            _check_on_tokens(mention, tokens.words, where, remark)
+        return [Span(each.begin, each.end, each.type) for each in exclusive]
     mentions = _offsets.from_utf16(mentions, text) if unit == "utf16" else mentions
     for mention in mentions:
         if mention.type != UNKNOWN:
@@ -152,6 +151,15 @@ def _aligned(
     spans = _mentions.on_tokens(mentions, text, tokens.offsets, misaligned, where, remark)
     check_text((span.type for span in spans), "label", where)
     return spans
+
+
+def _check_on_tokens(mention: Mention, words: list[str], where: str, remark: Remark) -> None:
+    """A tokeniser may have respelled what a span quotes, as `-LRB-` for a bracket, so a difference is only noted."""
+    if not 0 <= mention.begin < mention.end <= len(words):
+        problem = f"the span {mention.begin}-{mention.end} is empty, or outside the {len(words)} tokens"
+        raise InputError(f"{where}: {problem}")
+    if not _mentions.quotes_tokens(mention, words):
+        remark("a span quotes other words than the tokens at its offsets, which count from 0, and is read by those")
 
 
 def _per_token(sheet: Sheet, name: str, cells: Sequence[object], lengths: list[int]) -> list[str]:

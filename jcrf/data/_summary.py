@@ -22,7 +22,7 @@ def counts(corpus: Corpus) -> str:
     names, codes = number(corpus.token_labels or ())
     if has_entities(set(names) - {UNKNOWN}):
         num_inner = sum(map(len, corpus.inner_spans or ()))
-        overlaps = f" ({num_inner:,} overlap a longer one)" if num_inner else ""
+        overlaps = f" ({num_inner:,} in or across a longer one)" if num_inner else ""
         parts.append(_some(_count_entities(corpus, names, codes) + num_inner, "entity", "entities") + overlaps)
     elif set(names) - {UNKNOWN}:
         parts.append(_some(len(set(names) - {UNKNOWN}), "different label"))

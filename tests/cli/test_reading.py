@@ -54,7 +54,7 @@ def test_overlaps_are_refused_in_training_and_all_count_in_the_scores(cli, tmp_p
     save(tmp_path, "a.ann", ANNOTATIONS)
     save(tmp_path, "layers.txt", "Ida B-PER O\nin O O\nBern B-LOC O\n\nPort B-ORG O\nThun I-ORG B-LOC\n")
     status, _, error = cli("train", name, *COUNTED, "--out", "m")
-    assert status == 2 and "4 entities (1 overlap a longer one)" in error
+    assert status == 2 and "4 entities (1 in or across a longer one)" in error
     [settings] = readings(error)
     assert cli("train", name, f"data.test={name}", *COUNTED, *settings, "--out", "m")[0] == 0
     scores = json.loads((tmp_path / "m/metrics.json").read_text())["test"]

@@ -42,6 +42,7 @@ SAMPLES = {
 
 def save(folder, name, content, encoding="utf-8"):
     path = folder / name
+    path.unlink(missing_ok=True)  # ext4 waits for the disk whenever a file is overwritten in place
     path.write_bytes(content if isinstance(content, bytes) else content.encode(encoding))
     return path
 

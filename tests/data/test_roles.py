@@ -69,6 +69,7 @@ def test_offsets_and_counters_are_no_inputs(tmp_path, line):
     [
         ("a.csv", table("sentence_id,word,tag,tag_id", [(s, w, t, NAMES.index(t)) for s, _, w, t in TOKENS])),
         ("a.csv", table("sentence_id,word,the.type,tag", [(s, w, t[2:] or "O", t) for s, _, w, t in TOKENS])),
+        ("a.csv", table("sentence_id,word,iob,tag", [(s, w, t[0], t) for s, _, w, t in TOKENS])),
         ("a.txt", columns("{w} {t} {t}")),
         ("a.txt", "word old tag\n" + columns("{w} {t} {t}").replace("B-LOC B-LOC", "O B-LOC", 1)),
     ],
@@ -207,6 +208,24 @@ def test_a_header_is_known_by_the_tags_under_it_in_any_column(tmp_path):
     path = save(tmp_path, "a.txt", "Token\tNE\tRemarks\n" + columns("{w}\t{t}\tseen"))
     [corpus] = each_reading(path, "the column 'ne' holds entities")
     assert (corpus.split(corpus.columns["word"]), corpus.labels) == (WORDS, TAGS)
+
+
+def test_advice_for_another_label_leaves_out_its_copy(tmp_path):
+    text = "".join(f"{w} {t} {NAMES.index(t)}\n" for _, _, w, t in TOKENS)
+    entities, _ = each_reading(save(tmp_path, "a.txt", text), "holds entities")
+    assert list(entities.columns) == ["word"]
+
+
+def test_a_tsv_file_with_a_header_may_have_comments(tmp_path):
+    text = "TOKEN\tNE\tMISC\n# id = 1\n" + columns("{w}\t{t}\t_")
+    [corpus] = each_reading(save(tmp_path, "a.tsv", text), "holds entities")
+    assert (corpus.split(corpus.columns["word"]), corpus.labels) == (WORDS, TAGS)
+
+
+def test_a_span_a_row_is_not_taken_for_a_class(tmp_path):
+    path = save(tmp_path, "a.csv", "text,start,end,label\nIda saw Bern,0,3,PER\nIda saw Bern,8,12,LOC\n")
+    without, with_them = each_reading(path, "a span a row")
+    assert (without.vectors, with_them.vectors.tolist()) == (None, [[0, 3], [8, 12]])
 
 
 def test_a_row_that_holds_a_usual_name_is_no_header(tmp_path):

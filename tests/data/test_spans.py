@@ -109,6 +109,7 @@ def test_a_binary_decision_vouches_for_one_span(tmp_path):
         {"text": "Ida Berg sang", "entities": [{"offsets": [[0, 3], [4, 8]], "type": "PER"}]},
         {"text": "Ida Berg sang", "mentions": [{"start": 0, "end": 8, "type": "PER"}]},
         {"tokens": ["Ida", "Berg", "sang"], "entities": [{"start": 0, "end": 2, "type": "PER"}]},
+        {"tokens": ["Ida", "Berg", "sang"], "entities": [{"start": 0, "end": 1, "type": "PER", "text": "Ida Berg"}]},
         {"text": "Ida Berg sang", "tokens": ["Ida", "Berg", "sang"], "entities": [[0, 2, "PER"]]},
     ],
 )
@@ -119,6 +120,18 @@ def test_the_forms_of_a_span(tmp_path, record):
 def test_a_span_of_tokens_that_ends_where_it_begins_shows_that_ends_are_inclusive(tmp_path):
     record = {"tokens": ["Ida", "Berg", "saw", "Bern"], "ner": [[0, 1, "PER"], [3, 3, "LOC"]]}
     assert entities(read(objects(tmp_path, record))) == [[("Ida Berg", "PER"), ("Bern", "LOC")]]
+
+
+def test_a_span_of_tokens_that_quotes_other_words_is_noted(tmp_path, caplog):
+    span = {"start": 1, "end": 2, "type": "PER", "text": "Ida"}
+    read(objects(tmp_path, {"tokens": ["Ida", "sang"], "entities": [span]}))
+    assert "a.jsonl:1: a span quotes other words" in caplog.text
+
+
+def test_the_words_of_spans_may_be_under_any_key(tmp_path):
+    path = objects(tmp_path, {"pieces": ["Ida", "Berg", "sang"], "ner": [[0, 2, "PER"]]})
+    [corpus] = each_reading(path, "no column is known to hold their words")
+    assert entities(corpus) == [[("Ida Berg", "PER")]]
 
 
 def test_crossing_spans_are_kept_and_the_longest_is_spelled(tmp_path):

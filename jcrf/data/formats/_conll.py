@@ -99,7 +99,7 @@ def _comments(text: str, widths: np.ndarray) -> set[int]:
 
 
 def _hashed_above_sentences(text: str) -> dict[int, str]:
-    """The lines that begin with `#`, and follow a blank line or another of them, by their indices."""
+    """The lines that begin with `#`, and follow a blank line, a header or another of them, by their indices."""
     above = {}
     line = 0
     counted = 0
@@ -109,7 +109,8 @@ def _hashed_above_sentences(text: str) -> dict[int, str]:
         begin = text.rfind("\n", 0, mark) + 1
         end = text.find("\n", mark) + 1 or len(text)
         previous = text[text.rfind("\n", 0, begin - 1) + 1 : begin] if begin else ""
-        follows = begin == last_end or not previous.strip(" \t\n")
+        is_under_header = begin == len(previous) and _REMARK.match(text, begin, end) is not None
+        follows = begin == last_end or not previous.strip(" \t\n") or is_under_header
         if follows and not text[begin:mark].strip(" \t"):
             line += text.count("\n", counted, begin)
             counted = begin

@@ -268,13 +268,16 @@ def _delimiter_without_header(text: str, layout: Layout) -> str:
 
 
 def is_column_file(block: Block, layout: Layout) -> bool:
-    """Whether a file that is named .tsv has no header, but entity tags, or blank lines between its rows."""
-    names_columns = (layout.label and not layout.label.isdigit()) or layout.text or layout.sequence is not None
-    if names_columns or "word" not in (layout.columns or ["word"]):
-        return False
+    """Whether a file that is named .tsv has what no table has: tags but no header, comments, or bare sentences."""
     text = block.text[:100_000].strip()
     lines = text.split("\n")
     rows = [line.split("\t") for line in lines[:2000] if line.strip() and line[0] != "#"]
+    has_comments = any(line.startswith("#") and "\t" not in line.strip() for line in lines[1:2000])
+    if has_comments and any(map(are_entity_tags, zip(*rows[1:], strict=False))):
+        return True
+    names_columns = (layout.label and not layout.label.isdigit()) or layout.text or layout.sequence is not None
+    if names_columns or "word" not in (layout.columns or ["word"]):
+        return False
     if any(map(are_entity_tags, zip(*rows, strict=False))):
         return True
     num_breaks = len(re.findall(r"\n[ \t]*\n", text))

@@ -15,7 +15,7 @@ import numpy as np
 from jcrf._errors import InputError, notices
 from jcrf.data import _names
 from jcrf.data._advice import advised, excerpt, refusal, role_setting, setting
-from jcrf.data._cells import MISSING, are_entity_tags, parse_list, split_tags
+from jcrf.data._cells import MISSING, are_entity_tags, are_prose, parse_list, split_tags, to_float
 from jcrf.data._corpus import UNKNOWN, number
 from jcrf.data._layout import Layout
 from jcrf.data._sheet import SAMPLE, Sheet
@@ -71,7 +71,9 @@ def _as_label(sheet: Sheet, roles: Roles, name: str) -> str:
     varied = [other for other in sheet.columns if other != name and len(set(sheet.strings(other))) > 1]
     inputs = [other for other in varied if other in (*roles.inputs.values(), *roles.labels)] or [roles.labels[0]]
     word = inputs[0] if name != roles.inputs["word"] else max(inputs, key=lambda other: len(set(sheet.strings(other))))
-    names = {"word": word} | {f"col{int(other) - 1}": other for other in inputs if other != word}
+    labels = sheet.strings(name)[:_CELLS_STUDIED]
+    others = [other for other in inputs if not _gives_away(sheet.strings(other)[:_CELLS_STUDIED], labels)]
+    names = {"word": word} | {f"col{int(other) - 1}": other for other in others if other != word}
     return setting("columns", Roles(names, labels=(name,)).in_order(sheet))
 
 
@@ -96,6 +98,8 @@ def _check_label(sheet: Sheet, roles: Roles, layout: Layout) -> None:
     shape = shape_of(sheet, label, main, wants_tags=roles.has_sequence_rows)
     if shape.is_of_spans and roles.has_sequence_rows:
         return
+    if shape == Shape.SPANS and layout.columns is None:
+        raise _no_words(sheet, label)
     labels = tags_of(sheet, label, shape)
     distinct = set(labels)
     is_chosen = layout.label or layout.columns or layout.label_names or dict(layout.roles).get(label) == "label"
@@ -107,6 +111,20 @@ def _check_label(sheet: Sheet, roles: Roles, layout: Layout) -> None:
         _check_label_is_last(sheet, roles, main, labels)
     if list(roles.inputs)[:1] == ["text"] and layout.columns is None:
         _check_classes(sheet, labels, sheet.strings(roles.inputs["text"]))
+
+
+def _no_words(sheet: Sheet, label: str) -> InputError:
+    """For spans beside no column with a usual name for the words. Any text, or list of strings, may hold those."""
+    readings = {}
+    for name in sheet.columns:
+        first = next((cell for cell in sheet.values(name) if cell), None)
+        are_tokens = isinstance(first, list) and isinstance(first[0], str)
+        if are_tokens or (isinstance(first, str) and are_prose(sheet.strings(name))):
+            readings[f"from {name}"] = setting("text", name)
+    problem = f"{sheet.where(0)}: {_title(sheet, label)} holds spans, but no column is known to hold their words"
+    if readings:
+        return refusal(problem, readings)
+    return InputError(f"{problem}; each row needs one text or one list of tokens, which data.text names")
 
 
 def _check_label_is_last(sheet: Sheet, roles: Roles, main: str, labels: Sequence[str]) -> None:
@@ -204,7 +222,7 @@ def _check_no_copy(sheet: Sheet, roles: Roles, layout: Layout) -> None:
 
 
 def _gives_away(cells: Sequence[str], labels: Sequence[str]) -> bool:
-    """Whether the cells are tags of the labels' entity types, those types alone, or the labels under other names."""
+    """Whether the cells are tags of the labels' entity types, the tags' types or prefixes, or the labels renamed."""
     values = set(cells)
     names = set(labels)
     if len(values) > 1 and share_types(values, names):
@@ -213,7 +231,8 @@ def _gives_away(cells: Sequence[str], labels: Sequence[str]) -> bool:
         return False
     pairs = set(zip(cells, labels, strict=True))
     are_types = all(cell == label[2:] for cell, label in pairs if label != "O") and are_entity_tags(names)
-    return are_types or len(pairs) == len(values) == len(names)
+    are_prefixes = values <= set("BIOESLUM") and all((cell == "O") == (label == "O") for cell, label in pairs)
+    return are_types or (are_prefixes and "O" in values) or len(pairs) == len(values) == len(names)
 
 
 def _check_numbers(sheet: Sheet, roles: Roles, layout: Layout) -> None:
@@ -224,9 +243,28 @@ def _check_numbers(sheet: Sheet, roles: Roles, layout: Layout) -> None:
             "as the weight of each row in training": role_setting(roles.weight, "weight"),
         }
         raise refusal(f"{sheet.source}: among numbers, the column {roles.weight!r} may be a measurement", readings)
+    if "text" in roles.inputs and layout.columns is None:
+        _check_not_a_span_a_row(sheet, roles, layout)
     for name in roles.numbers:
         if MISSING.issuperset(map(str.lower, sheet.strings(name))):
             raise advised(f"{sheet.source}: the column {name!r} has no number", role_setting(name, "skip"))
+
+
+def _check_not_a_span_a_row(sheet: Sheet, roles: Roles, layout: Layout) -> None:
+    """With offsets into each text beside it, an entity's type would pass for the class of the whole text."""
+    offsets = [name for name in sheet.columns if _names.OFFSET.fullmatch(name) and name not in dict(layout.roles)]
+    texts = sheet.strings(roles.inputs["text"])
+    pairs = (pair for name in offsets for pair in zip(sheet.strings(name), texts, strict=True))
+    if len(offsets) == 2 and all(cell.isdecimal() and to_float(cell) <= len(text) for cell, text in pairs):
+        problem = (
+            f"{sheet.source}: has a text with {' and '.join(offsets)}, so it seems to hold a span a row. For entities, "
+            "give each text one row, with a list of [start, end, label] under spans"
+        )
+        readings = {
+            "to classify the texts, without those numbers": " ".join(role_setting(name, "skip") for name in offsets),
+            "to classify the texts, with them": " ".join(role_setting(name, "input") for name in offsets),
+        }
+        raise refusal(problem, readings)
 
 
 def _check_sentences_are_marked(sheet: Sheet, roles: Roles, layout: Layout) -> None:

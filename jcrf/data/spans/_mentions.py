@@ -95,6 +95,14 @@ def is_quoted(mention: Mention, text: str) -> bool:
     return covered in ("".join(mention.quoted.split()), "".join(mention.quoted.replace("\\n", " ").split()))
 
 
+def quotes_tokens(mention: Mention, words: Sequence[object]) -> bool:
+    """As `is_quoted`, for offsets that count tokens. Those may be in another letter case than the text."""
+    if mention.quoted is None:
+        return True
+    covered = "".join(map(str, words[mention.begin : mention.end]))
+    return "".join(covered.casefold().split()) == "".join(mention.quoted.casefold().split())
+
+
 def check(mention: Mention, text: str, where: str, remark: Remark) -> None:
     """Refuse a span that does not lie in the text, or lies elsewhere than it says."""
     begin, end, _, quoted = mention

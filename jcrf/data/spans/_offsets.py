@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 
 from jcrf.data._advice import refusal, setting
-from jcrf.data.spans._mentions import Mention, Offsets, is_quoted
+from jcrf.data.spans._mentions import Mention, Offsets, is_quoted, quotes_tokens
 from jcrf.data.text._raw import token_spans
 from jcrf.data.text._tokenizer import Tokenizer
 
@@ -13,9 +13,21 @@ _ASTRAL = re.compile("[\U00010000-\U0010ffff]")
 """A character that is two UTF-16 units."""
 
 
-def unit_in_tokens(mentions: Sequence[Sequence[Mention] | None]) -> str:
-    """A span that ends where it begins shows that ends are inclusive."""
-    return "inclusive" if any(each.begin == each.end for own in mentions for each in own or ()) else "tokens"
+def unit_in_tokens(rows: Sequence[object], mentions: Sequence[Sequence[Mention] | None]) -> str:
+    """`tokens`, or `inclusive` where a span ends where it begins, or quotes the token at its end too.
+
+    Args:
+        rows: The cell with each row's tokens.
+        mentions: Each row's spans, if it was annotated.
+    """
+    for words, own in zip(rows, mentions, strict=True):
+        for mention in own or ():
+            if mention.begin == mention.end:
+                return "inclusive"
+            longer = mention._replace(end=mention.end + 1)
+            if isinstance(words, list) and not quotes_tokens(mention, words) and quotes_tokens(longer, words):
+                return "inclusive"
+    return "tokens"
 
 
 def unit_in_texts(
