@@ -49,6 +49,9 @@ def read_files(
         raise InputError(f"{paths[0]}: holds no data")
     if not (parts[0].columns or any(parts[0].attributes or ()) or parts[0].vectors is not None):
         raise InputError(f"{parts[0].source}: has labels but no input column or attributes; see data.columns")
+    for part in parts:
+        if layout.checks and "word" in part.columns and not any(part.columns["word"]):
+            raise InputError(f"{part.where(0)}: the words are all empty")
     return _sources.joined(parts), settled
 
 

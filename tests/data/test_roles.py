@@ -57,7 +57,15 @@ def test_chunks_before_entities_are_an_input(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "line", ["{w}\t{a}\t{b}\t{t}", "{a} {b} {w} {t}", "{w} {a}-{b} {t}", "{s} {n} {w} {t}", "{w} {a} {t}"]
+    "line",
+    [
+        "{w}\t{a}\t{b}\t{t}",
+        "{a} {b} {w} {t}",
+        "{w} {a}-{b} {t}",
+        "{s} {n} {w} {t}",
+        "{w} {a} {t}",
+        "{w} {a}.0 {b}.0 {t}",
+    ],
 )
 def test_offsets_and_counters_are_no_inputs(tmp_path, line):
     corpus = read(save(tmp_path, "a.txt", token_rows(line)))
@@ -143,6 +151,8 @@ def test_a_column_that_only_some_tables_have_is_refused(tmp_path, name, cells, o
             "#begin document (d1)\n" + token_rows("d1 0 {n} {w} NN * (X) -"),
             "the same all through each sentence",
         ),
+        ("a.txt", token_rows("{a} {b} {t}"), "only counts up"),
+        ("a.jsonl", '{"tokens": ["", ""], "tags": ["B-X", "O"]}', "are all empty"),
         ("a.csv", table("sentence_id,word,tag", [(s, "", t) for s, _, _, t in TOKENS]), "are all empty"),
         (
             "a.xml",
@@ -220,6 +230,12 @@ def test_a_tsv_file_with_a_header_may_have_comments(tmp_path):
     text = "TOKEN\tNE\tMISC\n# id = 1\n" + columns("{w}\t{t}\t_")
     [corpus] = each_reading(save(tmp_path, "a.tsv", text), "holds entities")
     assert (corpus.split(corpus.columns["word"]), corpus.labels) == (WORDS, TAGS)
+
+
+@pytest.mark.parametrize("header", ["", '"word" "tag"\n'])
+def test_a_column_file_may_have_quotation_marks_around_all_its_text(tmp_path, header):
+    corpus = read(save(tmp_path, "a.txt", header + columns('"{w}" "{t}"') + '\n"\\"" "O"\n'))
+    assert (corpus.sentences, corpus.labels) == ([*WORDS, ['"']], [*TAGS, ["O"]])
 
 
 def test_a_span_a_row_is_not_taken_for_a_class(tmp_path):

@@ -23,7 +23,8 @@ def read(file: File, layout: Layout) -> Iterator[Sheet]:
     if file.path is None:
         raise InputError("brat has two files for a document, so it cannot come from standard input")
     text_path = file.path.with_suffix(".txt")
-    annotations = File(file.path.with_suffix(".ann"), layout.encoding).whole()
+    annotations_path = file.path if file.path.suffix.lower() == ".ann" else file.path.with_suffix(".ann")
+    annotations = File(annotations_path, layout.encoding).whole()
     as_written = read_text(text_path, layout.encoding, as_written=True)
     text, mentions, remarks = _best_reading(annotations, as_written)
     yield sheet_of("brat", str(text_path), [Document(text_path.stem, text, 1, mentions)], remarks)

@@ -19,6 +19,7 @@ from jcrf.data.spans._layers import stacked_labels
 _TO_SENTENCE_END = re.compile(r".*^[ \t]*(?:(?i:-DOCSTART-)(?:[ \t][^\n]*)?)?\n", re.DOTALL | re.MULTILINE)
 _DOCUMENT = re.compile(r"^[ \t]*-DOCSTART-(?![^ \t\n]).*", re.MULTILINE | re.IGNORECASE)
 _REMARK = re.compile(r"\s*#[ \t]+(?:id[ \t]+\S+[ \t]+\S+=|[\w.-]+[ \t]*=[ \t]*\S)|\s*#[ \t]*\w*id[ \t]*[=:][ \t]*\S")
+_QUOTED = re.compile(r'".+"')
 _OPENING_SIZE = 100_000
 _BREAKS = " \t\n\r\0"
 _BREAKS_FIELD = re.compile(f"[{_BREAKS}]")
@@ -53,6 +54,7 @@ def parse(block: Block, layout: Layout) -> Sheet:
         raise InputError(
             f"{block.where(row)}: has {widths[is_ragged.argmax()]} columns where most lines have {width}: {line!r}"
         )
+    cells = _unquoted(cells, width)
     if block.first_line > 1 or not _is_header(cells, width, layout):
         columns = by_number(cells[place::width] for place in range(width))
         return Sheet(
@@ -144,6 +146,13 @@ def _at_tabs(text: str, rows: np.ndarray, layout: Layout) -> tuple[list[str], np
     is_unbroken = rows[-1] - rows[0] < len(rows)
     are_texts = is_unbroken and layout.columns is None and 2 * sum(" " in field for field in fields) > len(rows)
     return (fields, widths) if np.median(widths) > 1 and not are_texts else None
+
+
+def _unquoted(fields: list[str], width: int) -> list[str]:
+    """R and spreadsheets may put quotation marks around all text, which shows in the labels' column."""
+    if width < 2 or not all(_QUOTED.fullmatch(fields[i]) for i in range(width - 1, len(fields), width)):
+        return fields
+    return [re.sub(r'["\\]"', '"', field[1:-1]) if _QUOTED.fullmatch(field) else field for field in fields]
 
 
 def _is_header(fields: list[str], width: int, layout: Layout) -> bool:

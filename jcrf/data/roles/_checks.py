@@ -190,8 +190,11 @@ def _check_words(sheet: Sheet, roles: Roles, is_inferred: bool) -> None:
     sequences = _sequences.sequence_of_rows(sheet, roles.sequence, are_words=True)
     inside = np.diff(sequences[:_CELLS_STUDIED]) == 0
     is_constant = not np.diff(number(words[:_CELLS_STUDIED])[1])[inside].any()
-    if len(sheet.columns) > 2 and inside.sum() >= _ENOUGH_ROWS and is_constant:
-        problem = f"{_title(sheet, name)} is taken for the words, but is the same all through each sentence"
+    if len(sheet.columns) <= 2 or inside.sum() < _ENOUGH_ROWS:
+        return
+    if is_constant or _sequences.is_position(name, words, sequences, are_words=True):
+        fault = "is the same all through each sentence" if is_constant else "only counts up"
+        problem = f"{_title(sheet, name)} is taken for the words, but {fault}"
         raise InputError(f"{sheet.where(0)}: {problem} ({excerpt(words[0])}); {advice}")
 
 

@@ -74,7 +74,10 @@ def _choice_of_label(problem: str, names: list[str]) -> InputError:
 def _no_label(pool: Pool) -> InputError:
     sheet = pool.sheet
     if not sheet.has_header and not sheet.is_flat:
-        return InputError(f"{sheet.where(0)}: has one column; each line needs a token and a label")
+        return InputError(
+            f"{sheet.where(0)}: has one column; each line needs a token and a label, with a tab or spaces between. "
+            "For commas or semicolons, name the file .csv, and give it a header"
+        )
     return InputError(
         f"{sheet.source}: has no column {pool.layout.label or 'label'!r} among {', '.join(sheet.columns)[:200]}; "
         "name the label's in data.label, or if the file has no header, name all in order in data.columns. "

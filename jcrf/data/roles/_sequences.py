@@ -114,7 +114,7 @@ def _first_place(cell: str) -> float:
 def are_offsets(begins: Sequence[str], ends: Sequence[str], words: Sequence[str]) -> bool:
     """Whether two columns say where each word begins and ends, which shows even in a few rows."""
     rows = zip(begins, ends, words, strict=True)
-    return all(begin.isdecimal() and to_float(end) - to_float(begin) == len(word) for begin, end, word in rows)
+    return all(to_float(end) - to_float(begin) == len(word) for begin, end, word in rows)
 
 
 def numbering(sheet: Sheet, names: Iterable[str]) -> list[str]:
