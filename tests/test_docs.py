@@ -1,10 +1,16 @@
-"""The examples in the docs run, and what the docs point to exists."""
+"""The examples in the docs run and print what the docs show, and what the docs point to exists.
 
+A block marked `output` holds the standard output of the `python` or `sh` block just before it. In it, `...` stands for
+any text, such as a time.
+"""
+
+import doctest
 import os
 import re
 import shutil
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -22,16 +28,38 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
 
 
+def examples(page, language):
+    """Each block in the language, with the output that is shown after it, or None."""
+    found = re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+    return [
+        (code, following if next_language == "output" else None)
+        for (own, code), (next_language, following) in pairwise([*found, ("", "")])
+        if own == language
+    ]
+
+
+def check_output(shown, printed):
+    flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+    assert shown is None or doctest.OutputChecker().check_output(shown, printed, flags), f"it printed:\n{printed}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_each_output_follows_an_example_that_runs(page):
+    checked = [shown for language in ("python", "sh") for _, shown in examples(page, language) if shown is not None]
+    assert len(checked) == len(blocks(page, "output"))
+
+
 def pages_with(language):
     return pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, language)], ids=lambda p: p.name)
 
 
 @pages_with("python")
-def test_python_examples_run(page, tmp_path, monkeypatch):
+def test_python_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "__main__"}
-    for number, block in enumerate(blocks(page, "python"), 1):
-        exec(compile(block, f"{page.name}, example {number}", "exec"), namespace)
+    for number, (code, shown) in enumerate(examples(page, "python"), 1):
+        exec(compile(code, f"{page.name}, example {number}", "exec"), namespace)
+        check_output(shown, capsys.readouterr().out)
     assert len(namespace) > 2
 
 
@@ -64,7 +92,8 @@ def test_shell_examples_run(page, tmp_path, tmp_path_factory, monkeypatch, cli):
     for name, content in own_files.items():
         (tmp_path / name).write_text(content)
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    script = "".join(blocks(page, "sh"))
+    outputs = tmp_path_factory.mktemp("outputs")
+    script = "".join(f"exec >{outputs}/{i}\n{code}" for i, code in enumerate(blocks(page, "sh")))
     if page.name != "README.md" and "--processes" not in script:  # elsewhere the process is not the point, and is slow
         script = ASK_THE_TEST + script
     else:
@@ -80,13 +109,15 @@ def test_shell_examples_run(page, tmp_path, tmp_path_factory, monkeypatch, cli):
             (call / "output").write_text(output, encoding="utf-8")
             print(file=shell.stdin)
     assert shell.returncode == 0
+    for i, (_, shown) in enumerate(examples(page, "sh")):
+        check_output(shown, (outputs / str(i)).read_text(encoding="utf-8"))
 
 
 def test_configs_are_valid(tmp_path):
-    examples = [block for page in PAGES for block in blocks(page, "yaml")]
-    for number, example in enumerate(examples):
+    configs = [block for page in PAGES for block in blocks(page, "yaml")]
+    for number, example in enumerate(configs):
         (tmp_path / f"{number}.yaml").write_text(example, encoding="utf-8")
-    assert examples and all(_config.load(path) for path in [*tmp_path.iterdir(), *(ROOT / "configs").iterdir()])
+    assert configs and all(_config.load(path) for path in [*tmp_path.iterdir(), *(ROOT / "configs").iterdir()])
 
 
 def test_every_config_key_is_documented():

@@ -14,7 +14,7 @@ import numpy as np
 import jcrf
 from experiments import custom_kind, custom_structure
 from jcrf import kinds
-from jcrf.kinds._internal import Choice, find
+from jcrf.kinds._internal import Choice
 from tests.encoders import tiny
 from tests.kinds import samples
 from tests.paths import ROOT
@@ -94,8 +94,18 @@ HEADER = (
 )
 
 
-def row(case, tagger):
-    """The kind's line in the manual's table."""
+def starts_from_its_own_model(case, folder):
+    try:
+        jcrf.run(case.config(folder), overrides={"train.init": folder / case.name, "data.test": None})
+    except jcrf.InputError as error:
+        assert "train.init" in str(error)
+        return False
+    return True
+
+
+def row(case, folder):
+    """The kind's line in the manual's table, from its run in the folder."""
+    tagger = jcrf.Tagger.load(folder / case.name)
     choice = case.choice
     name = f"`{choice.kind}`"
     if choice.structure or choice.fine_tune:
@@ -103,16 +113,23 @@ def row(case, tagger):
     if choice.kind in EXAMPLES:
         name += ", an example"
     offers = tagger.answers(case.inputs).offers
-    flags = [*(each in offers for each in OFFERS), tagger.kind.weights is not None, "train.init" in find(choice).reads]
+    flags = [
+        *(each in offers for each in OFFERS),
+        tagger.kind.weights is not None,
+        starts_from_its_own_model(case, folder),
+    ]
     return "| " + " | ".join([name, FORMS[tagger.kind.form], *("yes" if flag else "" for flag in flags)]) + " |"
 
 
 def main():
     for name, kind in EXAMPLES.items():
         kinds.register(name, kind)
-    with tempfile.TemporaryDirectory() as folder:
-        write_data(Path(folder))
-        rows = [row(case, jcrf.run(case.config(Path(folder))).model) for case in CASES]
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        write_data(folder)
+        for case in CASES:
+            jcrf.run(case.config(folder), folder / case.name)
+        rows = [row(case, folder) for case in CASES]
     table = "\n".join([HEADER, *rows, ""])
     MANUAL.write_text(re.sub(rf"{re.escape(HEADER)}\n(\|.*\n)*", table, MANUAL.read_text("utf-8")), "utf-8")
 

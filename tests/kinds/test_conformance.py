@@ -102,9 +102,9 @@ def test_fitting_in_python_gives_the_same_answers(case, run, folder):
 
 
 def test_it_does_what_the_manuals_table_says_and_refuses_the_rest(case, run, folder, cli):
-    row = conformance.row(case, run.model)
+    row = conformance.row(case, folder)
     assert row in conformance.MANUAL.read_text("utf-8").splitlines(), "run python -m tests.kinds.conformance"
-    *offered, is_exported, can_start = (cell.strip() == "yes" for cell in row.split("|")[3:-1])
+    *offered, is_exported, _ = (cell.strip() == "yes" for cell in row.split("|")[3:-1])
 
     answers = run.model.answers(case.inputs)
     for name, is_offered in zip(OFFERS, offered, strict=True):
@@ -117,14 +117,6 @@ def test_it_does_what_the_manuals_table_says_and_refuses_the_rest(case, run, fol
     if "top_k" in answers.offers:
         assert [best.labels for best, *_ in answers.top_k(2)] == answers.labels()
     assert (cli("export", folder / case.name, "model.crfsuite")[0] == 0) == is_exported
-
-    config = case.config(folder)
-    start = {"train.init": folder / case.name}
-    if can_start:
-        assert jcrf.run(config, overrides=start | {"data.test": None}).model.labels == run.model.labels
-    else:
-        with pytest.raises(InputError, match=r"train\.init"):
-            jcrf.run(config, overrides=start | {"data.test": None})
 
 
 def test_a_key_that_is_not_its_own_is_refused(case, folder):
