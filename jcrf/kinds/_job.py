@@ -160,12 +160,12 @@ class Job:
 
     @property
     def devices(self) -> list[jax.Device]:
-        """Those to shard batches over: `train.devices` of them, or all. On a CPU one device has all the cores."""
+        """Those to shard batches over: `train.devices` of them, or all."""
         import jax
 
         from jcrf.training._internal import choose_devices
 
-        return choose_devices(self.config.train.devices, 0 if jax.default_backend() == "cpu" else 1e9)
+        return choose_devices(self.config.train.devices or jax.device_count(), 0)
 
     def digest(self) -> str:
         """A hash of the training set as numbers: the default of `Kind.digest`."""
@@ -276,7 +276,7 @@ class Job:
             self.vocabulary if vocabulary is None else vocabulary,
             keys=self.keys,
             structure=config.model.structure,
-            layout=layout._replace(cut_by=None),
+            layout=layout._replace(cut_by=None, is_settled=True),
             by_characters=is_said_to_be_characters or by_characters(self.sets),
             tokenizer=self._tokenizer,
             read_as=None if config.data.scheme == "auto" else config.data.scheme,

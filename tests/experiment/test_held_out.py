@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import jcrf
-from jcrf import InputError, _config
+from jcrf import InputError
+from jcrf._schema import Split
 from jcrf.data import Corpus
 from jcrf.fitted._sketch import sequence_hashes
 from jcrf.tagger._split import split_corpus
@@ -17,7 +18,7 @@ def parts_of(count, documents=None, length=2, seed=0, **split):
     """The numbers of each part's sequences."""
     words = [str(i) for i in range(count) for _ in range(length)]
     corpus = Corpus(np.full(count, length), {"word": words}, documents=documents)
-    parts = split_corpus(corpus, _config.Split(**split), seed)
+    parts = split_corpus(corpus, Split(**split), seed)
     numbers = {name: [int(sentence[0]) for sentence in part.sentences] for name, part in parts.items()}
     assert sorted(i for part in numbers.values() for i in part) == list(range(count))
     return numbers

@@ -126,10 +126,10 @@ def test_a_factorial_model_predicts_both_columns_from_the_words_alone(factorial,
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [
-        ({"model.structure": None}, "needs model.structure"),
+        ({"model.structure": None}, "model.structure: graph_crf needs one of"),
         ({"model.structure": "factorial"}, "needs model.second_label"),
         ({"model.structure": "factorial", "model.second_label": "pos"}, "model.second_label is 'pos'.*they are: word"),
-        ({"model.second_label": "pos"}, "second_label is only for the structure factorial"),
+        ({"model.second_label": "pos"}, "second_label: has no effect .* it is for the structure factorial"),
         ({"model.loss": "marginal"}, "model.loss: has no effect on the structure"),
         ({"train.devices": 1}, "train.devices: has no effect on the structure skip_chain"),
         ({"train.patience": 2}, "train.patience needs a dev set"),

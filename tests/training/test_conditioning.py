@@ -89,7 +89,7 @@ def test_a_start_is_carried_into_the_new_coordinates(tmp_path):
 
 
 def test_where_the_gradient_is_still_steep_it_has_not_converged(monkeypatch):
-    monkeypatch.setattr(_arrays, "conditioned", lambda inputs, *_: (inputs, None))
+    monkeypatch.setattr(_arrays, "precondition", lambda inputs, *_: (inputs, None))
     result = training.fit(maxent.init(2, 2), np.c_[X, 1e6 * TIME], Y)  # in microseconds
     assert result.objective > 2 * optimum([X, 1e6 * TIME], True)
     assert result.stop_reason in ("stalled", "line_search_failed")
