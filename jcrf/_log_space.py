@@ -28,6 +28,12 @@ def logsumexp(x: Array, axes: Axes = -1) -> Array:
     return log(jnp.exp(x - shift).sum(axes)) + shift.squeeze(axes)
 
 
+def logaddexp(a: Array, b: Array) -> Array:
+    """log(exp a + exp b)."""
+    shift = finite(jax.lax.stop_gradient(jnp.maximum(a, b)))
+    return log(jnp.exp(a - shift) + jnp.exp(b - shift)) + shift
+
+
 def log_softmax(x: Array, axes: Axes = -1) -> Array:
     """x - log sum exp x, or `-inf` throughout where x is."""
     x = x - peak(x, axes)

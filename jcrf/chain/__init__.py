@@ -6,14 +6,15 @@ real-valued ones work under `grad`. Results have the input's precision, and at l
 
 from jcrf.chain import textbook
 from jcrf.chain._chain import Chain, constrain, restrict
-from jcrf.chain._decoding import posterior_decode, top_k, viterbi
+from jcrf.chain._decoding import posterior_decode, sample, top_k, viterbi
 from jcrf.chain._information import entropy, kl
 from jcrf.chain._losses import add_cost, hinge_loss, perceptron_loss, softmax_margin_loss
 from jcrf.chain._probability import log_partition, log_prob, marginals, pair_marginals, score, span_log_prob
-from jcrf.chain._sampling import sample
+from jcrf.chain._sparse import SparseTransitions
 
 __all__ = [
     "Chain",
+    "SparseTransitions",
     "add_cost",
     "constrain",
     "entropy",

@@ -4,4 +4,23 @@ from jcrf.chain._chain import Argument, arguments, batch_shape, sizes
 from jcrf.chain._lattice import Lattice, Result, anywhere, each_sequence
 from jcrf.chain._log_domain import scan_alphas
 from jcrf.chain._losses import cost_table
-from jcrf.chain._probability import integers, nan_where, unless_cancelled
+from jcrf.chain._probability import unless_cancelled
+from jcrf.chain._steps import AllSteps, ListedSteps, ListSide, Steps
+
+__all__ = [
+    "AllSteps",
+    "Argument",
+    "Lattice",
+    "ListSide",
+    "ListedSteps",
+    "Result",
+    "Steps",
+    "anywhere",
+    "arguments",
+    "batch_shape",
+    "cost_table",
+    "each_sequence",
+    "scan_alphas",
+    "sizes",
+    "unless_cancelled",
+]

@@ -7,13 +7,13 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int
 
+from jcrf._arrays import integers, nan_where
 from jcrf._errors import InputError
 from jcrf._log_space import finite
 from jcrf.chain._chain import Chain, arguments, batch_shape, sizes
 from jcrf.chain._decoding import viterbi
-from jcrf.chain._lattice import Lattice, each_sequence
-from jcrf.chain._paths import fill, path_terms
-from jcrf.chain._probability import integers, log_prob, nan_where
+from jcrf.chain._lattice import Lattice, each_sequence, fill, has_invalid_label, path_terms
+from jcrf.chain._probability import log_prob
 
 Labels = Int[ArrayLike, "*batch time"]
 Cost = Float[ArrayLike, "label label"] | None
@@ -29,40 +29,83 @@ def cost_table(cost: Cost, num_labels: int) -> Array:
 
 @jax.jit
 def add_cost(chain: Chain, labels: Labels, cost: Cost = None) -> Chain:
-    """The chain with `cost[gold, other]` added to each emission. By default a wrong label costs 1.
+    """The chain with `cost[gold, other]` added to each emission.
 
-    A negative label is unknown, so nothing has a cost there. One of K or more gives NaN.
+    Args:
+        chain: The log-potentials.
+        labels: The gold labels. A negative one is unknown, so nothing has a cost there. One of K or more gives NaN.
+        cost: The price of each mistake, as `[gold, other]`. By default a wrong label costs 1.
+
+    Returns:
+        The cost-augmented chain.
 
     >>> add_cost(Chain(jnp.zeros((2, 3)), jnp.zeros((3, 3))), jnp.array([2, -1])).emissions.tolist()
     [[1.0, 1.0, 0.0], [0.0, 0.0, 0.0]]
     """
-    labels, (length, k) = integers("labels", labels), sizes(chain)
+    labels = integers("labels", labels)
+    length, k = sizes(chain)
     batch_shape(arguments(chain) | {"labels": (labels, (length,))})
-    emissions, gold = jnp.asarray(chain.emissions), labels[..., None]
+    emissions = jnp.asarray(chain.emissions)
     emissions = emissions.astype(jnp.promote_types(emissions.dtype, jnp.float32))
-    costs = jnp.where(gold < 0, 0, cost_table(cost, k)[labels])
-    return replace(chain, emissions=emissions + jnp.where(gold >= k, jnp.nan, costs.astype(emissions.dtype)))
+    gold = labels[..., None]
+    costs = gold != jnp.arange(k) if cost is None else cost_table(cost, k)[labels]  # the default needs no [K, K] table
+    costs = jnp.where(gold < 0, 0, costs.astype(emissions.dtype))
+    return replace(chain, emissions=emissions + jnp.where(gold >= k, jnp.nan, costs))
 
 
 @jax.jit
 def hinge_loss(chain: Chain, labels: Labels, cost: Cost = None) -> Float[Array, " *batch"]:
     """max_y (score(y) + cost(labels, y)) - score(labels): the loss of a structured SVM.
 
-    It is `+inf`, with gradient 0, if the labels are forbidden. A label outside 0..K-1 at a kept position gives NaN.
+    Args:
+        chain: The log-potentials.
+        labels: The gold label of each position.
+        cost: The price of each mistake, as `[gold, other]`. By default a wrong label costs 1.
+
+    Returns:
+        One loss for each sequence. It is `+inf`, with gradient 0, if the labels are forbidden, and NaN if a kept
+        position's label is outside 0..K-1.
+
+    References:
+        Taskar, Guestrin and Koller, 2003. Max-margin Markov networks.
     """
     return perceptron_loss(add_cost(chain, labels, cost), labels) + _gold_cost(chain, labels, cost)
 
 
 @jax.jit
 def softmax_margin_loss(chain: Chain, labels: Labels, cost: Cost = None) -> Float[Array, " *batch"]:
-    """log sum_y exp(score(y) + cost(labels, y)) - score(labels): the hinge loss made smooth, so L-BFGS can use it."""
+    """log sum_y exp(score(y) + cost(labels, y)) - score(labels): the hinge loss made smooth, so L-BFGS can use it.
+
+    Args:
+        chain: The log-potentials.
+        labels: The gold label of each position.
+        cost: The price of each mistake, as `[gold, other]`. By default a wrong label costs 1.
+
+    Returns:
+        One loss for each sequence, as in `hinge_loss`.
+
+    References:
+        Gimpel and Smith, 2010. Softmax-margin CRFs: training log-linear models with cost functions.
+    """
     loss = _gold_cost(chain, labels, cost) - log_prob(add_cost(chain, labels, cost), labels)
-    return nan_where(loss, each_sequence(_is_unusable, chain, labels=(integers("labels", labels), sizes(chain)[:1])))
+    is_invalid = each_sequence(has_invalid_label, chain, labels=(integers("labels", labels), sizes(chain)[:1]))
+    return nan_where(loss, is_invalid)
 
 
 @jax.jit
 def perceptron_loss(chain: Chain, labels: Labels) -> Float[Array, " *batch"]:
-    """max_y score(y) - score(labels). A step down its gradient is the perceptron's update."""
+    """max_y score(y) - score(labels). A step down its gradient is the perceptron's update.
+
+    Args:
+        chain: The log-potentials.
+        labels: The gold label of each position.
+
+    Returns:
+        One loss for each sequence, as in `hinge_loss`.
+
+    References:
+        Collins, 2002. Discriminative training methods for hidden Markov models.
+    """
 
     def one(lattice: Lattice, labels: Array, best: Array, best_score: Array) -> Array:
         gold = fill(lattice, labels)
@@ -71,23 +114,22 @@ def perceptron_loss(chain: Chain, labels: Labels) -> Float[Array, " *batch"]:
         theirs = path_terms(lattice, fill(lattice, best), finite(shifts))
         # Position by position, since the two scores of a long chain would cancel.
         loss = jnp.where(ours.sum() == -jnp.inf, jnp.inf, (theirs - ours).sum())
-        return nan_where(loss, _is_unusable(lattice, labels) | jnp.isnan(best_score))
+        return nan_where(loss, has_invalid_label(lattice, labels) | jnp.isnan(best_score))
 
-    time, (best, best_score) = sizes(chain)[:1], viterbi(lax.stop_gradient(chain))
+    time = sizes(chain)[:1]
+    best, best_score = viterbi(lax.stop_gradient(chain))
     return each_sequence(
         one, chain, labels=(integers("labels", labels), time), best=(best, time), best_score=(best_score, ())
     )
 
 
-def _is_unusable(lattice: Lattice, labels: Array) -> Array:
-    return (lattice.kept & ((labels < 0) | (labels >= len(lattice.start)))).any()
-
-
-def _gold_cost(chain: Chain, labels: Labels, cost: Cost) -> Array:
+def _gold_cost(chain: Chain, labels: Labels, cost: Cost) -> Array | int:
     """What `add_cost` adds to the gold path. It is 0 unless a right label has a cost."""
+    if cost is None:
+        return 0
 
     def one(lattice: Lattice, labels: Array) -> Array:
-        costs = jnp.diag(cost_table(cost, len(lattice.start)))[labels]
+        costs = jnp.diag(cost_table(cost, lattice.num_labels))[labels]
         return jnp.where(lattice.kept, costs, 0).sum().astype(lattice.start.dtype)
 
     return each_sequence(one, chain, labels=(integers("labels", labels), sizes(chain)[:1]))

@@ -2,7 +2,7 @@
 
 from enum import IntEnum
 from functools import partial
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple, NoReturn, cast
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +12,7 @@ from jaxtyping import Array
 from jcrf._errors import InputError
 from jcrf._host import available_cores
 from jcrf.chain._chain import Chain, arguments, batch_shape, sizes
+from jcrf.chain._sparse import SparseTransitions
 
 
 class Task(IntEnum):
@@ -36,6 +37,10 @@ class _Structure(NamedTuple):
     labels: Array | None
 
 
+_Answer = tuple[Array, Array]
+_Operands = tuple[_Scores, _Structure]
+
+
 class _Request(NamedTuple):
     task: Task
     batch: tuple[int, ...]
@@ -45,6 +50,8 @@ def evaluate(task: Task, chain: Chain, labels: Array | None = None) -> tuple[Arr
     """Each row's value, and its best path, which is empty unless the task is Viterbi."""
     _check_platform()
     length, num_labels = sizes(chain)
+    if isinstance(chain.transitions, SparseTransitions):
+        raise InputError("method='native' needs a table of transitions; leave the method out for SparseTransitions")
     named = arguments(chain)
     if labels is not None:
         named["labels"] = jnp.clip(labels, -1, num_labels).astype(jnp.int32), (length,)
@@ -54,7 +61,7 @@ def evaluate(task: Task, chain: Chain, labels: Array | None = None) -> tuple[Arr
         arrays["mask"] = jnp.where(arrays["mask"] == 1, 1, 2 * (arrays["mask"] != 0)).astype(jnp.uint8)
     if "sequence_ids" in arrays:
         arrays["sequence_ids"] = arrays["sequence_ids"].astype(int).view(jnp.uint32)
-    scores = _Scores(*map(arrays.get, _Scores._fields))  # type: ignore[arg-type]
+    scores = _Scores._make(map(arrays.get, _Scores._fields))
     dtype = jnp.result_type(jnp.float32, *jax.tree.leaves(scores))
     scores = jax.tree.map(lambda array: array.astype(dtype), scores)
     return _evaluate(_Request(task, batch), scores, _Structure(*map(arrays.get, _Structure._fields)))
@@ -99,16 +106,17 @@ def _evaluate_with_gradient(request: _Request, scores: _Scores, structure: _Stru
 
 
 @_evaluate.defjvp
-def _evaluate_jvp(request: _Request, primals: tuple, tangents: tuple) -> tuple:
+def _evaluate_jvp(request: _Request, primals: _Operands, tangents: _Operands) -> tuple[_Answer, _Answer]:
     values, paths, *gradient = _evaluate_with_gradient(request, *primals)
     change = jnp.zeros_like(values)
     for derivatives, tangent in zip(gradient, tangents[0], strict=True):
         if tangent is not None:
             used = jnp.where(derivatives == 0, 0, tangent)  # under the mask, a tangent may be NaN
             change += (derivatives * used).sum(range(values.ndim, tangent.ndim))
-    return (values, paths), (change, np.zeros(paths.shape, jax.dtypes.float0))
+    no_change = cast(Array, np.zeros(paths.shape, jax.dtypes.float0))  # the tangent of integers
+    return (values, paths), (change, no_change)
 
 
 @_evaluate_with_gradient.defjvp
-def _refuse_second_derivatives(request: _Request, primals: tuple, tangents: tuple) -> NoReturn:
+def _refuse_second_derivatives(request: _Request, primals: _Operands, tangents: _Operands) -> NoReturn:
     raise InputError("method='native' has first derivatives only; leave the method out for higher ones")

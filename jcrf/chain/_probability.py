@@ -8,38 +8,33 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int
 
+from jcrf._arrays import integers, nan_where
 from jcrf._errors import InputError
 from jcrf._log_space import finite
 from jcrf.chain import _log_domain, _native, _sum_product
-from jcrf.chain._chain import Chain, Method, check_method, sizes
-from jcrf.chain._lattice import Lattice, anywhere, each_sequence
-from jcrf.chain._paths import fill, path_score
+from jcrf.chain._chain import Chain, Method, check_method, sizes, with_dense_transitions
+from jcrf.chain._lattice import Lattice, anywhere, each_sequence, fill, has_invalid_label, path_score
+from jcrf.chain._sparse import SparseTransitions
 
 _SHORT = 512
 """Up to this many positions, the rounding of log Z is too small to matter, and nothing is compiled to avoid it."""
 _RELATIVE_ERROR = 3e-4
 """The most, of a log-probability, that a bound on that rounding may be."""
-
-
-def integers(name: str, values: ArrayLike) -> Array:
-    values = jnp.asarray(values)
-    if values.size and not jnp.issubdtype(values.dtype, jnp.integer) and values.dtype != bool:
-        raise InputError(f"{name} has type {values.dtype}, but must hold integers")
-    if jnp.issubdtype(values.dtype, jnp.unsignedinteger) and values.dtype.itemsize >= 4:
-        values = jnp.minimum(values, jnp.iinfo(jnp.int32).max)  # too large stays too large; it must not turn negative
-    return values.astype(int)
-
-
-def nan_where(value: Array, bad: Array) -> Array:
-    """NaN where the labels are bad. It is a product so that the gradient is NaN too, rather than quietly 0."""
-    return value * jnp.where(bad, jnp.nan, 1)
+_MAX_SPARSE_PAIRS = 2**28
+"""The most entries, for one sequence, that `pair_marginals` expands sparse transitions into: 1 GB in float32."""
 
 
 @partial(jax.jit, static_argnames="method")
 def log_partition(chain: Chain, *, method: Method = "sequential") -> Float[Array, " *batch"]:
-    """log Z = log sum_y exp(score(y)). It is 0 for an empty sequence, and `-inf` where no path is valid.
+    """log Z = log sum_y exp(score(y)), by the forward algorithm.
 
-    `method="native"` runs the compiled kernel, which needs a CPU and has first derivatives only.
+    Args:
+        chain: The log-potentials.
+        method: `native` runs the compiled kernel, which needs a CPU and a table of transitions, and has first
+            derivatives only.
+
+    Returns:
+        One value for each sequence: 0 for an empty one, and `-inf` where no path is valid.
 
     >>> round(float(jnp.exp(log_partition(Chain(jnp.zeros((3, 2)), jnp.zeros((2, 2)))))), 3)
     8.0
@@ -53,15 +48,21 @@ def log_partition(chain: Chain, *, method: Method = "sequential") -> Float[Array
 
 @jax.jit
 def score(chain: Chain, labels: Int[ArrayLike, "*batch time"]) -> Float[Array, " *batch"]:
-    """The sum of the log-potentials along a path. A label outside 0..K-1 at a kept position gives NaN.
+    """The sum of the log-potentials along a path.
+
+    Args:
+        chain: The log-potentials.
+        labels: One label for each position.
+
+    Returns:
+        One score for each sequence; NaN if a kept position's label is outside 0..K-1.
 
     >>> float(score(Chain(jnp.array([[1.0, 0.0], [0.0, 2.0]]), jnp.full((2, 2), 0.5)), jnp.array([0, 1])))
     3.5
     """
 
     def one(lattice: Lattice, labels: Array) -> Array:
-        outside = (labels < 0) | (labels >= len(lattice.start))
-        return nan_where(path_score(lattice, fill(lattice, labels)), (lattice.kept & outside).any())
+        return nan_where(path_score(lattice, fill(lattice, labels)), has_invalid_label(lattice, labels))
 
     return each_sequence(one, chain, labels=(integers("labels", labels), sizes(chain)[:1]))
 
@@ -72,8 +73,13 @@ def log_prob(
 ) -> Float[Array, " *batch"]:
     """Log-probability of the labels: log p(y | x) = score(y) - log Z.
 
-    A negative label is unknown, and is summed out. One of K or more at a kept position gives NaN. `method` is that of
-    `log_partition`.
+    Args:
+        chain: The log-potentials.
+        labels: One label for each position. A negative label is unknown, and is summed out.
+        method: As in `log_partition`.
+
+    Returns:
+        One log-probability for each sequence; NaN if a kept position's label is K or more.
 
     >>> uniform = Chain(jnp.zeros((3, 2)), jnp.zeros((2, 2)))
     >>> [round(float(p), 3) for p in jnp.exp(log_prob(uniform, jnp.array([[0, 1, 0], [0, -1, -1]])))]
@@ -86,7 +92,7 @@ def log_prob(
 
 
 def _log_prob(lattice: Lattice, labels: Array) -> Array:
-    too_large = lattice.kept & (labels >= len(lattice.start))
+    too_large = lattice.kept & (labels >= lattice.num_labels)
     labels = jnp.where(too_large, -1, labels)  # or no path would agree, and the gradient would be 0 in place of NaN
     shifts, rest = _sum_product.log_partition(lattice, labels)
     incomplete = _sum_product.is_incomplete(lattice, labels)
@@ -99,7 +105,7 @@ def _log_prob(lattice: Lattice, labels: Array) -> Array:
 
 def unless_cancelled(difference: Array, recompute: Callable[[], Array], kept: Array, transitions: Array) -> Array:
     """A log-probability found as the difference of two sums over positions; or, where they cancel, `recompute()`."""
-    if len(kept) <= _SHORT:
+    if not jax.export.is_symbolic_dim(kept.shape[0]) and len(kept) <= _SHORT:
         return difference
     each_step = 1 + jnp.abs(finite(transitions.max()))
     length = kept.sum()
@@ -115,13 +121,19 @@ def span_log_prob(
 ) -> Float[Array, " *batch"]:
     """log p(y_begin = labels[0], y_begin+1 = labels[1], ...), with all other positions summed out.
 
-    Positions count along the time axis, deleted ones too, where a label has no effect. A negative label is unknown, so
-    -1 pads spans of different lengths. A label that falls outside the time axis gives NaN.
+    Args:
+        chain: The log-potentials.
+        begin: The span's first position. Deleted positions count too, and a label there has no effect.
+        labels: The span's labels. A negative one is unknown, so -1 pads spans of different lengths.
+
+    Returns:
+        One log-probability for each sequence; NaN if a label falls outside the time axis.
 
     >>> round(float(jnp.exp(span_log_prob(Chain(jnp.zeros((5, 2)), jnp.zeros((2, 2))), 3, jnp.array([1, 0])))), 3)
     0.25
     """
-    labels, (length, _) = integers("labels", labels), sizes(chain)
+    labels = integers("labels", labels)
+    length, _ = sizes(chain)
     if labels.ndim == 0:
         raise InputError("labels has shape (), but needs (..., the length of the span)")
 
@@ -136,7 +148,17 @@ def span_log_prob(
 
 @partial(jax.jit, static_argnames="method")
 def marginals(chain: Chain, *, method: Method = "sequential") -> Float[Array, "*batch time label"]:
-    """p(y_t = j), which is the gradient of log Z in the emissions. It is 0 at a deleted position.
+    """p(y_t = j), by the forward-backward algorithm. It is the gradient of log Z in the emissions.
+
+    Args:
+        chain: The log-potentials.
+        method: Only `sequential`.
+
+    Returns:
+        The probability of each label at each position; 0 at a deleted one.
+
+    References:
+        Rabiner, 1989. A tutorial on hidden Markov models and selected applications in speech recognition.
 
     >>> marginals(Chain(jnp.zeros((2, 2)), jnp.zeros((2, 2)), mask=jnp.array([1, 0]))).tolist()
     [[0.5, 0.5], [0.0, 0.0]]
@@ -149,13 +171,28 @@ def marginals(chain: Chain, *, method: Method = "sequential") -> Float[Array, "*
 
 @jax.jit
 def pair_marginals(chain: Chain) -> Float[Array, "*batch time-1 label label"]:
-    """Entry `[t, i, j]` is p(the previous kept label is i, y_t+1 = j), and 0 where there is no such pair.
+    """The probabilities of neighbouring labels.
+
+    Args:
+        chain: The log-potentials.
+
+    Returns:
+        Entry `[t, i, j]` is p(the previous kept label is i, y_t+1 = j), and 0 where there is no such pair. It is a full
+        table for sparse transitions too.
 
     >>> pair_marginals(Chain(jnp.zeros((2, 2)), jnp.zeros((2, 2)))).tolist()
     [[[0.25, 0.25], [0.25, 0.25]]]
     """
-    counts = each_sequence(
-        lambda lattice: _log_domain.backward(lattice, _log_domain.forward(lattice), keep_pairs=True), chain
-    )
-    assert counts.step_transitions is not None
-    return counts.step_transitions[..., 1:, :, :]
+    length, k = sizes(chain)
+    if isinstance(chain.transitions, SparseTransitions) and length * k * k > _MAX_SPARSE_PAIRS:
+        raise InputError(
+            f"pair_marginals gives {k} x {k} numbers for each of {length} positions, even for sparse transitions; "
+            "the gradient of log_partition in transitions.scores is each step's expected count"
+        )
+
+    def one(lattice: Lattice) -> Array:
+        pairs = _log_domain.backward(lattice, _log_domain.forward(lattice), keep_pairs=True).step_transitions
+        assert pairs is not None
+        return pairs[1:]
+
+    return each_sequence(one, with_dense_transitions(chain))

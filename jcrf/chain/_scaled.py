@@ -71,7 +71,8 @@ def _store(rows: Array, t: Array, row: Array) -> Array:
 
 
 def _move(weights: Array, moves: Array) -> Array:
-    if (k := moves.shape[-1]) <= _FEW_LABELS:
+    k = moves.shape[-1]
+    if k <= _FEW_LABELS:
         return reduce(jnp.add, map(jnp.multiply, jnp.split(weights, k, -1), jnp.unstack(moves, axis=-2)))
     return jnp.einsum("...i,...ij->...j", weights, moves, precision="highest")
 
@@ -86,8 +87,9 @@ def _alphas(moves: Array, start: Array, emit: Array, linked: Array, restarts: Ar
         alpha = jnp.where(_slice(linked, t), moved, entering) * _slice(emit, t, num_labels)
         return alpha, _store(alphas, t, alpha)
 
-    length, num_labels = linked.shape[-1], start.shape[-1]
-    return lax.fori_loop(0, length, step, (start, jnp.zeros_like(emit, shape=(*linked.shape, num_labels))))[1]
+    num_labels = start.shape[-1]
+    alphas = jnp.zeros_like(emit, shape=(*linked.shape, num_labels))
+    return lax.fori_loop(0, linked.shape[-1], step, (start, alphas))[1]
 
 
 @_takes_batches
@@ -95,7 +97,8 @@ def _betas(moves: Array, end: Array, emit: Array, followed: Array, alphas: Array
     """The weights of the suffixes after each position, scaled so that `alphas * betas` are the marginals."""
 
     def step(count: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        (message, betas), t = carry, length - 1 - count
+        message, betas = carry
+        t = length - 1 - count
         alpha = _slice(alphas, t, axis=-2)[..., 0, :]
         leaving = message if ends is None else jnp.where(_slice(ends, t), end, message)
         beta = jnp.where(_slice(followed, t), _move(message, moves), leaving)
@@ -126,7 +129,8 @@ def forward(lattice: Lattice) -> Forward:
 
 
 def backward(lattice: Lattice, passed: Forward) -> ExpectedCounts:
-    moves, followed = _weights(lattice.transitions), jnp.roll(lattice.linked, -1)
+    moves = _weights(lattice.transitions)
+    followed = jnp.roll(lattice.linked, -1)
     ends = None if lattice.restarts is None else jnp.roll(lattice.restarts, -1)
     betas = _betas(moves.T, _weights(lattice.end), passed.emit, followed, passed.alphas, ends)
     messages = jnp.pad((passed.emit.reshape(betas.shape) * betas)[1:], ((0, 1), (0, 0)))

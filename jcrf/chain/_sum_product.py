@@ -14,6 +14,10 @@ from jaxtyping import Array, Int
 from jcrf.chain import _log_domain, _scaled
 from jcrf.chain._lattice import Lattice, Result, anywhere
 from jcrf.chain._log_domain import ExpectedCounts, LogZ
+from jcrf.chain._steps import AllSteps
+
+_Operands = tuple[Lattice, Array | None]
+_Expectations = tuple[LogZ, ExpectedCounts]
 
 
 def is_incomplete(lattice: Lattice, labels: Array) -> Array:
@@ -24,14 +28,14 @@ def _relative(function: Callable[[Lattice], Result], lattice: Lattice, labels: A
     """function(all paths), less function(the paths that agree with the labels) if those are incomplete."""
 
     def clamped(labels: Array) -> Result:
-        allowed = ((labels < 0) | ~lattice.kept)[:, None] | (labels[:, None] == jnp.arange(len(lattice.start)))
-        return function(lattice._replace(emissions=jnp.where(allowed, lattice.emissions, -jnp.inf)))
+        return function(lattice._replace(emissions=jnp.where(lattice.agreeing(labels), lattice.emissions, -jnp.inf)))
 
     def subtract(both: Array) -> Array:
         whole, part = both
         return jnp.where(is_incomplete(lattice, labels), jnp.where(part == -jnp.inf, jnp.inf, whole - part), whole)
 
-    return jax.tree.map(subtract, lax.map(clamped, jnp.stack([jnp.full_like(labels, -1), labels])))
+    unknown = jnp.full_like(labels, -1)
+    return jax.tree.map(subtract, lax.map(clamped, jnp.stack([unknown, labels])))
 
 
 def _given(function: Callable[[Lattice], Result], lattice: Lattice, labels: Array | None) -> Result:
@@ -42,7 +46,8 @@ def _given(function: Callable[[Lattice], Result], lattice: Lattice, labels: Arra
 
 
 def _can_scale(lattice: Lattice) -> bool:
-    return lattice.step_transitions is None and len(lattice.kept) > 0
+    """Sparse transitions stay in the log domain: with few ways into a label, its weight soon underflows."""
+    return isinstance(lattice.steps, AllSteps) and lattice.step_transitions is None and lattice.length != 0
 
 
 @jax.jit  # here and below, so that both terms of a log-probability share one trace
@@ -55,7 +60,7 @@ def _log_partition(lattice: Lattice) -> LogZ:
 
 
 @jax.jit
-def _expectations(lattice: Lattice) -> tuple[LogZ, ExpectedCounts]:
+def _expectations(lattice: Lattice) -> _Expectations:
     if not _can_scale(lattice):
         return _log_domain.expectations(lattice)
     passed = _scaled.forward(lattice)
@@ -73,26 +78,32 @@ def log_partition(lattice: Lattice, labels: Int[Array, " time"] | None = None) -
 
 
 @jax.custom_jvp
-def expectations(lattice: Lattice, labels: Int[Array, " time"] | None = None) -> tuple[LogZ, ExpectedCounts]:
+def expectations(lattice: Lattice, labels: Int[Array, " time"] | None = None) -> _Expectations:
     """`log_partition` and its gradient, which for all paths is the expected counts."""
     return _given(_expectations, lattice, labels)
 
 
 @log_partition.defjvp
-def _log_partition_jvp(primals: tuple, tangents: tuple) -> tuple[LogZ, LogZ]:
+def _log_partition_jvp(primals: _Operands, tangents: _Operands) -> tuple[LogZ, LogZ]:
     log_z, counts = expectations(*primals)
-    lattice, tangent = primals[0], tangents[0]
+    lattice, _ = primals
+    tangent, _ = tangents
     change = (counts.emissions * jnp.where(lattice.kept[:, None], tangent.emissions, 0)).sum()
     change += jnp.vdot(counts.transitions, tangent.transitions, precision="highest")
     change += (counts.start * tangent.start + counts.end * tangent.end).sum()
     if counts.step_transitions is not None:
+        assert tangent.step_transitions is not None
         change += (counts.step_transitions * tangent.step_transitions).sum()
     return log_z, LogZ(jnp.zeros_like(log_z.shifts), change)
 
 
 @expectations.defjvp
-def _expectations_jvp(primals: tuple, tangents: tuple) -> tuple:
-    (lattice, labels), function = primals, _log_domain.expectations
-    return jax.jvp(
-        lambda x: function(x) if labels is None else _relative(function, x, labels), (lattice,), tangents[:1]
-    )
+def _expectations_jvp(primals: _Operands, tangents: _Operands) -> tuple[_Expectations, _Expectations]:
+    lattice, labels = primals
+
+    def in_log_domain(lattice: Lattice) -> _Expectations:
+        if labels is None:
+            return _log_domain.expectations(lattice)
+        return _relative(_log_domain.expectations, lattice, labels)
+
+    return jax.jvp(in_log_domain, (lattice,), tangents[:1])

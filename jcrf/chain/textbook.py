@@ -34,7 +34,8 @@ def backward(emissions: Emissions, transitions: Transitions) -> Float[Array, "ti
 
 def marginals(emissions: Emissions, transitions: Transitions) -> tuple[Array, Array]:
     """p(y_t = j) as `[T, K]`, and p(y_t = i, y_t+1 = j) as `[T-1, K, K]`."""
-    alpha, beta = forward(emissions, transitions), backward(emissions, transitions)
+    alpha = forward(emissions, transitions)
+    beta = backward(emissions, transitions)
     log_z = logsumexp(alpha[-1])
     singles = alpha + beta
     pairs = alpha[:-1, :, None] + transitions + (emissions + beta)[1:, None, :]
@@ -43,7 +44,8 @@ def marginals(emissions: Emissions, transitions: Transitions) -> tuple[Array, Ar
 
 def viterbi(emissions: Emissions, transitions: Transitions) -> tuple[Int[Array, " time"], Float[Array, ""]]:
     """The best path and its score: delta[t, j] = emissions[t, j] + max_i (delta[t-1, i] + transitions[i, j])."""
-    delta, pointers = emissions[0], []
+    delta = emissions[0]
+    pointers = []
     for t in range(1, len(emissions)):
         scores = delta[:, None] + transitions
         delta = emissions[t] + scores.max(axis=0)

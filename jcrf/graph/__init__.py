@@ -4,11 +4,11 @@ Every function but `plan`, `integer_program`, `draw` and the edge lists works un
 `InputError`. So do wrong indices, unless they are traced: those, and log-potentials of NaN or `+inf`, give NaN.
 """
 
-from jcrf.graph._builders import chain_edges, from_chain, from_edges, from_grid, from_tables, grid_edges
+from jcrf.graph._builders import chain_edges, from_chain, from_edges, from_grid, from_tables, grid_edges, potts_grid
 from jcrf.graph._coloring import coloring
 from jcrf.graph._drawing import draw
 from jcrf.graph._exact import decode, exact, sample
-from jcrf.graph._factor_graph import FactorGraph, Factors, condition
+from jcrf.graph._factor_graph import FactorGraph, Factors, Potts, condition
 from jcrf.graph._gibbs import gibbs, gibbs_sample
 from jcrf.graph._integer_program import Solution, integer_program
 from jcrf.graph._local import local_search, log_conditionals
@@ -21,6 +21,7 @@ __all__ = [
     "FactorGraph",
     "Factors",
     "Plan",
+    "Potts",
     "Result",
     "Solution",
     "belief_propagation",
@@ -42,6 +43,7 @@ __all__ = [
     "log_conditionals",
     "mean_field",
     "plan",
+    "potts_grid",
     "sample",
     "score",
     "tree_reweighted",

@@ -25,16 +25,20 @@ def draw(
     """A matplotlib figure with a circle for each variable and a square for each factor, coloured by its group.
 
     Args:
-        graph: with at most 1,000 variables and factors.
-        names: of the groups, for the legend.
+        graph: With at most 1,000 variables and factors.
+        names: Of the groups, for the legend.
         positions: (x, y) of each variable, with neighbours about 1 apart. By default they are laid out by distance.
-        variable_names: to write in the circles; by default their numbers.
+        variable_names: To write in the circles; by default their numbers.
+
+    Returns:
+        The figure.
     """
     from matplotlib.figure import Figure
 
     count = len(check(graph).num_states)
     groups = [np.asarray(v)[slice(None) if mask is None else np.asarray(mask, bool)] for v, _, mask in graph.factors]
-    if (nodes := count + sum(map(len, groups))) > _MAX_NODES:
+    nodes = count + sum(map(len, groups))
+    if nodes > _MAX_NODES:
         raise InputError(f"a picture holds at most {_MAX_NODES:,} variables and factors, and the graph has {nodes:,}")
     names = [f"factors[{number}]" for number in range(len(groups))] if names is None else list(names)
     variable_names = list(map(str, range(count))) if variable_names is None else variable_names
@@ -44,7 +48,8 @@ def draw(
 
     figure = Figure(figsize=np.clip(1.1 * np.ptp(points, axis=0) + (3, 1.4), 2, 20), layout="constrained")
     axes = figure.add_subplot(aspect="equal")
-    squares, unary_groups = [], 0
+    squares = []
+    unary_groups = 0
     for number, scopes in enumerate(groups):
         centres = _factor_positions(points[scopes], unary_groups)
         unary_groups += scopes.shape[1] == 1

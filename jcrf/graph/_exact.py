@@ -5,13 +5,15 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from jcrf._arrays import AnyArray, is_concrete
 from jcrf._errors import InputError, check_count
 from jcrf._log_space import finite, log, log_softmax, logsumexp, normalize, peak
 from jcrf.graph import _plan
-from jcrf.graph._factor_graph import FactorGraph, check, condition, is_concrete
+from jcrf.graph._factor_graph import FactorGraph, Potts, check, condition, with_full_tables
 from jcrf.graph._plan import Operations, Plan, given_size, table_shapes
 from jcrf.graph._terms import (
     Result,
@@ -27,9 +29,14 @@ from jcrf.graph._terms import (
 
 
 def exact(graph: FactorGraph, plan: Plan | None = None) -> Result:
-    """log Z = log sum_y exp score(y), and the marginals of all variables and factors.
+    """Exact inference, by variable elimination on a junction tree.
 
-    Without a plan it makes one, for which the graph's structure must not be traced.
+    Args:
+        graph: Any factor graph.
+        plan: From `plan`. Without it one is made, for which the graph's structure must not be traced.
+
+    Returns:
+        log Z = log sum_y exp score(y), and the marginals of all variables and factors.
 
     >>> from jcrf import graph
     >>> triangle = graph.from_edges(jnp.zeros((3, 2)), [[0, 1], [1, 2], [2, 0]], jnp.log(1 + jnp.eye(2)))
@@ -39,20 +46,38 @@ def exact(graph: FactorGraph, plan: Plan | None = None) -> Result:
     return _exact(graph, _fitting(graph, plan))
 
 
-def log_evidence(graph: FactorGraph, evidence: Int[Array, " variables"], plan: Plan) -> Float[Array, ""]:
+def log_evidence(graph: FactorGraph, evidence: Int[AnyArray, " variables"], plan: Plan) -> Float[Array, ""]:
     """log p(evidence), exactly. The two log Z are subtracted term by term, as on a large graph their sums cancel."""
     return _log_evidence(graph, evidence, _fitting(graph, plan))
 
 
 def decode(graph: FactorGraph, plan: Plan | None = None) -> tuple[Int[Array, " variables"], Float[Array, ""]]:
-    """The likeliest labelling (MAP) and its score, exactly; -1 and `-inf` if no labelling is allowed."""
+    """The likeliest labelling (MAP), exactly.
+
+    Args:
+        graph: Any factor graph.
+        plan: From `plan`. Without it one is made, for which the graph's structure must not be traced.
+
+    Returns:
+        The labels and their score; -1 and `-inf` if no labelling is allowed.
+    """
     return _decode(graph, _fitting(graph, plan))
 
 
 def sample(
     key: PRNGKeyArray, graph: FactorGraph, num_samples: int | None = None, *, plan: Plan | None = None
 ) -> Int[Array, "*samples variables"]:
-    """Exact, independent samples: `[V]`, or `[num_samples, V]`. They are -1 if no labelling is allowed."""
+    """Exact, independent samples.
+
+    Args:
+        key: A random key.
+        graph: Any factor graph.
+        num_samples: How many to draw. It is static under `jit`.
+        plan: From `plan`. Without it one is made, for which the graph's structure must not be traced.
+
+    Returns:
+        Labels `[V]`, or `[num_samples, V]`; -1 if no labelling is allowed.
+    """
     count = 1 if num_samples is None else check_count("num_samples", num_samples, 0)
     labels = _sample(key, graph, _fitting(graph, plan), count)
     return labels[0] if num_samples is None else labels
@@ -71,7 +96,7 @@ def _fitting(graph: FactorGraph, plan: Plan | None) -> Plan:
     return plan
 
 
-def _fits(graph: FactorGraph, plan: Plan) -> Array:
+def _fits(graph: FactorGraph, plan: Plan) -> Array | np.bool:
     fits = (graph.num_states <= plan.num_states).all()
     for (variables, _, mask), planned in zip(filter(is_clique, graph.factors), plan.variables, strict=True):
         same = (variables == planned).all(1)
@@ -80,7 +105,7 @@ def _fits(graph: FactorGraph, plan: Plan) -> Array:
 
 
 def _planned_terms(graph: FactorGraph, plan: Plan) -> Terms:
-    unary, cliques, valid = to_terms(graph)
+    unary, cliques, valid = to_terms(with_full_tables(graph))
     agrees = (plan.evidence[:, None] < 0) | (plan.evidence[:, None] == jnp.arange(graph.max_states))
     return Terms(jnp.where(agrees, unary, -jnp.inf), cliques, valid & _fits(graph, plan))
 
@@ -99,12 +124,13 @@ def _read(buffer: Array, peaks: Array, operation: Operations, digits: Array, sta
     return indices, jnp.where(state < operation.states, total, -jnp.inf)
 
 
-def _read_chunk(buffer: Array, peaks: Array, plan: Plan, chunk: Array) -> tuple[Array, Array, Array]:
+def _read_chunk(buffer: Array, peaks: Array, plan: Plan, chunk: AnyArray) -> tuple[Array, Array, AnyArray]:
     """As `_read`, for one chunk of a message, and where that chunk lies. Past the message's end the sum is -inf."""
     operation = _row(plan, chunk[0])
     entry = chunk[1] + jnp.arange(plan.chunk_size, dtype=jnp.int32)
     lengths = jnp.cumprod(operation.radices, dtype=jnp.int32)
-    digits = jax.lax.rem(jax.lax.div(entry[None], (lengths // operation.radices)[:, None]), operation.radices[:, None])
+    place_values = lengths // operation.radices
+    digits = jax.lax.rem(jax.lax.div(entry[None], place_values[:, None]), operation.radices[:, None])
     indices, total = _read(buffer, peaks, operation, digits, plan.shapes[0][1])
     return indices, jnp.where(entry < lengths[-1], total, -jnp.inf), operation.output + chunk[1]
 
@@ -122,7 +148,7 @@ def _collect(terms: Terms, plan: Plan, reduce: Callable[[Array, int], Array]) ->
     buffer = jnp.pad(given, (1, plan.buffer_size - 1 - len(given)))
     peaks = jnp.full(len(plan.operations.variable) + 1, -jnp.inf, buffer.dtype).at[-1].set(0)
 
-    def write(carry: tuple[Array, Array], chunk: Array) -> tuple[tuple[Array, Array], None]:
+    def write(carry: tuple[Array, Array], chunk: AnyArray) -> tuple[tuple[Array, Array], None]:
         buffer, peaks = carry
         _, total, start = _read_chunk(buffer, peaks, plan, chunk)
         message = reduce(total, 0)
@@ -137,12 +163,13 @@ def _collect(terms: Terms, plan: Plan, reduce: Callable[[Array, int], Array]) ->
 def _distribute(buffer: Array, peaks: Array, plan: Plan) -> list[Array]:
     """The downward pass: p(clique) = p(scope) p(variable | scope), summed onto each of the operation's inputs."""
 
-    def spread(marginals: Array, chunk: Array) -> tuple[Array, None]:
+    def spread(marginals: Array, chunk: AnyArray) -> tuple[Array, None]:
         indices, total, start = _read_chunk(buffer, peaks, plan, chunk)
         joint = jax.lax.dynamic_slice(marginals, [start], [plan.chunk_size]) * jnp.exp(log_softmax(total, 0))
         return marginals.at[indices].add(joint, mode="promise_in_bounds", wrap_negative_indices=False), None
 
-    marginals, _ = jax.lax.scan(spread, jnp.zeros_like(buffer).at[plan.roots].set(1), plan.chunks, reverse=True)
+    at_roots = jnp.zeros_like(buffer).at[plan.roots].set(1)
+    marginals, _ = jax.lax.scan(spread, at_roots, plan.chunks, reverse=True)
     _, unravel = ravel_pytree([jnp.zeros(shape, buffer.dtype) for shape in plan.shapes])
     tables = unravel(marginals[1 : given_size(plan.shapes)])
     # Rounding accumulates down a deep tree, mostly as a common factor.
@@ -173,24 +200,32 @@ def _exact(graph: FactorGraph, plan: Plan) -> Result:
     terms = _planned_terms(graph, plan)
     log_terms, (marginals, *cliques) = _sum_product(terms, plan)
     log_partition = with_gradient(log_terms.sum(), terms, marginals, cliques)
-    return to_result(graph, terms, log_partition, log(marginals), cliques, (True, 1, 0))
+    result = to_result(with_full_tables(graph), terms, log_partition, log(marginals), cliques, (True, 1, 0))
+    factor_marginals = [
+        jnp.trace(tables, axis1=1, axis2=2) if isinstance(group, Potts) else tables
+        for group, tables in zip(graph.factors, result.factor_marginals, strict=True)
+    ]
+    return result._replace(factor_marginals=tuple(factor_marginals))
 
 
 @jax.jit
 def _log_evidence(graph: FactorGraph, evidence: Array, plan: Plan) -> Array:
     whole = _planned_terms(graph, plan)
     part = _planned_terms(condition(graph, evidence), plan)
-    both = jax.vmap(lambda unary: _sum_product(whole._replace(unary=unary), plan))(jnp.stack([part.unary, whole.unary]))
+    unaries = jnp.stack([part.unary, whole.unary])
+    both = jax.vmap(lambda unary: _sum_product(whole._replace(unary=unary), plan))(unaries)
+    is_impossible = both[0][0].sum() == -jnp.inf
     log_terms, (marginals, *cliques) = jax.tree.map(lambda pair: pair[0] - pair[1], both)
     value = with_gradient(log_terms.sum(), whole, marginals, cliques)
-    return jnp.where(part.valid, jnp.where(both[0][0].sum() == -jnp.inf, -jnp.inf, value), jnp.nan)
+    return jnp.where(part.valid, jnp.where(is_impossible, -jnp.inf, value), jnp.nan)
 
 
 @jax.jit
 def _decode(graph: FactorGraph, plan: Plan) -> tuple[Array, Array]:
     terms = _planned_terms(graph, plan)
     buffer, peaks, _ = _collect(jax.lax.stop_gradient(terms), plan, jnp.max)
-    return to_decoded(terms, _backtrack(buffer, peaks, plan, jnp.zeros_like(terms.unary)[..., None])[0])
+    no_noise = jnp.zeros_like(terms.unary)[..., None]
+    return to_decoded(terms, _backtrack(buffer, peaks, plan, no_noise)[0])
 
 
 @functools.partial(jax.jit, static_argnames="num_samples")

@@ -33,7 +33,9 @@ def edge_weights(terms: Terms) -> list[Array]:
 
 def _lightest_forest(edges: Int[Array, "edges 2"], costs: Int[Array, " edges"], count: int) -> Bool[Array, " edges"]:
     """Boruvka's algorithm: every component joins the one across its cheapest edge, until none has an edge out."""
-    order, components, none = jnp.argsort(costs), jnp.arange(count, dtype=edges.dtype), len(edges)
+    components = jnp.arange(count, dtype=edges.dtype)
+    none = len(edges)  # the rank of no edge
+    order = jnp.argsort(costs)
     ranked = edges[order]
 
     def join(carry: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -48,7 +50,8 @@ def _lightest_forest(edges: Int[Array, "edges 2"], costs: Int[Array, " edges"], 
         return parents[roots], chosen.at[cheapest].set(True, mode="drop")
 
     def apart(carry: tuple[Array, Array]) -> Array:
-        return jnp.any(carry[0][ranked[:, 0]] != carry[0][ranked[:, 1]])
+        roots, _ = carry
+        return jnp.any(roots[ranked[:, 0]] != roots[ranked[:, 1]])
 
     _, chosen = jax.lax.while_loop(apart, join, (components, jnp.zeros(none, bool)))
     return jnp.zeros(none, bool).at[order].set(chosen)

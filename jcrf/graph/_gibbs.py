@@ -25,12 +25,26 @@ def gibbs(
     burn_in: int = 200,
     tolerance: float = 0.02,
 ) -> Result:
-    """Marginals as frequencies among the samples of independent chains. `log_partition` is `None`.
+    """Marginals as frequencies among the samples of independent Gibbs chains.
 
-    Each chain starts at random and sweeps over all variables `burn_in` times, then once more for each of its
-    `num_samples`. Samples from before a chain reaches an allowed labelling are not counted. The residual is the largest
-    standard error of a marginal, from the spread between the chains. It is large where they stick in different modes,
-    but it cannot show a mode that all of them miss.
+    Each chain starts at random. Samples from before it reaches an allowed labelling are not counted.
+
+    Args:
+        key: A random key.
+        graph: Any factor graph.
+        num_samples: How many each chain draws, a sweep over all the variables apart.
+        colors: A `coloring` of the graph. By default one is computed.
+        num_chains: At least 2. It is static under `jit`.
+        burn_in: How many sweeps to discard first.
+        tolerance: The largest residual that counts as converged.
+
+    Returns:
+        The marginals, with `None` as `log_partition`. The residual is the largest standard error of a marginal, from
+        the spread between the chains. It is large where they stick in different modes, but it cannot show a mode that
+        all of them miss.
+
+    References:
+        Geman and Geman, 1984. Stochastic relaxation, Gibbs distributions, and the Bayesian restoration of images.
     """
     check_count("num_samples", num_samples, 1)
     check_count("num_chains", num_chains, 2)
@@ -46,7 +60,18 @@ def gibbs_sample(
     colors: Int[ArrayLike, " variables"] | None = None,
     burn_in: int = 200,
 ) -> Int[Array, "samples variables"]:
-    """One chain's samples, a sweep apart and so not independent; -1 until it has reached an allowed labelling."""
+    """One Gibbs chain's samples, a sweep apart and so not independent.
+
+    Args:
+        key: A random key.
+        graph: Any factor graph.
+        num_samples: How many to draw. It is static under `jit`.
+        colors: A `coloring` of the graph. By default one is computed.
+        burn_in: How many sweeps to discard first.
+
+    Returns:
+        The samples; -1 until the chain has reached an allowed labelling.
+    """
     check_count("num_samples", num_samples, 1)
     check_count("burn_in", burn_in, 0)
     return _gibbs_sample(key, graph, check_colors(check(graph), colors), num_samples, burn_in)
@@ -74,8 +99,9 @@ def _gibbs_sample(key: Array, graph: FactorGraph, colors: Array | None, num_samp
     start, advance = _chain(key, *colored(graph, colors))
 
     def record(number: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        labels, allowed = advance(carry[0], number)
-        return labels, carry[1].at[jnp.maximum(number - burn_in, 0)].set(jnp.where(allowed, labels, -1))
+        labels, samples = carry
+        labels, allowed = advance(labels, number)
+        return labels, samples.at[jnp.maximum(number - burn_in, 0)].set(jnp.where(allowed, labels, -1))
 
     samples = jnp.zeros((num_samples, len(start)), start.dtype)
     return jax.lax.fori_loop(0, burn_in + num_samples, record, (start, samples))[1]
@@ -87,17 +113,17 @@ def _gibbs(
 ) -> Result:
     terms, colors = colored(graph, colors)
     dtype = terms.unary.dtype
-    scopes = [jnp.arange(len(terms.unary))[:, None], *(group.variables for group in terms.cliques)]
 
     def run(clique_counts: list[Array], key: Array) -> tuple[list[Array], Array]:
         start, advance = _chain(key, terms, colors)
 
         def count(number: Array, carry: tuple[Array, list[Array]]) -> tuple[Array, list[Array]]:
-            labels, allowed = advance(carry[0], number)
+            labels, counts = carry
+            labels, allowed = advance(labels, number)
             kept = (allowed & (number >= burn_in)).astype(jnp.int32)
-            return labels, [
-                c.at[jnp.arange(len(v)), *labels[v].T].add(kept) for c, v in zip(carry[1], scopes, strict=True)
-            ]
+            selected = [[labels], *(group.selected(labels) for group in terms.cliques)]
+            pairs = zip(counts, selected, strict=True)
+            return labels, [table.at[jnp.arange(len(table)), *entry].add(kept) for table, entry in pairs]
 
         counts = [jnp.zeros(terms.unary.shape, jnp.int32), *clique_counts]
         _, counts = jax.lax.fori_loop(0, burn_in + samples, count, (start, counts))
@@ -111,4 +137,5 @@ def _gibbs(
     residual = jnp.where(kept.all(), spread, jnp.inf)
     cliques = [part / total for part in clique_counts]
     report = residual <= tolerance, burn_in + samples, residual
-    return to_result(graph, terms, total, log(counts.sum(0) / total), cliques, report)._replace(log_partition=None)
+    result = to_result(graph, terms, total, log(counts.sum(0) / total), cliques, report)
+    return result._replace(log_partition=None)  # type: ignore[arg-type]  # the one method with no estimate

@@ -4,14 +4,19 @@ Each state of a variable, and each entry of a factor's table, has an indicator. 
 of a factor sum to its variables'. Only the variables' own have to be declared whole numbers.
 """
 
-from typing import NamedTuple
+import math
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import numpy as np
 
+from jcrf._arrays import is_concrete
 from jcrf._errors import InputError
-from jcrf.graph._factor_graph import FactorGraph, check, is_concrete
+from jcrf.graph._factor_graph import FactorGraph, check, table_shape, with_full_tables
 from jcrf.graph._terms import to_terms
+
+if TYPE_CHECKING:
+    from scipy import sparse
 
 MAX_ENTRIES = 10_000_000
 """Of all the factors' tables. The solver takes about a kilobyte for each."""
@@ -35,9 +40,16 @@ class Solution(NamedTuple):
 
 
 def integer_program(graph: FactorGraph, *, time_limit: float | None = None) -> Solution:
-    """The likeliest labelling (MAP) of a graph of any width; or the best one found in `time_limit` seconds.
+    """The likeliest labelling (MAP) of a graph of any width.
 
     It runs on the host, so not under `jit`. The time depends on how much the factors conflict, and can be exponential.
+
+    Args:
+        graph: Any factor graph.
+        time_limit: The most seconds to search for.
+
+    Returns:
+        The best labelling that it found, and whether that is proved best.
 
     >>> from jcrf import graph
     >>> frustrated = graph.from_edges(np.eye(3, 2), [[0, 1], [1, 2], [2, 0]], np.array([[0.0, 2.0], [2.0, 0.5]]))
@@ -45,33 +57,31 @@ def integer_program(graph: FactorGraph, *, time_limit: float | None = None) -> S
     >>> labels.tolist(), score, proved
     ([0, 1, 1], 6.5, True)
     """
-    from scipy import optimize, sparse  # slow to import, and seldom needed
+    from scipy import optimize  # slow to import, and seldom needed
 
     if not is_concrete(check(graph)):
         raise InputError("integer_program runs on the host, so it cannot be given a traced graph")
     if time_limit is not None and not time_limit > 0:
         raise InputError(f"time_limit must be a number of seconds above 0, not {time_limit!r}")
-    size = sum(len(variables) * int(np.prod(tables.shape[1:])) for variables, tables, _ in graph.factors)
+    size = sum(len(group.variables) * math.prod(table_shape(group, graph.max_states)) for group in graph.factors)
     if size > MAX_ENTRIES:
         raise InputError(f"the factors have {size:,} entries, past an integer program's limit of {MAX_ENTRIES:,}")
-    unary, cliques, valid = jax.jit(to_terms)(graph)
+    unary, cliques, valid = jax.jit(to_terms)(with_full_tables(graph))
     if not valid:
         raise InputError("a log-potential is NaN or +inf")
 
-    (count, k), tables = unary.shape, [np.asarray(unary, float)]
-    blocks = [[sparse.kron(sparse.eye(count), np.ones((1, k))), *[None] * len(cliques)]]
+    count, k = unary.shape
     scopes = [np.arange(count)[:, None]]
-    for number, (variables, table, mask) in enumerate(cliques, 1):
-        kept, shape = slice(None) if mask is None else np.asarray(mask), table.shape[1:]
-        scopes.append(scope := np.asarray(variables)[kept])
-        tables.append(np.broadcast_to(np.asarray(table, float), (len(variables), *shape))[kept])
-        for column, states, length in zip(scope.T, np.indices(shape), shape, strict=True):
-            row = [-sparse.eye(count * k, format="csr")[(k * column[:, None] + np.arange(length)).ravel()]]
-            summed = sparse.kron(sparse.eye(len(scope)), sparse.csr_array(states.ravel() == np.arange(length)[:, None]))
-            blocks.append(row + [summed if other == number else None for other in range(1, len(cliques) + 1)])
+    tables = [np.asarray(unary, float)]
+    for variables, table, mask in cliques:
+        kept = slice(None) if mask is None else np.asarray(mask)
+        scopes.append(np.asarray(variables)[kept])
+        tables.append(np.broadcast_to(np.asarray(table, float), (len(variables), *table.shape[1:]))[kept])
 
-    scores, matrix = np.concatenate([table.ravel() for table in tables]), sparse.bmat(blocks, "csr", float)
-    allowed, sums = scores > -np.inf, np.arange(matrix.shape[0]) < count
+    scores = np.concatenate([table.ravel() for table in tables])
+    allowed = scores > -np.inf
+    matrix = _constraints(scopes, tables)
+    sums = np.arange(matrix.shape[0]) < count
     found = optimize.milp(
         -np.where(allowed, scores, 0),
         integrality=np.arange(len(scores)) < count * k,
@@ -89,3 +99,22 @@ def integer_program(graph: FactorGraph, *, time_limit: float | None = None) -> S
         table[np.arange(len(table)), *labels[scope].T].sum() for table, scope in zip(tables, scopes, strict=True)
     )
     return Solution(labels, float(score), found.status == _SOLVED, float(max(score, -found.mip_dual_bound)))
+
+
+def _constraints(scopes: list[np.ndarray], tables: list[np.ndarray]) -> "sparse.csr_array":
+    """The rows that sum a variable's indicators; then those of a factor's for one state, less the variable's own."""
+    from scipy import sparse
+
+    count, k = tables[0].shape
+    groups = range(1, len(tables))
+    of_variables = sparse.eye(count * k, format="csr")
+    blocks = [[sparse.kron(sparse.eye(count), np.ones((1, k))), *(None for _ in groups)]]
+    for number in groups:
+        scope = scopes[number]
+        shape = tables[number].shape[1:]
+        for column, states, length in zip(scope.T, np.indices(shape), shape, strict=True):
+            own = of_variables[(k * column[:, None] + np.arange(length)).ravel()]
+            has_state = sparse.csr_array(states.ravel() == np.arange(length)[:, None])
+            summed = sparse.kron(sparse.eye(len(scope)), has_state)
+            blocks.append([-own, *(summed if other == number else None for other in groups)])
+    return sparse.bmat(blocks, "csr", float)

@@ -1,19 +1,19 @@
 """Repeating an update until it converges."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from jcrf._arrays import is_concrete
 from jcrf._errors import InputError, check_count
-from jcrf.graph._factor_graph import is_concrete
 
 State = TypeVar("State")
 
 
-def check_settings(max_iterations: int, tolerance: Any, damping: Any = 0.0) -> None:
+def check_settings(max_iterations: int, tolerance: float, damping: float = 0.0) -> None:
     """Refuse settings with which the loop would do nothing, or never stop."""
     check_count("max_iterations", max_iterations, 1)
     if is_concrete(tolerance) and not tolerance >= 0:
@@ -33,15 +33,17 @@ def iterate(
     """
 
     def step(carry: tuple[State, Array, Array]) -> tuple[State, Array, Array]:
-        state, residual = update(carry[0])
-        return state, carry[1] + 1, jax.lax.stop_gradient(residual).astype(tolerance.dtype)
+        state, iterations, _ = carry
+        state, residual = update(state)
+        return state, iterations + 1, jax.lax.stop_gradient(residual).astype(tolerance.dtype)
 
     def all_iterations(carry: tuple[State, Array, Array]) -> tuple[State, Array, Array]:
         recomputed = jax.checkpoint(step, prevent_cse=False)  # the backward pass then keeps only each iteration's state
         return jax.lax.fori_loop(0, max_iterations, lambda _, last: recomputed(last), carry)
 
     def unfinished(carry: tuple[State, Array, Array]) -> Array:
-        return (carry[1] < max_iterations) & (carry[2] > tolerance)
+        _, iterations, residual = carry
+        return (iterations < max_iterations) & (residual > tolerance)
 
     start = state, jnp.int32(0), jnp.full_like(tolerance, jnp.inf)
     if unroll:

@@ -12,7 +12,15 @@ from jcrf.graph._terms import Terms, add_rows, masked, to_decoded, to_terms
 
 
 def log_conditionals(graph: FactorGraph, labels: Int[ArrayLike, " variables"]) -> Float[Array, "variables states"]:
-    """log p(y_v = k | the other labels), for all v and k. A factor is left out if another of its labels is negative."""
+    """Each variable's distribution given the labels of all the others, as in the pseudolikelihood.
+
+    Args:
+        graph: Any factor graph.
+        labels: One state for each variable. A factor is left out if another of its labels is negative.
+
+    Returns:
+        log p(y_v = k | the other labels), for all v and k.
+    """
     return _log_conditionals(graph, check_labels(check(graph), labels, "labels"))
 
 
@@ -31,10 +39,20 @@ def local_search(
     colors: Int[ArrayLike, " variables"] | None = None,
     max_iterations: int = 100,
 ) -> tuple[Int[Array, " variables"], Float[Array, ""]]:
-    """Improve a labelling one variable at a time (iterated conditional modes). Returns labels and score, as `decode`.
+    """Improve a labelling one variable at a time, by iterated conditional modes. It never lowers the score.
 
-    Start it from the `labels` of an approximate result. It fills in negative labels, and never lowers the score. If it
-    finds no allowed labelling, which does not show that there is none, it returns -1 and `-inf`.
+    Args:
+        graph: Any factor graph.
+        labels: Where to start, such as the `labels` of an approximate result. Negative ones are filled in.
+        colors: A `coloring` of the graph. By default one is computed.
+        max_iterations: The most sweeps over all the variables.
+
+    Returns:
+        The labels and their score. If it finds no allowed labelling, which does not show that there is none, they are
+        -1 and `-inf`.
+
+    References:
+        Besag, 1986. On the statistical analysis of dirty pictures.
     """
     check_settings(max_iterations, 0)
     labels = check_labels(check(graph), labels, "labels")
@@ -62,13 +80,14 @@ def local_scores(terms: Terms, labels: Int[Array, " variables"]) -> tuple[Array,
 
     The variable's own table is in the sum even where it is -inf, so that nothing ever overrides evidence.
     """
-    allowed, forbidden = terms.unary, jnp.zeros_like(terms.unary)
-    for variables, tables, mask in terms.cliques:
-        rows, states = jnp.arange(len(variables)) % len(tables), list(labels[variables].T)
-        for slot, column in enumerate(variables.T):
-            others = states[:slot] + states[slot + 1 :]
-            known = (jnp.stack(others) >= 0).all(0)
-            values = masked(jnp.moveaxis(tables, 1 + slot, -1)[rows, *others], known if mask is None else known & mask)
+    allowed = terms.unary
+    forbidden = jnp.zeros_like(terms.unary)
+    for group in terms.cliques:
+        is_known = labels[group.variables] >= 0
+        for slot, column in enumerate(group.variables.T):
+            others_known = jnp.delete(is_known, slot, axis=1).all(1)
+            counts = others_known if group.mask is None else others_known & group.mask
+            values = masked(group.given_others(labels, slot, terms.unary.shape[1]), counts)
             allowed = add_rows(allowed, column, finite(values))
             forbidden = add_rows(forbidden, column, (values == -jnp.inf).astype(values.dtype))
     return allowed, forbidden

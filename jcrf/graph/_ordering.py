@@ -117,7 +117,8 @@ def _min_fill(graph: Neighbours, sizes: Sequence[int], noise: Callable[[], float
 
     current = {variable: priority(variable) for variable in neighbours}
     heap = sorted(current.values())
-    order, entries, width = [], 0, 0
+    order = []
+    entries = width = 0
     while current and width < _HOPELESS_WIDTH:
         entry = heapq.heappop(heap)
         variable = entry[-1]

@@ -9,14 +9,15 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 from jaxtyping import ArrayLike, Int
 
+from jcrf._arrays import AnyArray, is_concrete
 from jcrf._errors import InputError
-from jcrf.graph._factor_graph import FactorGraph, check, check_labels, is_concrete
+from jcrf.graph._factor_graph import FactorGraph, check, check_labels, table_shape
 from jcrf.graph._ordering import find_ordering
 from jcrf.graph._terms import is_clique
 
@@ -28,14 +29,14 @@ _MAX_BUFFER = 2**31 - 2**20  # indices are 32-bit
 class Operations(NamedTuple):
     """Operation n writes message n: out[y_scope] = log sum_{y_variable} exp sum_inputs table[y_scope, y_variable]."""
 
-    variable: Any  # [N]; V where the inputs are only added up
-    states: Any  # [N], of that variable
-    scope: Any  # [N, W]; V as padding
-    radices: Any  # [N, W], the states of the scope's variables; the first changes fastest
-    output: Any  # [N], where the message starts in the buffer
-    offsets: Any  # [N, M], where each input starts; padding reads the buffer's first entry, which is 0
-    strides: Any  # [N, W + 1, M]: how far each variable of the scope, and last the summed one, moves in each input
-    sources: Any  # [N, M], the operation that wrote each input, or N
+    variable: AnyArray  # [N]; V where the inputs are only added up
+    states: AnyArray  # [N], of that variable
+    scope: AnyArray  # [N, W]; V as padding
+    radices: AnyArray  # [N, W], the states of the scope's variables; the first changes fastest
+    output: AnyArray  # [N], where the message starts in the buffer
+    offsets: AnyArray  # [N, M], where each input starts; padding reads the buffer's first entry, which is 0
+    strides: AnyArray  # [N, W + 1, M]: how far each variable of the scope, and last the summed one, moves in each input
+    sources: AnyArray  # [N, M], the operation that wrote each input, or N
 
 
 @jax.tree_util.register_dataclass
@@ -46,16 +47,18 @@ class Plan:
     Attributes:
         width: the most variables in one table, less one.
         entries: the size of all the tables together, to which time and memory are proportional.
+
+    The other fields are for inference itself, and may change.
     """
 
-    width: Any
-    entries: Any
+    width: AnyArray | np.int32
+    entries: AnyArray | np.int32
     operations: Operations
-    chunks: Any  # [S, 2]: an operation, and the first entry of its message that this chunk writes
-    roots: Any  # where the messages with no variables lie
-    evidence: Any
-    num_states: Any
-    variables: tuple[Any, ...]  # of each group of cliques; -1 for a masked factor
+    chunks: AnyArray  # [S, 2]: an operation, and the first entry of its message that this chunk writes
+    roots: AnyArray  # where the messages with no variables lie
+    evidence: AnyArray
+    num_states: AnyArray
+    variables: tuple[AnyArray, ...]  # of each group of cliques; -1 for a masked factor
     shapes: tuple[tuple[int, ...], ...] = field(metadata={"static": True})
     chunk_size: int = field(metadata={"static": True})
     buffer_size: int = field(metadata={"static": True})
@@ -67,16 +70,27 @@ class _Table(NamedTuple):
     source: int | None = None  # the operation that writes it
 
 
+class _Step(NamedTuple):
+    """One operation, before it is written out as arrays."""
+
+    variable: int
+    message: _Table
+    inputs: list[_Table]
+
+
 def plan(graph: FactorGraph, evidence: Int[ArrayLike, " variables"] | None = None, *, max_entries: int = 2**27) -> Plan:
     """Choose an order of elimination and work out its cost, on the host. The log-potentials play no part.
 
     The plan fits any graph with the same variables and the same factors on two or more of them.
 
     Args:
-        graph: its structure must not be traced.
-        evidence: states to fix, negative where unobserved. Inference with the plan is then conditioned on them, as by
+        graph: Its structure must not be traced.
+        evidence: States to fix, negative where unobserved. Inference with the plan is then conditioned on them, as by
             `condition`, and the observed variables add nothing to the width.
-        max_entries: the most that `Plan.entries` may be. The default needs about 1 GB in float32.
+        max_entries: The most that `Plan.entries` may be. The default needs about 1 GB in float32.
+
+    Returns:
+        The plan, for `exact`, `decode` and `sample`.
 
     Raises:
         InputError: if the graph is too wide.
@@ -102,7 +116,8 @@ def plan(graph: FactorGraph, evidence: Int[ArrayLike, " variables"] | None = Non
 
     shapes = table_shapes(graph)
     tables = _given_tables([np.arange(len(sizes))[:, None], *variables], shapes, sizes.tolist(), fixed.tolist())
-    operations = _to_arrays(list(_eliminate(tables, ordering.variables, sizes.tolist(), given_size(shapes))), sizes)
+    steps = list(_eliminate(tables, ordering.variables, sizes.tolist(), given_size(shapes)))
+    operations = _to_arrays(steps, sizes)
     lengths = operations.radices.prod(1)
     chunk_size = min(
         (2**power for power in range(13)),
@@ -128,7 +143,9 @@ def plan(graph: FactorGraph, evidence: Int[ArrayLike, " variables"] | None = Non
 
 def table_shapes(graph: FactorGraph) -> tuple[tuple[int, ...], ...]:
     """The shapes at the start of the buffer, where each factor has a table of its own."""
-    cliques = [(len(group.variables), *group.log_potentials.shape[1:]) for group in graph.factors if is_clique(group)]
+    cliques = [
+        (len(group.variables), *table_shape(group, graph.max_states)) for group in filter(is_clique, graph.factors)
+    ]
     return (len(graph.num_states), graph.max_states), *cliques
 
 
@@ -137,7 +154,9 @@ def given_size(shapes: tuple[tuple[int, ...], ...]) -> int:
     return 1 + sum(math.prod(shape) for shape in shapes)
 
 
-def _given_tables(groups: list[np.ndarray], shapes: tuple, sizes: list[int], fixed: list[int]) -> Iterator[tuple]:
+def _given_tables(
+    groups: list[np.ndarray], shapes: tuple[tuple[int, ...], ...], sizes: list[int], fixed: list[int]
+) -> Iterator[tuple[int, _Table]]:
     """Each factor's first variable, and its table with the observed variables held at their states."""
     for number, (scopes, (_, *shape)) in enumerate(zip(groups, shapes, strict=True)):
         strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
@@ -149,8 +168,8 @@ def _given_tables(groups: list[np.ndarray], shapes: tuple, sizes: list[int], fix
                 yield scope[0], _Table(offset, {variable: stride for variable, stride in axes if sizes[variable] > 1})
 
 
-def _eliminate(tables: Iterator[tuple], order: list[int], sizes: list[int], end: int) -> Iterator[tuple]:
-    """Bucket elimination, on scopes alone. Yields each operation's variable, message and inputs."""
+def _eliminate(tables: Iterator[tuple[int, _Table]], order: list[int], sizes: list[int], end: int) -> Iterator[_Step]:
+    """Bucket elimination, on scopes alone."""
     position = {variable: index for index, variable in enumerate(order)}
     buckets: dict[int, list[_Table]] = {variable: [] for variable in order}
     for first, table in tables:
@@ -159,9 +178,11 @@ def _eliminate(tables: Iterator[tuple], order: list[int], sizes: list[int], end:
 
     def allocate(inputs: list[_Table], summed: int) -> _Table:
         nonlocal end
-        strides, length = {}, 1
+        strides = {}
+        length = 1
         for variable in sorted({variable for table in inputs for variable in table.strides} - {summed}):
-            strides[variable], length = length, length * sizes[variable]
+            strides[variable] = length
+            length *= sizes[variable]
         end += length
         if end > _MAX_BUFFER:
             raise InputError(
@@ -175,32 +196,34 @@ def _eliminate(tables: Iterator[tuple], order: list[int], sizes: list[int], end:
         while len(heap) > _MAX_INPUTS:
             inputs = [heapq.heappop(heap)[-1] for _ in range(min(_MAX_INPUTS, len(heap) - _MAX_INPUTS + 1))]
             merged = allocate(inputs, len(sizes))
-            yield len(sizes), merged, inputs
+            yield _Step(len(sizes), merged, inputs)
             heapq.heappush(heap, (len(merged.strides), merged.offset, merged))
         inputs = [entry[-1] for entry in heap]
         message = allocate(inputs, variable)
-        yield variable, message, inputs
+        yield _Step(variable, message, inputs)
         if message.strides:
             buckets[min(message.strides, key=position.__getitem__)].append(message)
 
 
-def _to_arrays(operations: list[tuple], sizes: np.ndarray) -> Operations:
+def _to_arrays(operations: list[_Step], sizes: np.ndarray) -> Operations:
     width = max(1, *(len(message.strides) for _, message, _ in operations))
     fan_in = max(len(inputs) for _, _, inputs in operations)
-    states, nothing = [*sizes.tolist(), 1], _Table(0, {})
+    states = [*sizes.tolist(), 1]
+    nothing = _Table(0, {})
 
-    def row(variable: int, message: _Table, inputs: list[_Table]) -> Operations:
+    def row(variable: int, message: _Table, inputs: list[_Table]) -> dict[str, object]:
         scope = [*message.strides, *[len(sizes)] * (width - len(message.strides))]
         inputs = [*inputs, *[nothing] * (fan_in - len(inputs))]
-        return Operations(
-            variable=variable,
-            states=states[variable],
-            scope=scope,
-            radices=[states[axis] for axis in scope],
-            output=message.offset,
-            offsets=[table.offset for table in inputs],
-            strides=[[table.strides.get(axis, 0) for table in inputs] for axis in [*scope, variable]],
-            sources=[len(operations) if table.source is None else table.source for table in inputs],
-        )
+        return {
+            "variable": variable,
+            "states": states[variable],
+            "scope": scope,
+            "radices": [states[axis] for axis in scope],
+            "output": message.offset,
+            "offsets": [table.offset for table in inputs],
+            "strides": [[table.strides.get(axis, 0) for table in inputs] for axis in [*scope, variable]],
+            "sources": [len(operations) if table.source is None else table.source for table in inputs],
+        }
 
-    return Operations(*(np.array(column, np.int32) for column in zip(*itertools.starmap(row, operations), strict=True)))
+    rows = list(itertools.starmap(row, operations))
+    return Operations(**{name: np.array([each[name] for each in rows], np.int32) for name in Operations._fields})

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from jcrf._errors import InputError
-from jcrf._log_space import finite, log_softmax, logsumexp, peak
+from jcrf._log_space import finite, log_softmax, peak
 from jcrf.graph._factor_graph import FactorGraph, check
 from jcrf.graph._forests import edge_weights
 from jcrf.graph._iteration import check_settings, iterate
-from jcrf.graph._messages import Messages, add_up, in_log_space, sum_product, without_peak
+from jcrf.graph._messages import Messages, reduction, sender, without_peak
 from jcrf.graph._terms import Result, Terms, add_rows, is_clique, masked, to_result, to_terms, with_gradient
 
 _LOWEST = -1e30  # messages that diverge stop here, so that only a forbidden state reaches -inf
@@ -33,13 +33,20 @@ def belief_propagation(
     belief_v = sum_f m_fv. On a tree it needs as many iterations as the longest path along which labels matter.
 
     Args:
-        graph: any factor graph.
-        max_iterations: static under `jit`.
-        tolerance: stop when no log-message m, with its peak at 0, would change by more than this times 1 + |m|.
-        damping: the share of the old log-message in the new one. More helps convergence; 0 is fastest on a tree.
-        max_product: take maxima in place of sums. The marginals are then normalised max-marginals, whose `labels`
+        graph: Any factor graph.
+        max_iterations: Static under `jit`.
+        tolerance: Stop when no log-message m, with its peak at 0, would change by more than this times 1 + |m|.
+        damping: The share of the old log-message in the new one. More helps convergence; 0 is fastest on a tree.
+        max_product: Take maxima in place of sums. The marginals are then normalised max-marginals, whose `labels`
             estimate the best labelling, and `log_partition` estimates its score.
-        unroll: run all the iterations, even after convergence. Derivatives of the marginals always do.
+        unroll: Run all the iterations, even after convergence. Derivatives of the marginals always do.
+
+    Returns:
+        The beliefs as marginals, and the Bethe estimate as `log_partition`.
+
+    References:
+        Yedidia, Freeman and Weiss, 2005. Constructing free-energy approximations and generalized belief propagation
+        algorithms.
 
     >>> from jcrf import graph
     >>> result = belief_propagation(graph.from_chain(jnp.zeros((3, 2)), jnp.log(1 + jnp.eye(2))))
@@ -63,11 +70,26 @@ def tree_reweighted(
 
     It splits the score among spanning forests T, and log Z(sum_T p_T score_T) <= sum_T p_T log Z(score_T). The bound
     holds after any number of iterations, and at convergence it is the best for those forests. With `max_product` it
-    bounds the best score. The arguments are those of `belief_propagation`.
+    bounds the best score.
+
+    Args:
+        graph: A factor graph with at most two variables to a factor.
+        max_iterations: As in `belief_propagation`.
+        tolerance: As in `belief_propagation`.
+        damping: As in `belief_propagation`.
+        max_product: As in `belief_propagation`.
+        unroll: As in `belief_propagation`.
+
+    Returns:
+        The pseudomarginals, and the bound as `log_partition`.
+
+    References:
+        Wainwright, Jaakkola and Willsky, 2005. A new class of upper bounds on the log partition function.
     """
     check_settings(max_iterations, tolerance, damping)
     for number, group in enumerate(check(graph).factors):
-        if is_clique(group) and (arity := group.variables.shape[1]) > 2:
+        arity = group.variables.shape[1]
+        if is_clique(group) and arity > 2:
             raise InputError(
                 f"tree-reweighted belief propagation needs a pairwise graph, and factors[{number}] has arity {arity}; "
                 "use belief propagation, mean field or Gibbs sampling"
@@ -86,43 +108,53 @@ def _propagate(
     reweighted: bool,
 ) -> Result:
     terms = to_terms(graph)
-    dtype, reduce = terms.unary.dtype, jnp.max if max_product else logsumexp
+    dtype = terms.unary.dtype
+    reduce = reduction(max_product)
     weights = edge_weights(terms) if reweighted else [jnp.ones(1, dtype)] * len(terms.cliques)
-    tables = [jnp.moveaxis(group.log_potentials, 0, -1) / w for group, w in zip(terms.cliques, weights, strict=True)]
-    senders = [functools.partial(in_log_space, t, reduce=jnp.max) if max_product else sum_product(t) for t in tables]
-    shift, kept = peak(terms.unary, 1), jnp.asarray(damping, dtype)
+    senders = [
+        sender(group, weight, max_product, graph.max_states)
+        for group, weight in zip(terms.cliques, weights, strict=True)
+    ]
+    kept = jnp.asarray(damping, dtype)
+    shift = peak(terms.unary, 1)
     centred = terms._replace(unary=terms.unary - shift)
 
     def update(messages: list[Messages]) -> tuple[list[Messages], Array]:
         beliefs = _beliefs(centred, weights, messages)
-        updated, residual = [], jnp.zeros((), dtype)
-        for (variables, _, mask), send, old in zip(terms.cliques, senders, messages, strict=True):
-            new = [_normalised(message, mask) for message in send(_to_factors(beliefs, variables, old))]
+        updated = []
+        residual = jnp.zeros((), dtype)
+        for group, source, old in zip(terms.cliques, senders, messages, strict=True):
+            outgoing = source.messages_up_to_constants(_to_factors(beliefs, group.variables, old))
+            new = [_normalised(message, group.mask) for message in outgoing]
             residual = functools.reduce(jnp.maximum, map(_change, old, new), residual)
             updated.append([(1 - kept) * b + kept * finite(a) for a, b in zip(old, new, strict=True)])
         return updated, residual
 
-    start = [[jnp.zeros((k, len(v)), dtype) for k in table.shape[1:]] for v, table, _ in terms.cliques]
+    start = [
+        [jnp.zeros((size, len(group.variables)), dtype) for size in source.sizes]
+        for group, source in zip(terms.cliques, senders, strict=True)
+    ]
     messages, report = iterate(update, start, max_iterations, jnp.asarray(tolerance, dtype), unroll)
 
     # score = sum_v belief_v + sum_f weight_f (table_f / weight_f - sum_v m_fv), whatever the messages are.
     beliefs = _beliefs(centred, weights, messages)
     normalisers = reduce(beliefs, 1)
     beliefs = beliefs - finite(normalisers)[:, None]
-    log_partition, log_cliques = (normalisers + shift[:, 0]).sum(), []
-    for (variables, _, mask), table, weight, sent in zip(terms.cliques, tables, weights, messages, strict=True):
-        incoming = _to_factors(beliefs, variables, sent)
-        joint, axes = add_up(table, incoming), tuple(range(len(sent)))
-        share = (
-            _edge_bound(in_log_space(table, incoming, reduce), sent, incoming) if reweighted else reduce(joint, axes)
-        )
-        log_partition += masked(weight * share, mask).sum()
+    log_partition = (normalisers + shift[:, 0]).sum()
+    log_cliques = []
+    for group, source, weight, sent in zip(terms.cliques, senders, weights, messages, strict=True):
+        incoming = _to_factors(beliefs, group.variables, sent)
+        joint = source.joint(incoming)
+        axes = tuple(range(joint.ndim - 1))
+        share = _edge_bound(source.messages(incoming), sent, incoming) if reweighted else reduce(joint, axes)
+        log_partition += masked(weight * share, group.mask).sum()
         log_cliques.append(jnp.moveaxis(log_softmax(joint, axes), -1, 0))
 
     logs = [jnp.where(log_partition == -jnp.inf, -jnp.inf, part) for part in (log_softmax(beliefs, 1), *log_cliques)]
     marginals, *cliques = map(jnp.exp, logs)
     slopes = [_best_entries(part) for part in logs] if max_product else [marginals, *cliques]
-    return to_result(graph, terms, with_gradient(log_partition, terms, slopes[0], slopes[1:]), logs[0], cliques, report)
+    log_partition = with_gradient(log_partition, terms, slopes[0], slopes[1:])
+    return to_result(graph, terms, log_partition, logs[0], cliques, report)
 
 
 def _beliefs(terms: Terms, weights: Sequence[Array], messages: list[Messages]) -> Array:

@@ -1,13 +1,17 @@
 """The form in which every method reads a graph, and the result that every method returns."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from jcrf.graph._factor_graph import FactorGraph, Factors, check, check_labels, entries, faults, float_type
+from jcrf._arrays import AnyArray
+from jcrf.graph._cliques import Cliques, PottsCliques, TableCliques, entries
+from jcrf.graph._factor_graph import FactorGraph, Group, Potts, check, check_labels, faults, float_type, table_shape
+
+_Operands = tuple[Array, list[Array], list[Array]]
 
 
 class Result(NamedTuple):
@@ -16,13 +20,14 @@ class Result(NamedTuple):
     Attributes:
         log_partition: log Z or the method's estimate, whose gradient is the marginals. `None` from Gibbs sampling.
         log_marginals: `[V, K]`, `-inf` past a variable's last state. See also `marginals` and `labels`.
-        factor_marginals: `[F, K1, ..., Kn]` for each group of factors; 0 for a masked factor.
+        factor_marginals: `[F, K1, ..., Kn]` for each group of factors; 0 for a masked factor. For a `Potts` group it
+            is `[F]`, the probability that the two labels are equal.
         converged: whether the residual is within the tolerance.
         iterations: how many were run.
         residual: how far the method is from converging, by its own measure.
     """
 
-    log_partition: Float[Array, ""] | Any
+    log_partition: Float[Array, ""]
     log_marginals: Float[Array, "variables states"]
     factor_marginals: tuple[Float[Array, "factors *states"], ...]
     converged: Bool[Array, ""]
@@ -44,36 +49,40 @@ class Terms(NamedTuple):
     """A graph's score as one table for each variable, plus the factors on two or more variables."""
 
     unary: Float[Array, "variables states"]  # -inf past a variable's last state
-    cliques: tuple[Factors, ...]  # the masks are boolean, and nothing under them is NaN or out of range
+    cliques: tuple[Cliques, ...]
     valid: Bool[Array, ""]  # false if a traced index is wrong, or a log-potential is NaN or +inf
 
 
-def is_clique(group: Factors) -> bool:
+def is_clique(group: Group) -> bool:
     """Whether this group is one of `Terms.cliques`."""
     return group.variables.shape[0] > 0 and group.variables.shape[1] > 1
 
 
 def to_terms(graph: FactorGraph) -> Terms:
     """Add up the factors on single variables, and clear what lies under the masks."""
-    num_states, dtype = jnp.asarray(graph.num_states), float_type(graph)
+    num_states = jnp.asarray(graph.num_states)
+    dtype = float_type(graph)
     unary = jnp.zeros((len(num_states), graph.max_states), dtype)
     valid = jnp.all((num_states >= 1) & (num_states <= graph.max_states))
-    cliques = []
+    cliques: list[Cliques] = []
     for group in graph.factors:
         if not len(group.variables):
             continue
-        variables, tables = jnp.asarray(group.variables, jnp.int32), jnp.asarray(group.log_potentials, dtype)
+        variables = jnp.asarray(group.variables, jnp.int32)
+        tables = jnp.asarray(group.weights if isinstance(group, Potts) else group.log_potentials, dtype)
         mask = None
         if group.mask is not None:
             mask = jnp.asarray(group.mask, bool)
             valid &= jnp.all(mask == group.mask)
             variables = jnp.where(mask[:, None], variables, 0)
             tables = masked(tables, mask if len(tables) > 1 else mask.any(keepdims=True))
-        for fault in faults(variables, tables.shape[1:], num_states).values():
+        for fault in faults(variables, table_shape(group, graph.max_states), num_states).values():
             valid &= ~jnp.any(masked(fault, mask))
         valid &= jnp.all(tables < jnp.inf)
-        if is_clique(group):
-            cliques.append(Factors(variables, tables, mask))
+        if isinstance(group, Potts):
+            cliques.append(PottsCliques(variables, jnp.stack([jnp.zeros_like(tables), tables], axis=1), mask))
+        elif is_clique(group):
+            cliques.append(TableCliques(variables, tables, mask))
         else:
             unary = add_rows(unary, variables[:, 0], masked(tables, mask))
     unary = jnp.where(jnp.arange(graph.max_states) < num_states[:, None], unary, -jnp.inf)
@@ -90,11 +99,12 @@ def to_result(
 ) -> Result:
     """Give each of the graph's own groups its marginals. The report is (converged, iterations, residual)."""
     log_marginals = jnp.where(terms.valid, log_marginals, jnp.nan)
-    remaining, factor_marginals = iter(clique_marginals), []
+    remaining = iter(clique_marginals)
+    factor_marginals = []
     for group in graph.factors:
         variables, tables, mask = group
         if is_clique(group):
-            marginals = next(remaining)
+            marginals = next(remaining)[:, 1] if isinstance(group, Potts) else next(remaining)
         elif len(variables):
             marginals = jnp.exp(log_marginals[variables[:, 0], : tables.shape[1]])
         else:
@@ -124,13 +134,20 @@ def _with_gradient(value: Array, tables: list[Array], marginals: list[Array]) ->
 
 
 @_with_gradient.defjvp
-def _with_gradient_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+def _with_gradient_jvp(primals: _Operands, tangents: _Operands) -> tuple[Array, Array]:
     changes = [jnp.sum(marginal * change) for marginal, change in zip(primals[2], tangents[1], strict=True)]
     return _with_gradient(*primals), sum(changes[1:], changes[0])
 
 
 def score(graph: FactorGraph, labels: Int[ArrayLike, " variables"]) -> Float[Array, ""]:
-    """The unnormalised log-probability of one labelling: the sum of its log-potentials. A negative label gives NaN.
+    """The unnormalised log-probability of one labelling.
+
+    Args:
+        graph: Any factor graph.
+        labels: One state for each variable.
+
+    Returns:
+        The sum of its log-potentials; NaN if a label is negative.
 
     >>> g = FactorGraph([2, 2], [Factors([[0, 1]], [[[0.0, 1.0], [2.0, 3.0]]])])
     >>> float(score(g, [1, 0]))
@@ -152,7 +169,8 @@ def score_difference(graph: FactorGraph, labels: Array, others: Array) -> Float[
     terms = to_terms(graph)
     variables = jnp.arange(len(labels))
     unary = terms.unary[variables, labels] - terms.unary[variables, others]
-    return sum(((entries(group, labels) - entries(group, others)).sum() for group in terms.cliques), unary.sum())
+    cliques = [(entries(group, labels) - entries(group, others)).sum() for group in terms.cliques]
+    return sum(cliques, unary.sum())
 
 
 def total_score(terms: Terms, labels: Int[Array, " variables"]) -> Float[Array, ""]:
@@ -167,10 +185,10 @@ def to_decoded(terms: Terms, labels: Int[Array, " variables"]) -> tuple[Array, A
     return jnp.where(total > -jnp.inf, labels, -1), jnp.where(total == -jnp.inf, -jnp.inf, total)
 
 
-def masked(values: Array, mask: Array | None) -> Array:
+def masked(values: AnyArray, mask: AnyArray | None) -> Array:
     """The values, with zeros in the rows that the mask deletes."""
     if mask is None:
-        return values
+        return jnp.asarray(values)
     return jnp.where(mask.reshape(-1, *[1] * (values.ndim - 1)), values, jnp.zeros((), values.dtype))
 
 
@@ -179,16 +197,6 @@ def add_rows(totals: Float[Array, "variables states"], variables: Int[Array, " f
     return totals.at[variables, : rows.shape[1]].add(rows, wrap_negative_indices=False)
 
 
-def along(rows: Float[Array, "factors states"], slot: int, arity: int) -> Array:
-    """The rows, shaped to broadcast along this slot's axis of a group's tables."""
-    return jnp.expand_dims(rows, [1 + other for other in range(arity) if other != slot])
-
-
-def other_axes(slot: int, arity: int) -> tuple[int, ...]:
-    """The axes of a group's tables that belong to the other slots."""
-    return tuple(1 + other for other in range(arity) if other != slot)
-
-
-def table_axes(tables: Array) -> tuple[int, ...]:
+def table_axes(tables: AnyArray) -> tuple[int, ...]:
     """All axes but that of the factors."""
     return tuple(range(1, tables.ndim))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
 import jax
 import numpy as np
@@ -14,7 +14,7 @@ P = ParamSpec("P")
 Result = TypeVar("Result")
 
 
-def check_numeric(*arguments: Any) -> None:
+def check_numeric(*arguments: object) -> None:
     for leaf in jax.tree.leaves(arguments):
         if issparse(leaf):
             raise InputError("a model takes a SciPy sparse matrix as features.from_sparse(matrix)")

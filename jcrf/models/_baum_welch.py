@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
+from jcrf._arrays import AnyArray
 from jcrf._log_space import log_softmax
 from jcrf.features import Attributes
 from jcrf.models._counting import weighted
@@ -38,26 +39,54 @@ class Emitter(NamedTuple):
     """From the counts and the smoothing: whether the estimate is accurate, and the estimate."""
 
 
+class _Position(NamedTuple):
+    """What the scans read at one position of all the sequences, or, with a leading axis, at all positions."""
+
+    tokens: Array
+    labels: Array | None
+    kept: Array | None
+
+
+class _Backward(NamedTuple):
+    """The backward scan's state."""
+
+    message: Array
+    """From the next kept position."""
+    end: Array
+    """Each sequence's weight until its last kept position has been passed, and then 0."""
+    pairs: Array
+    counts: Array
+
+
 def emitter(emissions: Distribution, inputs: Inputs, mask: Array | None) -> Emitter | None:
     """None where the fast step does not apply."""
     if isinstance(inputs, Attributes):
         return None
     if isinstance(emissions, Categorical) and emissions.sizes is None:
-        return _symbols(emissions, emissions.statistics(inputs, mask))
+        symbols = emissions.statistics(inputs, mask)
+        assert isinstance(symbols, Attributes)
+        return _symbols(emissions, symbols)
     return _vectors(emissions, jnp.asarray(inputs), mask) if isinstance(emissions, Gaussian) else None
 
 
 def _symbols(emissions: Categorical, inputs: Attributes) -> Emitter:
     log_probs = emissions.linear_form()[0]
     table = jnp.exp(jnp.pad(log_probs, ((0, 1), (0, 0))))  # the last row is for a missing symbol
-    valid, rows = ~jnp.isnan(inputs.values).any(), jnp.where(inputs.values == 1, inputs.ids, len(log_probs))
-    unchecked: dict = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+    valid = ~jnp.isnan(inputs.values).any()
+    rows = jnp.where(inputs.values == 1, inputs.ids, len(log_probs))
+
+    def emit(rows: Array) -> tuple[Array, float]:
+        return table.at[rows[:, 0]].get(mode="promise_in_bounds", wrap_negative_indices=False), 0.0
+
+    def add(counts: Array, rows: Array, posteriors: Array) -> Array:
+        return counts.at[rows[:, 0]].add(posteriors, mode="promise_in_bounds", wrap_negative_indices=False)
+
     return Emitter(
         rows.astype(jnp.int32),
-        emit=lambda rows: (table.at[rows[:, 0]].get(**unchecked), 0.0),
+        emit=emit,
         least=_least(log_probs),
         zeros=jnp.zeros_like(table),
-        add=lambda counts, rows, posteriors: counts.at[rows[:, 0]].add(posteriors, **unchecked),
+        add=add,
         estimate=lambda counts, smoothing: (valid, emissions.from_counts(counts[:-1], smoothing)),
     )
 
@@ -110,51 +139,61 @@ def _vectors(emissions: Gaussian, vectors: Array, mask: Array | None) -> Emitter
 
 def expected(
     start: Float[Array, " label"],
-    transitions: Float[Array, "label label"],
+    transitions: Float[AnyArray, "label label"],
     source: Emitter,
     labels: Array | None,
     mask: Array | None,
     weights: Array | None,
 ) -> tuple[Bool[Array, ""], Float[Array, ""], LabelCounts]:
     """Whether the answer is accurate, the log-likelihood, and the counts, whose `labels` are the emitter's."""
-    start, transitions = log_softmax(start), log_softmax(transitions)
-    first, moves, k = jnp.exp(start), jnp.exp(transitions), len(start)
+    start = log_softmax(start)
+    transitions = log_softmax(jnp.asarray(transitions))
+    first = jnp.exp(start)
+    moves = jnp.exp(transitions)
+    k = len(start)
     *batch, length = checked(-1 if labels is None else labels, source.tokens.shape[:-1]).shape
-    lanes = math.prod(batch)
-    scale = weighted(jnp.ones(batch, start.dtype), weights, 0).reshape(lanes, 1)
+    count = math.prod(batch)
+    scale = weighted(jnp.ones(batch, start.dtype), weights, 0).reshape(count, 1)
 
     def time_first(array: Array) -> Array:
         numbers = array.shape[-1]
-        return jnp.broadcast_to(array, (*batch, length, numbers)).reshape(lanes, length, numbers).swapaxes(0, 1)
+        return jnp.broadcast_to(array, (*batch, length, numbers)).reshape(count, length, numbers).swapaxes(0, 1)
 
-    def emit(tokens: Array, labels: Array | None) -> tuple[Array, Array | float]:
-        found, shift = source.emit(tokens)
-        return found if labels is None else jnp.where((labels < 0) | (labels == jnp.arange(k)), found, 0), shift
+    def emit(at: _Position) -> tuple[Array, Array | float]:
+        found, shift = source.emit(at.tokens)
+        if at.labels is not None:
+            found = jnp.where((at.labels < 0) | (at.labels == jnp.arange(k)), found, 0)
+        return found, shift
 
-    def forward(carry: tuple, at: tuple) -> tuple[tuple, tuple]:
-        (prior, shifts), (tokens, labels, kept) = carry, at
-        found, shift = emit(tokens, labels)
-        total = _unless_deleted(kept, (prior * found).sum(1, keepdims=True), 1)
-        alpha = _unless_deleted(kept, prior * found * (1 / total), 0)
-        carry = _unless_deleted(kept, _product(alpha, moves), prior), _unless_deleted(kept, shifts + shift, shifts)
-        return carry, (alpha, total)
+    def forward(carry: tuple[Array, Array], at: _Position) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+        prior, shifts = carry
+        found, shift = emit(at)
+        total = _unless_deleted(at.kept, (prior * found).sum(1, keepdims=True), 1)
+        alpha = _unless_deleted(at.kept, prior * found * (1 / total), 0)
+        prior = _unless_deleted(at.kept, _product(alpha, moves), prior)
+        shifts = _unless_deleted(at.kept, shifts + shift, shifts)
+        return (prior, shifts), (alpha, total)
 
-    def backward(carry: tuple, at: tuple) -> tuple[tuple, None]:
-        (message, end, pairs, counts), (alpha, total, (tokens, labels, kept)) = carry, at
-        beta = _product(message, moves.T) + end
-        pairs, counts = pairs + _product(alpha.T, message), source.add(counts, tokens, alpha * beta)
-        following = jnp.where(alpha > 0, beta * emit(tokens, labels)[0] * (1 / total), 0)  # else it is unbounded
-        return (_unless_deleted(kept, following, message), _unless_deleted(kept, 0 * end, end), pairs, counts), None
+    def backward(state: _Backward, inputs: tuple[Array, Array, _Position]) -> tuple[_Backward, None]:
+        alpha, total, at = inputs
+        beta = _product(state.message, moves.T) + state.end
+        message = jnp.where(alpha > 0, beta * emit(at)[0] * (1 / total), 0)  # else it is unbounded
+        return _Backward(
+            message=_unless_deleted(at.kept, message, state.message),
+            end=_unless_deleted(at.kept, 0 * state.end, state.end),
+            pairs=state.pairs + _product(alpha.T, state.message),
+            counts=source.add(state.counts, at.tokens, alpha * beta),
+        ), None
 
-    others = [None if x is None else time_first(jnp.asarray(x)[..., None]) for x in (labels, mask)]
-    data: tuple = time_first(source.tokens), *others
-    (_, shifts), (alphas, totals) = lax.scan(forward, (jnp.broadcast_to(first, (lanes, k)), 0 * scale), data)
-    carry = jnp.zeros((lanes, k), start.dtype), scale, jnp.zeros_like(moves), source.zeros
-    (message, _, pairs, counts), _ = lax.scan(backward, carry, (alphas, totals, data), reverse=True)
+    others = [None if array is None else time_first(jnp.asarray(array)[..., None]) for array in (labels, mask)]
+    positions = _Position(time_first(source.tokens), *others)
+    (_, shifts), (alphas, totals) = lax.scan(forward, (jnp.broadcast_to(first, (count, k)), 0 * scale), positions)
+    state = _Backward(jnp.zeros((count, k), start.dtype), scale, jnp.zeros_like(moves), source.zeros)
+    state, _ = lax.scan(backward, state, (alphas, totals, positions), reverse=True)
 
     accurate = _is_accurate(start, transitions, source.least, alphas, totals)
     log_likelihood = ((jnp.log(totals).sum(0) + shifts) * scale).sum()
-    return accurate, log_likelihood, LabelCounts(counts, first * message.sum(0), moves * pairs)
+    return accurate, log_likelihood, LabelCounts(state.counts, first * state.message.sum(0), moves * state.pairs)
 
 
 def _product(left: Array, right: Array) -> Array:
@@ -171,7 +210,8 @@ def _least(log_probs: Array) -> Array:
 
 def _is_accurate(start: Array, transitions: Array, emission: Array | float, alphas: Array, totals: Array) -> Array:
     """Either every transition lifts what underflowed far above it again, or no product can have underflowed at all."""
-    floor, least_total = 0.75 * math.log(jnp.finfo(alphas.dtype).tiny), jnp.log(totals.min(initial=1))
+    floor = 0.75 * math.log(jnp.finfo(alphas.dtype).tiny)
+    least_total = jnp.log(totals.min(initial=1))
 
     def none_underflowed() -> Array:
         alpha = jnp.log(jnp.min(alphas, where=alphas > 0, initial=1))

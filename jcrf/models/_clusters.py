@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import ArrayLike
 
+from jcrf._arrays import is_concrete
 from jcrf._errors import InputError
-from jcrf.graph._internal import is_concrete
 from jcrf.models._distributions import Gaussian
 
 NUM_STARTS = 5

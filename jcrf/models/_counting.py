@@ -49,16 +49,20 @@ def count(inputs: Inputs, posteriors: Float[Array, "*batch labels"], like: Table
     if isinstance(inputs, Entries):
         return scatter_product(inputs.ids, inputs.tokens, inputs.values, rows, len(like))
     if not isinstance(inputs, Attributes):
-        if (values := jnp.asarray(inputs)).shape[-1:] != like.shape[:1]:
+        values = jnp.asarray(inputs)
+        if values.shape[-1:] != like.shape[:1]:
             raise InputError(f"inputs have shape {values.shape}, but the parameters have shape {like.shape}")
         return jnp.dot(by_slot(values), rows, precision="highest")
 
     def add(counts: Table, slot: tuple[Array, Array]) -> tuple[Table, None]:
-        return counts.at[slot[0]].add(slot[1][:, None].astype(rows.dtype) * rows), None
+        ids, values = slot
+        return counts.at[ids].add(values[:, None].astype(rows.dtype) * rows), None
 
-    ids, values = by_slot(jnp.asarray(inputs.ids)), by_slot(jnp.asarray(inputs.values))
+    ids = by_slot(jnp.asarray(inputs.ids))
+    values = by_slot(jnp.asarray(inputs.values))
     counts, _ = lax.scan(add, jnp.zeros(like.shape, rows.dtype), (ids, values))  # never [tokens, slots, labels]
-    return jnp.where((((ids < 0) | (ids >= len(like))) & (values != 0)).any(), jnp.nan, counts)
+    outside = (ids < 0) | (ids >= len(like))
+    return jnp.where((outside & (values != 0)).any(), jnp.nan, counts)
 
 
 def frequencies(counts: Array, old: Array, smoothing: ArrayLike, total: Callable[[Array], Array]) -> Array:
@@ -72,7 +76,8 @@ def weighted(rows: Array, weights: ArrayLike | None, rank: int) -> Array:
     """Scale rows that end in `rank` axes by their example's or sequence's weight."""
     if weights is None:
         return rows
-    weights, batch = jnp.asarray(weights), rows.shape[: rows.ndim - rank]
+    weights = jnp.asarray(weights)
+    batch = rows.shape[: rows.ndim - rank]
     if weights.ndim != len(batch) or any(m not in (1, n) for m, n in zip(weights.shape, batch, strict=True)):
         raise InputError(f"weights has shape {weights.shape}, but needs {batch}")
     return rows * weights.reshape(weights.shape + (1,) * rank)

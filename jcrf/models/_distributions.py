@@ -13,7 +13,7 @@ The arrays are `[attributes, labels]`. They are normalised when used, so a gradi
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -74,13 +74,15 @@ class Bernoulli(NamedTuple):
         if not isinstance(inputs, Attributes):
             return with_values(inputs, present)
         ids, present = lax.sort((jnp.asarray(inputs.ids), present), num_keys=2)
-        return Attributes(ids, jnp.where(jnp.diff(ids, append=ids[..., -1:] + 1) != 0, present, 0), inputs.mask)
+        is_last_copy = jnp.diff(ids, append=ids[..., -1:] + 1) != 0  # an attribute that is named twice counts once
+        return Attributes(ids, jnp.where(is_last_copy, present, 0), inputs.mask)
 
     def linear_form(self) -> Linear:
         return self.logits, jax.nn.log_sigmoid(-self.logits).sum(0)
 
     def log_prob(self, inputs: Inputs, mask: Mask = None) -> Array:
-        present, needed = self.statistics(inputs, mask), self.logits == jnp.inf
+        present = self.statistics(inputs, mask)
+        needed = self.logits == jnp.inf
         absent = jax.nn.log_sigmoid(jnp.where(needed, jnp.inf, -self.logits)).sum(0)
         total = safe_scores(jnp.where(needed, 0, self.logits), present) + absent
         return jnp.where(scores(needed.astype(total.dtype), present) < needed.sum(0), -jnp.inf, total)
@@ -112,22 +114,25 @@ class Categorical:
 
     @property
     def slot_sizes(self) -> np.ndarray:
+        """The number of symbols in each slot."""
         if self.sizes is not None and sum(self.sizes) != len(self.logits):
             raise InputError(f"logits has shape {self.logits.shape}, but sizes {self.sizes} need a row for each symbol")
         return np.array([len(self.logits)] if self.sizes is None else self.sizes)
 
     def _by_slot(self, table: Table, largest: bool = False) -> Table:
         """The sum, or the maximum, of each slot's rows, repeated for each of them."""
-        if len(sizes := self.slot_sizes) == 1:
+        sizes = self.slot_sizes
+        if len(sizes) == 1:
             return table.max(0) if largest else table.sum(0)
         slots = np.repeat(np.arange(len(sizes)), sizes)
         reduce = jax.ops.segment_max if largest else jax.ops.segment_sum
         return reduce(table, slots, len(sizes), indices_are_sorted=True)[slots]
 
-    def statistics(self, inputs: Inputs, mask: Mask = None) -> Any:
+    def statistics(self, inputs: Inputs, mask: Mask = None) -> Inputs:
         if isinstance(inputs, Attributes | Entries):
             return with_values(inputs, values_of(inputs, mask))
-        symbols, sizes = jnp.asarray(inputs), self.slot_sizes
+        symbols = jnp.asarray(inputs)
+        sizes = self.slot_sizes
         if jnp.issubdtype(symbols.dtype, jnp.inexact):
             raise InputError(f"categorical inputs must be integer symbols or Attributes, not {symbols.dtype}")
         if self.sizes is not None and symbols.shape[-1:] != sizes.shape:
@@ -147,6 +152,7 @@ class Categorical:
         return self.from_counts(count(self.statistics(inputs, mask), posteriors, self.logits), smoothing)
 
     def from_counts(self, counts: Table, smoothing: ArrayLike) -> "Categorical":
+        """The estimate from how often each label emits each symbol."""
         if self.unseen:
             last = jnp.zeros((len(counts), 1), bool).at[self.slot_sizes.cumsum() - 1].set(True)
             once = counts.sum(1, keepdims=True) < 1.5  # expected counts sum to 1 only up to rounding
@@ -183,7 +189,8 @@ class Gaussian(NamedTuple):
             )
         if isinstance(inputs, Attributes):
             return scores(jnp.eye(len(self.means)), inputs, mask)
-        if (vectors := values_of(inputs, mask)).shape[-1:] != self.means.shape[:1]:
+        vectors = values_of(inputs, mask)
+        if vectors.shape[-1:] != self.means.shape[:1]:
             raise InputError(f"inputs have shape {vectors.shape}, but means have shape {self.means.shape}")
         return vectors.astype(jnp.result_type(vectors, self.means))
 
@@ -208,7 +215,8 @@ class Gaussian(NamedTuple):
     def fit(self, inputs: Inputs, posteriors: Array, mask: Mask, smoothing: ArrayLike) -> "Gaussian":
         dimensions, num_labels = self.means.shape
         vectors = jnp.broadcast_to(self._vectors(inputs, mask), (*posteriors.shape[:-1], dimensions))
-        vectors, posteriors = vectors.reshape(-1, dimensions), posteriors.reshape(-1, num_labels)
+        vectors = vectors.reshape(-1, dimensions)
+        posteriors = posteriors.reshape(-1, num_labels)
         weights = posteriors.sum(1)
         vectors = jnp.where(weights[:, None] == 0, vectors[weights.argmax()], vectors)
         unit = lax.stop_gradient(jnp.ptp(vectors, 0))  # in which no square overflows, and none underflows
@@ -228,7 +236,7 @@ class Gaussian(NamedTuple):
     def from_moments(
         self, totals: Array, means: Table, variances: Table, overall: Array, unit: Array, smoothing: ArrayLike
     ) -> "Gaussian":
-        """The labels' variances and the overall ones are in squares of the unit."""
+        """The estimate from each label's count, mean and variance. The variances are in squares of the unit."""
         prior = _prior_variances(totals > 0, means / unit, variances, overall)
         tokens = jnp.where(totals == 0, 1, totals + smoothing)
         variances = (totals * variances + smoothing * prior) / tokens + _VARIANCE_FLOOR * prior

@@ -1,7 +1,7 @@
 """A user's own feature functions, evaluated once for every label."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
@@ -25,7 +25,7 @@ class Expectations(NamedTuple, Generic[Params]):
     model: Params
 
 
-def evaluate(functions: Function | Sequence[Function], *arguments: Any) -> Float[Array, " features"]:
+def evaluate(functions: Function | Sequence[Function], *arguments: object) -> Float[Array, " features"]:
     """The values of all the functions in one vector. Each may give a number, a boolean or an array of them."""
     functions = [functions] if callable(functions) else list(functions)
     if not functions:
@@ -33,7 +33,7 @@ def evaluate(functions: Function | Sequence[Function], *arguments: Any) -> Float
     return jnp.concatenate([jnp.ravel(jnp.asarray(function(*arguments))) * 1.0 for function in functions])
 
 
-def values_for(weights: Array, inputs: Any) -> Array:
+def values_for(weights: Array, inputs: object) -> Array:
     """The values of the inputs, once they are known to suit the weights."""
     if not isinstance(inputs, Features):
         raise InputError(f"weights of feature functions need inputs from tabulate, not {type(inputs).__name__}")

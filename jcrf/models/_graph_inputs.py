@@ -2,16 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import ArrayLike, Int
+from jaxtyping import ArrayLike, Int, PyTree, Shaped
 
 from jcrf import graph
+from jcrf._arrays import AnyArray, as_array
 from jcrf._errors import InputError
 from jcrf.features import Attributes
-from jcrf.graph._internal import as_array, check_group, check_labels
+from jcrf.graph._internal import check_group, check_labels
 from jcrf.models._graph_templates import CliqueTemplate
 
 
@@ -28,9 +29,9 @@ class Cliques:
     """
 
     template: CliqueTemplate = field(metadata={"static": True})
-    variables: Any
-    features: Any = None
-    mask: Any = None
+    variables: Int[AnyArray, "cliques arity"]
+    features: PyTree = None
+    mask: Shaped[AnyArray, " cliques"] | None = None
 
 
 class Inputs(NamedTuple):
@@ -42,7 +43,7 @@ class Inputs(NamedTuple):
         plan: for exact inference; see `planned`.
     """
 
-    num_states: Any
+    num_states: Int[AnyArray, " variables"]
     cliques: Mapping[str, Cliques]
     plan: graph.Plan | None = None
 
@@ -52,7 +53,8 @@ def zero_graph(inputs: Inputs) -> graph.FactorGraph:
     named = sorted(inputs.cliques.items())
     groups = []
     for _, cliques in named:
-        states, variables = cliques.template.states, as_array(cliques.variables)
+        states = cliques.template.states
+        variables = as_array(cliques.variables)
         variables = variables if variables.size else np.zeros((0, len(states)), np.int32)
         groups.append(graph.Factors(variables, np.zeros((1, *states), np.float32), cliques.mask))
     result = graph.FactorGraph(inputs.num_states, groups)
@@ -68,15 +70,26 @@ def zero_graph(inputs: Inputs) -> graph.FactorGraph:
 
 
 def planned(inputs: Inputs, *, max_entries: int = 2**27) -> Inputs:
-    """The inputs with a plan for exact inference, which it needs where they are an argument of a jitted function."""
+    """Plan exact inference, which is needed where the inputs are an argument of a jitted function.
+
+    Args:
+        inputs: Their structure must not be traced.
+        max_entries: As in `graph.plan`.
+
+    Returns:
+        The inputs, with their `plan`.
+    """
     return inputs._replace(plan=graph.plan(zero_graph(inputs), max_entries=max_entries))
 
 
 def concatenate(examples: Sequence[Inputs]) -> Inputs:
     """One graph with the examples as its unconnected parts, so that its loss is the sum of theirs.
 
-    The variables keep their order: concatenate the labels too. Every example needs the same names and templates, though
-    it may have no cliques of some.
+    Args:
+        examples: All have the same names and templates, though one may have no cliques of some.
+
+    Returns:
+        The joined inputs. The variables keep their order, so concatenate the labels too.
     """
     if not len(examples):
         raise InputError("there are no examples")
@@ -104,7 +117,7 @@ def concatenate(examples: Sequence[Inputs]) -> Inputs:
     return Inputs(np.concatenate([part.num_states for part in graphs], dtype=np.int32), joined)
 
 
-def _concatenate_features(parts: list[Any]) -> Any:
+def _concatenate_features(parts: list[PyTree]) -> PyTree:
     if isinstance(parts[0], Attributes):
         slots = max(part.ids.shape[-1] for part in parts)
         gaps = [((0, 0), (0, slots - part.ids.shape[-1])) for part in parts]
@@ -117,9 +130,15 @@ def _concatenate_features(parts: list[Any]) -> Any:
 def pack(
     examples: Sequence[Inputs], labels: Sequence[Int[ArrayLike, " variables"]], batch_size: int = 1
 ) -> list[tuple[Inputs, np.ndarray]]:
-    """Batches of (inputs, labels), all padded to one shape, so that a jitted loss compiles once for all of them.
+    """Batches that are all padded to one shape, so that a jitted loss compiles once for all of them.
 
-    Each joins `batch_size` consecutive examples, as `concatenate` does. The padding comes last, and changes no loss.
+    Args:
+        examples: As in `concatenate`.
+        labels: Each example's.
+        batch_size: How many consecutive examples a batch joins.
+
+    Returns:
+        The inputs and labels of each batch. The padding comes last, and changes no loss.
     """
     if batch_size < 1 or len(examples) != len(labels):
         raise InputError(
@@ -135,10 +154,8 @@ def pack(
 
     def rows(counts: list[int]) -> tuple[np.ndarray, np.ndarray]:
         """Each batch's rows of the whole, and which are its own. Padding is real rows, so it is safe to compute on."""
-        starts, sizes = (
-            np.cumsum([0, *counts])[:-1:batch_size],
-            np.add.reduceat(counts, range(0, len(counts), batch_size)),
-        )
+        starts = np.cumsum([0, *counts])[:-1:batch_size]
+        sizes = np.add.reduceat(counts, range(0, len(counts), batch_size))
         places = np.arange(sizes.max())
         return np.minimum(starts[:, None] + places, sum(counts) - 1), places < sizes[:, None]
 
@@ -149,9 +166,8 @@ def pack(
             name: _take(whole.cliques[name], indices[batch], kept[batch], variables[0])
             for name, (indices, kept) in clique_rows.items()
         }
-        batches.append(
-            (Inputs(np.where(own, whole.num_states[variables], 1), cliques), np.where(own, all_labels[variables], -1))
-        )
+        num_states = np.where(own, whole.num_states[variables], 1)
+        batches.append((Inputs(num_states, cliques), np.where(own, all_labels[variables], -1)))
     return batches
 
 

@@ -6,12 +6,11 @@ A template is static under `jit` and compares by value, so define its functions 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, PRNGKeyArray, PyTree
 
 from jcrf._errors import InputError
 from jcrf.models._linear import scores
@@ -48,7 +47,7 @@ class Linear(_WithStates):
     def init(self, key: PRNGKeyArray) -> Array:
         return jnp.zeros(self.states if self.num_features is None else (self.num_features, *self.states))
 
-    def log_potentials(self, weights: Array, features: Any) -> Array:
+    def log_potentials(self, weights: Array, features: PyTree) -> Array:
         if (features is None) != (self.num_features is None):
             raise InputError("a Linear template takes features if it has num_features, and only then")
         if self.symmetric:
@@ -66,27 +65,29 @@ class FeatureFunction(_WithStates):
         num_features: how many values the function returns.
     """
 
-    function: Callable[[Any, Array], Any]
+    function: Callable[[PyTree, Array], ArrayLike]
     num_features: int
 
     def init(self, key: PRNGKeyArray) -> Array:
         return jnp.zeros(self.num_features)
 
-    def log_potentials(self, weights: Array, features: Any) -> Array:
+    def log_potentials(self, weights: Array, features: PyTree) -> Array:
         labellings = np.indices(self.states, np.int32).reshape(-1, math.prod(self.states)).T
 
-        def entry(clique: Any, labels: Any) -> Array:
+        def entry(clique: PyTree, labels: Array) -> Array:
             values = jnp.asarray(self.function(clique, labels))
             if values.shape != (self.num_features,):
                 raise InputError(f"the feature function must return [{self.num_features}], not {list(values.shape)}")
             return (weights * values).sum()
 
-        return _for_each(lambda x: jax.vmap(entry, (None, 0))(x, labellings).reshape(self.states), features)
+        return _for_each(
+            lambda x: jax.vmap(entry, (None, 0))(x, jnp.asarray(labellings)).reshape(self.states), features
+        )
 
 
 @dataclass(frozen=True)
 class Potential(_WithStates):
-    """Any differentiable function as the log-potential: table = function(weights, x_c).
+    """PyTree differentiable function as the log-potential: table = function(weights, x_c).
 
     Attributes:
         states: the number of states of each of the clique's variables, which is the table's shape.
@@ -94,16 +95,16 @@ class Potential(_WithStates):
         init: from a random key to the first weights, which may be any pytree.
     """
 
-    function: Callable[[Any, Any], Array]
-    init: Callable[[PRNGKeyArray], Any]
+    function: Callable[[PyTree, PyTree], Array]
+    init: Callable[[PRNGKeyArray], PyTree]
 
-    def log_potentials(self, weights: Any, features: Any) -> Array:
+    def log_potentials(self, weights: PyTree, features: PyTree) -> Array:
         return _for_each(lambda x: self.function(weights, x), features)
 
 
 CliqueTemplate = Linear | FeatureFunction | Potential
 
 
-def _for_each(table: Callable[[Any], Array], features: Any) -> Array:
+def _for_each(table: Callable[[PyTree], Array], features: PyTree) -> Array:
     """Each clique's table; or, with no features, the one that they share."""
     return table(None)[None] if features is None else jax.vmap(table)(features)

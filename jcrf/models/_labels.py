@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
+from jcrf._arrays import AnyArray
 from jcrf._errors import InputError
 from jcrf._log_space import log_softmax, logsumexp
 
@@ -31,9 +32,10 @@ def one_hot(labels: Int[Array, " *batch"], num_labels: int, mask: ArrayLike | No
     return masked(jnp.where(labels < num_labels, labels == jnp.arange(num_labels), jnp.nan), mask)
 
 
-def clamp(scores: Float[Array, "*batch label"], labels: ArrayLike) -> Float[Array, "*batch label"]:
+def clamp(scores: Float[AnyArray, "*batch label"], labels: ArrayLike) -> Float[Array, "*batch label"]:
     """Forbid all but the given label, where it is known. One that is too large gives NaN."""
-    given, num_labels = checked(labels, scores.shape[:-1])[..., None], scores.shape[-1]
+    *positions, num_labels = scores.shape
+    given = checked(labels, tuple(positions))[..., None]
     allowed = (given < 0) | (given == jnp.arange(num_labels))
     return jnp.where(given < num_labels, jnp.where(allowed, scores, -jnp.inf), jnp.nan)
 

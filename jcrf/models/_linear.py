@@ -1,12 +1,12 @@
 """The log-linear score that all the models share."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
+from jcrf._arrays import AnyArray
 from jcrf._errors import InputError
 from jcrf.features import Attributes
 from jcrf.models._arguments import check_numeric
@@ -20,13 +20,13 @@ Inputs = Attributes | ArrayLike
 class Entries:
     """Sparse inputs with no padding: each entry's token, attribute and value."""
 
-    tokens: Any
-    ids: Any
-    values: Any
+    tokens: AnyArray
+    ids: AnyArray
+    values: AnyArray
     num_tokens: int = field(metadata={"static": True})
 
 
-def scatter_product(rows: Array, columns: Array, values: Array, table: Array, num_rows: int) -> Array:
+def scatter_product(rows: AnyArray, columns: AnyArray, values: AnyArray, table: Array, num_rows: int) -> Array:
     """A sparse matrix times a table. It takes a label at a time, so that nothing of size [entries, labels] exists."""
     return jax.lax.map(lambda each: jax.ops.segment_sum(values * each[columns], rows, num_rows), table.T).T
 
@@ -40,7 +40,8 @@ def scores(weights: Float[Array, "attributes *labels"], inputs: Inputs, mask: Ar
     check_numeric(inputs)
     if isinstance(inputs, Entries):
         return scatter_product(inputs.tokens, inputs.ids, inputs.values, weights, inputs.num_tokens)
-    weights, mask = jnp.asarray(weights), mask_of(inputs, mask)
+    weights = jnp.asarray(weights)
+    mask = mask_of(inputs, mask)
     values = masked(jnp.asarray(inputs.values if isinstance(inputs, Attributes) else inputs), mask)
     if not isinstance(inputs, Attributes):
         if values.shape[-1:] != weights.shape[:1]:
@@ -56,7 +57,8 @@ def _rows(weights: Array, ids: Array) -> Array:
         return weights.at[ids].get(mode="fill", fill_value=jnp.nan, wrap_negative_indices=False)
 
     sharding = jax.typeof(ids).sharding
-    if axes := sharding.mesh.explicit_axes:  # JAX will not guess how such a gather, or its gradient, is sharded
+    axes = sharding.mesh.explicit_axes
+    if axes:  # JAX will not guess how such a gather, or its gradient, is sharded
         return jax.sharding.auto_axes(take, axes=axes, out_sharding=sharding)(weights, ids)
     return take(weights, ids)
 

@@ -2,6 +2,10 @@
 
 score(x, y) = start[y_1] + sum_t (x_t . weights[:, y_t] + bias[y_t]) + sum_t transitions[y_t-1, y_t] + end[y_T]
 p(y | x) = exp(score(x, y)) / Z(x)
+
+References:
+    Lafferty, McCallum and Pereira, 2001. Conditional random fields: probabilistic models for segmenting and labeling
+    sequence data.
 """
 
 from typing import NamedTuple
@@ -10,6 +14,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jcrf import chain
+from jcrf._arrays import AnyArray
 from jcrf._errors import InputError
 from jcrf.models._arguments import check_numeric
 from jcrf.models._linear import Inputs, mask_of, scores
@@ -20,7 +25,7 @@ __all__ = ["Params", "init", "log_prob", "loss", "potentials"]
 class Params(NamedTuple):
     weights: Float[Array, "attributes labels"]
     bias: Float[Array, " labels"]
-    transitions: Float[Array, "labels labels"]
+    transitions: Float[AnyArray, "labels labels"] | chain.SparseTransitions
     start: Float[Array, " labels"]
     end: Float[Array, " labels"]
     step_weights: Float[Array, "step_attributes labels labels"]
@@ -28,9 +33,25 @@ class Params(NamedTuple):
 
 
 def init(num_attributes: int, num_labels: int, *, num_step_attributes: int = 0) -> Params:
-    """All zeros: the loss is convex, so nothing is gained by a random start."""
+    """All zeros: the loss is convex, so nothing is gained by a random start.
+
+    Args:
+        num_attributes: How many attributes see one label.
+        num_labels: K.
+        num_step_attributes: How many see both labels of a step.
+
+    Returns:
+        The parameters.
+    """
     k = num_labels
-    return Params(*map(jnp.zeros, [(num_attributes, k), (k,), (k, k), (k,), (k,), (num_step_attributes, k, k)]))
+    return Params(
+        weights=jnp.zeros((num_attributes, k)),
+        bias=jnp.zeros(k),
+        transitions=jnp.zeros((k, k)),
+        start=jnp.zeros(k),
+        end=jnp.zeros(k),
+        step_weights=jnp.zeros((num_step_attributes, k, k)),
+    )
 
 
 def potentials(
@@ -41,12 +62,20 @@ def potentials(
     step_inputs: Inputs | None = None,
     sequence_ids: ArrayLike | None = None,
 ) -> chain.Chain:
-    """The chain of log-potentials for `Attributes`, or for dense inputs [..., time, attributes].
+    """The model's log-potentials for these inputs.
 
-    `step_inputs` have the same form; those at a position score the step into it. With `sequence_ids` [..., time], a row
-    holds several sequences end to end, as in `chain.Chain`.
+    Args:
+        params: The model.
+        inputs: `Attributes`, or dense `[..., time, attributes]`.
+        mask: True where a position is kept.
+        step_inputs: In the form of `inputs`. Those at a position score the step into it.
+        sequence_ids: `[..., time]`, for rows that hold several sequences end to end, as in `chain.Chain`.
+
+    Returns:
+        The chain, for `jcrf.chain`'s functions.
     """
-    mask, steps = mask_of(inputs, mask), None
+    mask = mask_of(inputs, mask)
+    steps = None
     if step_inputs is not None:
         steps = scores(params.step_weights, step_inputs, mask)[..., 1:, :, :]
     elif params.step_weights.shape[-3]:
@@ -72,7 +101,18 @@ def log_prob(
     step_inputs: Inputs | None = None,
     sequence_ids: ArrayLike | None = None,
 ) -> Float[Array, " *batch"]:
-    """log p(labels | inputs). A negative label is unknown, and is summed out.
+    """log p(labels | inputs).
+
+    Args:
+        params: The model.
+        inputs: `Attributes`, or dense `[..., time, attributes]`.
+        labels: One label for each position. A negative label is unknown, and is summed out.
+        mask: True where a position is kept.
+        step_inputs: In the form of `inputs`. Those at a position score the step into it.
+        sequence_ids: `[..., time]`, for rows that hold several sequences end to end, as in `chain.Chain`.
+
+    Returns:
+        One value for each sequence.
 
     >>> round(float(jnp.exp(log_prob(init(5, 2), jnp.ones((3, 5)), jnp.array([0, 1, -1])))), 3)
     0.25
@@ -91,5 +131,17 @@ def loss(
     step_inputs: Inputs | None = None,
     sequence_ids: ArrayLike | None = None,
 ) -> Float[Array, ""]:
-    """The sum of -log p(labels | inputs) over the batch, with no penalty."""
+    """-log p(labels | inputs), with no penalty.
+
+    Args:
+        params: The model.
+        inputs: `Attributes`, or dense `[..., time, attributes]`.
+        labels: One label for each position. A negative label is unknown, and is summed out.
+        mask: True where a position is kept.
+        step_inputs: In the form of `inputs`. Those at a position score the step into it.
+        sequence_ids: `[..., time]`, for rows that hold several sequences end to end, as in `chain.Chain`.
+
+    Returns:
+        The sum over the batch.
+    """
     return -log_prob(params, inputs, labels, mask=mask, step_inputs=step_inputs, sequence_ids=sequence_ids).sum()

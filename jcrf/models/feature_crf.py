@@ -9,11 +9,11 @@ sequence, so for many sparse attributes use `chain_crf`.
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import Array, ArrayLike, Float, Int, PyTree
 
 from jcrf import chain
 from jcrf._errors import InputError
@@ -32,14 +32,27 @@ class Params(NamedTuple):
 
 
 def init(num_features: int) -> Params:
-    """All zeros: the loss is convex, so nothing is gained by a random start."""
+    """All zeros: the loss is convex, so nothing is gained by a random start.
+
+    Args:
+        num_features: How many values the feature functions give in all.
+
+    Returns:
+        The parameters.
+    """
     return Params(jnp.zeros(num_features))
 
 
-def tabulate(functions: Function | Sequence[Function], x: Any, num_labels: int) -> Features:
-    """The values `[time, previous, label, features]` of f(y, y_prev, x, t) on one sequence. `vmap` it for more.
+def tabulate(functions: Function | Sequence[Function], x: PyTree, num_labels: int) -> Features:
+    """Evaluate feature functions on one sequence, for every pair of labels. `vmap` it for more sequences.
 
-    `x` is an array, or a pytree of them, whose first axis is time. A function gives a number, a boolean or an array.
+    Args:
+        functions: Each is f(y, y_prev, x, t), and gives a number, a boolean or an array.
+        x: An array, or a pytree of them, whose first axis is time.
+        num_labels: K.
+
+    Returns:
+        Their values `[time, previous, label, features]`.
 
     >>> stays = lambda y, y_prev, x, t: y == y_prev
     >>> tabulate(stays, jnp.zeros(5), 2).values[0, :, :, 0].tolist()
@@ -53,16 +66,29 @@ def tabulate(functions: Function | Sequence[Function], x: Any, num_labels: int) 
     def at(t: Array, y_prev: Array) -> Array:
         return jax.vmap(lambda y: evaluate(functions, y, y_prev, x, t))(jnp.arange(num_labels))
 
-    return Features(jax.vmap(jax.vmap(at, (None, 0)), (0, None))(jnp.arange(shapes[0][0]), jnp.arange(num_labels + 1)))
+    def at_position(t: Array) -> Array:
+        return jax.vmap(at, (None, 0))(t, jnp.arange(num_labels + 1))
+
+    return Features(jax.vmap(at_position)(jnp.arange(shapes[0][0])))
 
 
 @compiled
 def potentials(params: Params, inputs: Features, *, mask: ArrayLike | None = None) -> chain.Chain:
-    """The chain of log-potentials. Under a mask, y_prev is the label of the previous kept position."""
+    """The model's log-potentials for these inputs.
+
+    Args:
+        params: The model.
+        inputs: From `tabulate`.
+        mask: True where a position is kept.
+
+    Returns:
+        The chain. Under a mask, y_prev is the label of the previous kept position.
+    """
     values = values_for(params.weights, inputs)
     kept = jnp.ones(values.shape[-4], bool) if mask is None else jnp.asarray(mask, bool)
     each = scores(params.weights, values, kept[..., None, None])
-    first, pairs = each[..., -1, :], each[..., 1:, :-1, :]
+    first = each[..., -1, :]
+    pairs = each[..., 1:, :-1, :]
     emissions = masked(first, kept & (kept.cumsum(-1) == 1))
     return chain.Chain(emissions, jnp.zeros(pairs.shape[-2:], pairs.dtype), mask=mask, step_transitions=pairs)
 
@@ -70,13 +96,33 @@ def potentials(params: Params, inputs: Features, *, mask: ArrayLike | None = Non
 def log_prob(
     params: Params, inputs: Features, labels: Labels, *, mask: ArrayLike | None = None
 ) -> Float[Array, " *batch"]:
-    """log p(labels | inputs). A negative label is unknown, and is summed out."""
+    """log p(labels | inputs).
+
+    Args:
+        params: The model.
+        inputs: From `tabulate`.
+        labels: One label for each position. A negative label is unknown, and is summed out.
+        mask: True where a position is kept.
+
+    Returns:
+        One value for each sequence.
+    """
     check_numeric(labels)
     return chain.log_prob(potentials(params, inputs, mask=mask), labels)
 
 
 def loss(params: Params, inputs: Features, labels: Labels, *, mask: ArrayLike | None = None) -> Float[Array, ""]:
-    """The sum of -log p(labels | inputs) over the batch, with no penalty."""
+    """-log p(labels | inputs), with no penalty.
+
+    Args:
+        params: The model.
+        inputs: From `tabulate`.
+        labels: One label for each position. A negative label is unknown, and is summed out.
+        mask: True where a position is kept.
+
+    Returns:
+        The sum over the batch.
+    """
     return -log_prob(params, inputs, labels, mask=mask).sum()
 
 
@@ -84,13 +130,21 @@ def loss(params: Params, inputs: Features, labels: Labels, *, mask: ArrayLike | 
 def expectations(
     params: Params, inputs: Features, labels: Labels, *, mask: ArrayLike | None = None
 ) -> Expectations[Params]:
-    """`(empirical, model)`: each feature's sum over the given labels, and its expected sum under p(y | x).
+    """Each feature's sum over the given labels, and its expected sum under p(y | x).
 
-    The gradient of `loss` is the second minus the first. Unknown labels count as the model expects, given the rest.
+    Args:
+        params: The model.
+        inputs: From `tabulate`.
+        labels: One label for each position. Negative ones count as the model expects, given the rest.
+        mask: True where a position is kept.
+
+    Returns:
+        `(empirical, model)`, each in the shape of the parameters. The gradient of `loss` is the second minus the first.
     """
 
     def log_z(params: Params, labels: Labels) -> Array:
         paths = potentials(params, inputs, mask=mask)
         return chain.log_partition(replace(paths, emissions=clamp(paths.emissions, labels))).sum()
 
-    return Expectations(jax.grad(log_z)(params, labels), jax.grad(log_z)(params, jnp.full(jnp.shape(labels), -1)))
+    unknown = jnp.full(jnp.shape(labels), -1)
+    return Expectations(jax.grad(log_z)(params, labels), jax.grad(log_z)(params, unknown))

@@ -9,7 +9,7 @@ posteriors, `viterbi` is the best path, and `sample` draws from p(y | x).
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -65,8 +65,8 @@ class Params(NamedTuple):
     """Log-probabilities, which are normalised when used. `-inf` is a structural zero: estimation keeps it."""
 
     start: Float[Array, " labels"]
-    transitions: Float[Array, "labels labels"]
-    """`[previous, next]`."""
+    transitions: _markov.Transitions
+    """`[previous, next]`, or `chain.SparseTransitions`, whose steps estimation keeps."""
     emissions: Distribution
     """p(x_t | y_t): any of naive Bayes's distributions."""
 
@@ -79,10 +79,18 @@ def init(
     unseen: bool = False,
     key: Array | None = None,
 ) -> Params:
-    """A uniform model. The arguments are those of `naive_bayes.init`.
+    """A uniform model.
 
-    With a `key` the emissions are random, which Baum-Welch needs to tell the labels apart where none is given.
-    Gaussians must also start where the data lies: see `init_gaussian`.
+    Args:
+        num_attributes: As in `naive_bayes.init`.
+        num_labels: K.
+        distribution: As in `naive_bayes.init`.
+        unseen: As in `naive_bayes.init`.
+        key: Makes the emissions random, which Baum-Welch needs to tell the labels apart where none is given.
+
+    Returns:
+        Parameters for `fit` or `baum_welch` to start from. Gaussians must also start where the data lies: see
+        `init_gaussian`.
     """
     emissions = initial(distribution, num_attributes, num_labels, unseen, key)
     return Params(jnp.zeros(num_labels), jnp.zeros((num_labels, num_labels)), emissions)
@@ -93,7 +101,14 @@ def init_gaussian(
 ) -> Params:
     """A start for `baum_welch` that is taken from the data. It runs on the host, so not under `jit`.
 
-    Each state has the mean and variance of a cluster of the tokens, and all steps are alike.
+    Args:
+        key: A random key.
+        inputs: The vectors.
+        num_labels: K.
+        mask: True where a position is kept.
+
+    Returns:
+        A model in which each state has the mean and variance of a cluster of the tokens, and all steps are alike.
 
     >>> sorted(init_gaussian(jax.random.key(0), jnp.array([[999.0], [1001], [1010]]), 2).emissions.means[0].tolist())
     [1000.0, 1010.0]
@@ -104,14 +119,31 @@ def init_gaussian(
 
 @compiled
 def potentials(params: Params, inputs: Inputs, *, mask: ArrayLike | None = None) -> chain.Chain:
-    """The chain whose score is log p(x, y)."""
+    """The model's log-potentials for these inputs.
+
+    Args:
+        params: The model.
+        inputs: The tokens, `[..., time]` symbols or `[..., time, attributes]`, as the distribution takes them.
+        mask: True where a position is kept.
+
+    Returns:
+        The chain whose score is log p(x, y).
+    """
     mask = mask_of(inputs, mask)
     emissions = checked_distribution(params.emissions).log_prob(inputs, mask)
-    return chain.Chain(emissions, log_softmax(params.transitions), start=log_softmax(params.start), mask=mask)
+    return chain.Chain(emissions, _markov.normalized(params.transitions), start=log_softmax(params.start), mask=mask)
 
 
 def log_likelihood(params: Params, inputs: Inputs, *, mask: ArrayLike | None = None) -> Float[Array, " *batch"]:
     """log p(inputs), with the labels summed out.
+
+    Args:
+        params: The model.
+        inputs: The tokens, `[..., time]` symbols or `[..., time, attributes]`, as the distribution takes them.
+        mask: True where a position is kept.
+
+    Returns:
+        One value for each sequence.
 
     >>> round(float(jnp.exp(log_likelihood(init(2, 5), jnp.array([0, 1, 1])))), 3)
     0.125
@@ -129,34 +161,83 @@ def _given(params: Params, inputs: Inputs, labels: Labels | None, mask: ArrayLik
 def log_joint(
     params: Params, inputs: Inputs, labels: Labels, *, mask: ArrayLike | None = None
 ) -> Float[Array, " *batch"]:
-    """log p(inputs, labels). A negative label is unknown, and is summed out."""
+    """log p(inputs, labels).
+
+    Args:
+        params: The model.
+        inputs: The tokens, `[..., time]` symbols or `[..., time, attributes]`, as the distribution takes them.
+        labels: One label for each position. A negative label is unknown, and is summed out.
+        mask: True where a position is kept.
+
+    Returns:
+        One value for each sequence.
+    """
     return chain.log_partition(_given(params, inputs, labels, mask))
 
 
 def log_prob(
     params: Params, inputs: Inputs, labels: Labels, *, mask: ArrayLike | None = None
 ) -> Float[Array, " *batch"]:
-    """log p(labels | inputs). A negative label is unknown, and is summed out."""
+    """log p(labels | inputs).
+
+    Args:
+        params: The model.
+        inputs: The tokens, `[..., time]` symbols or `[..., time, attributes]`, as the distribution takes them.
+        labels: One label for each position. A negative label is unknown, and is summed out.
+        mask: True where a position is kept.
+
+    Returns:
+        One value for each sequence.
+    """
     check_numeric(labels)
     return chain.log_prob(potentials(params, inputs, mask=mask), labels)
 
 
 def loss(params: Params, inputs: Inputs, labels: Labels, *, mask: ArrayLike | None = None) -> Float[Array, ""]:
-    """The sum of -log p(labels | inputs). `fit` does not minimise this: it maximises the sum of `log_joint`."""
+    """-log p(labels | inputs). `fit` does not minimise this: it maximises `log_joint`.
+
+    Args:
+        params: The model.
+        inputs: The tokens, `[..., time]` symbols or `[..., time, attributes]`, as the distribution takes them.
+        labels: One label for each position. A negative label is unknown, and is summed out.
+        mask: True where a position is kept.
+
+    Returns:
+        The sum over the batch.
+    """
     return -log_prob(params, inputs, labels, mask=mask).sum()
 
 
 def filtered(params: Params, inputs: Inputs, *, mask: ArrayLike | None = None) -> Float[Array, "*batch time labels"]:
-    """p(y_t | x_1..t) at each position: 0 under the mask, and from the first impossible input on."""
+    """Each label's probability given the inputs so far.
+
+    Args:
+        params: The model.
+        inputs: The tokens, `[..., time]` symbols or `[..., time, attributes]`, as the distribution takes them.
+        mask: True where a position is kept.
+
+    Returns:
+        p(y_t | x_1..t) at each position: 0 under the mask, and from the first impossible input on.
+    """
     return _markov.filtered(potentials(params, inputs, mask=mask))
 
 
 @partial(jax.jit, static_argnames=("length", "num_samples"))
 def sample(key: Array, params: Params, length: int, num_samples: int | None = None) -> tuple[Array, Array]:
-    """Draw `(inputs, labels)` from p(x, y): one sequence, or `num_samples` of them along a first axis."""
+    """Draw from p(x, y).
+
+    Args:
+        key: A random key.
+        params: The model.
+        length: The number of positions.
+        num_samples: How many sequences to draw.
+
+    Returns:
+        The inputs and the labels: of one sequence, or of `num_samples` along a first axis.
+    """
     first, second = jax.random.split(key)
     blank = jnp.zeros((check_count("length", length, 0), len(params.start)), params.start.dtype)
-    prior = chain.Chain(blank, log_softmax(params.transitions), start=log_softmax(params.start))
+    prior = chain.Chain(blank, _markov.normalized(params.transitions), start=log_softmax(params.start))
     labels = chain.sample(first, prior, num_samples)
     return params.emissions.sample(second, labels), labels
 
@@ -170,10 +251,18 @@ def fit(
     weights: Float[ArrayLike, " *batch"] | None = None,
     smoothing: ArrayLike = 1.0,
 ) -> Params:
-    """Estimate by counting first labels, transitions and emissions, with `smoothing` added to each count.
+    """Estimate by counting first labels, transitions and emissions.
 
-    `params` gives the distribution and the sizes, and what it forbids stays forbidden. A sequence counts `weights`
-    times. Unknown labels are skipped, which makes this a start for `baum_welch`.
+    Args:
+        params: It gives the distribution and the sizes, and what it forbids stays forbidden.
+        inputs: The tokens, `[..., time]` symbols or `[..., time, attributes]`, as the distribution takes them.
+        labels: One label for each position. Negative ones are skipped, which makes this a start for `baum_welch`.
+        mask: True where a position is kept.
+        weights: How many times each sequence counts.
+        smoothing: What is added to each count.
+
+    Returns:
+        The new parameters.
 
     >>> params = fit(init(3, 2), jnp.array([0, 1, 2, 0, 1]), jnp.array([0, 0, 1, 0, 1]), smoothing=0)
     >>> round(float(jnp.exp(params.transitions[0, 1])), 3)
@@ -186,14 +275,22 @@ def fit(
 
 
 @compiled
-def _fit(params: Params, inputs: Inputs, labels: ArrayLike, mask: Any, weights: Any, smoothing: Any) -> Params:
+def _fit(
+    params: Params,
+    inputs: Inputs,
+    labels: ArrayLike,
+    mask: ArrayLike | None,
+    weights: ArrayLike | None,
+    smoothing: ArrayLike,
+) -> Params:
     *positions, num_labels = jax.eval_shape(potentials, params, inputs).emissions.shape
-    counts = _markov.observed(checked(labels, tuple(positions)), num_labels, mask, weights, sequences_of(inputs))
+    labels = checked(labels, tuple(positions))
+    counts = _markov.observed(labels, num_labels, params.transitions, mask, weights, sequences_of(inputs))
     return _maximize(params, inputs, counts, mask, smoothing)
 
 
 def _maximize(
-    params: Params, inputs: Inputs, counts: _markov.LabelCounts, mask: Array | None, smoothing: Array
+    params: Params, inputs: Inputs, counts: _markov.LabelCounts, mask: ArrayLike | None, smoothing: ArrayLike
 ) -> Params:
     if counts.labels.ndim > 2 and counts.labels.shape[-2] == 1:
         notices.warning("hmm: each sequence has one position, so no transition is learned; symbols are [..., time]")
@@ -213,9 +310,23 @@ def baum_welch(
 ) -> tuple[Params, Float[Array, " num_steps"]]:
     """Expectation-maximisation: `fit` again and again, on the counts that the last model expects.
 
-    `labels` may be absent, or negative where unknown. Returns the new parameters, and the sum of
-    log p(inputs, known labels) before each step, which with no smoothing never falls. A sequence that the model
-    forbids counts for nothing, and makes that sum `-inf`. If the states collapse into one, a notice says so.
+    If the states collapse into one, a notice says so.
+
+    Args:
+        params: Where to start. What it forbids stays forbidden.
+        inputs: The tokens, `[..., time]` symbols or `[..., time, attributes]`, as the distribution takes them.
+        labels: Any that are known; the others are negative.
+        mask: True where a position is kept.
+        weights: How many times each sequence counts.
+        smoothing: What is added to each count.
+        num_steps: How many steps to take. It is static under `jit`.
+
+    Returns:
+        The new parameters, and the sum of log p(inputs, known labels) before each step, which with no smoothing never
+        falls. A sequence that the model forbids counts for nothing, and makes that sum `-inf`.
+
+    References:
+        Rabiner, 1989. A tutorial on hidden Markov models and selected applications in speech recognition.
     """
     check_smoothing(smoothing)
     check_numeric(inputs, labels)
@@ -242,18 +353,22 @@ def _iterate(
 
     def plain(params: Params) -> tuple[Params, tuple[Array, Array]]:
         total, counts = _markov.expected(_given(params, inputs, labels, mask), weights, sequences_of(inputs))
-        return _maximize(params, inputs, counts, mask, smoothing), (total, counts.occupancy)
+        occupancy = _markov.occupancy(counts, params.transitions)
+        return _maximize(params, inputs, counts, mask, smoothing), (total, occupancy)
 
     def step(params: Params, _: None) -> tuple[Params, tuple[Array, Array]]:
-        if (source := _baum_welch.emitter(params.emissions, inputs, mask)) is None:
+        source = _baum_welch.emitter(params.emissions, inputs, mask)
+        if source is None or isinstance(params.transitions, chain.SparseTransitions):
             return plain(params)
         accurate, total, counts = _baum_welch.expected(params.start, params.transitions, source, labels, mask, weights)
         precise, emissions = source.estimate(counts.labels, smoothing)
         fast = Params(*_markov.estimate(counts, params.start, params.transitions, smoothing), emissions)
-        return lax.cond(anywhere(~(accurate & precise)), plain, lambda _: (fast, (total, counts.occupancy)), params)
+        report = total, _markov.occupancy(counts, params.transitions)
+        return lax.cond(anywhere(~(accurate & precise)), plain, lambda _: (fast, report), params)
 
     dtype = jnp.result_type(*jax.tree.leaves(jax.eval_shape(plain, params)))
-    return lax.scan(step, jax.tree.map(lambda x: x.astype(dtype), params), length=num_steps)
+    start, emissions = jax.tree.map(lambda array: array.astype(dtype), (params.start, params.emissions))
+    return lax.scan(step, Params(start, _markov.with_type(params.transitions, dtype), emissions), length=num_steps)
 
 
 @jax.jit
@@ -261,8 +376,15 @@ def to_chain_crf(params: Params) -> chain_crf.Params:
     """The CRF that gives the same p(y | x) from `params.emissions.statistics(inputs)`. Its log Z is log p(x).
 
     A Gaussian's terms cancel, so in float32 centre the inputs: means 100 deviations from 0 cost about 0.002.
+
+    Args:
+        params: The model.
+
+    Returns:
+        The CRF's parameters.
     """
     weights, bias = params.emissions.linear_form()
     step_weights = jnp.zeros((0, len(bias), len(bias)), bias.dtype)
-    start, transitions = log_softmax(params.start), log_softmax(params.transitions)
+    start = log_softmax(params.start)
+    transitions = _markov.normalized(params.transitions)
     return chain_crf.Params(weights, bias, transitions, start, jnp.zeros_like(bias), step_weights)

@@ -5,14 +5,17 @@ p(y | x) = exp(x . weights[:, y] + bias[y]) / Z(x)
 or, with your own feature functions, p(y | x) = exp(sum_k weights[k] f_k(x, y)) / Z(x). Inputs are `Attributes`, dense
 `[..., attributes]`, or what `tabulate` gives. Every leading axis is a batch axis, so in a sequence each position stands
 alone.
+
+References:
+    Berger, Della Pietra and Della Pietra, 1996. A maximum entropy approach to natural language processing.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import Array, ArrayLike, Float, Int, PyTree
 
 from jcrf._log_space import log_softmax
 from jcrf.models._arguments import compiled
@@ -29,14 +32,30 @@ class Params(NamedTuple):
 
 
 def init(num_attributes: int, num_labels: int | None = None) -> Params:
-    """All zeros. Without `num_labels`, there is one weight for each of that many feature functions, and no bias."""
+    """All zeros.
+
+    Args:
+        num_attributes: How many attributes there are, or how many values the feature functions give.
+        num_labels: K. Leave it out for feature functions, which have one weight each and no bias.
+
+    Returns:
+        The parameters.
+    """
     if num_labels is None:
         return Params(jnp.zeros(num_attributes))
     return Params(jnp.zeros((num_attributes, num_labels)), jnp.zeros(num_labels))
 
 
-def tabulate(functions: Function | Sequence[Function], x: Any, num_labels: int) -> Features:
-    """The inputs for feature functions f(x, y): their values `[labels, features]` at one example. `vmap` it for more.
+def tabulate(functions: Function | Sequence[Function], x: PyTree, num_labels: int) -> Features:
+    """Evaluate feature functions on one example, for every label. `vmap` it for more examples.
+
+    Args:
+        functions: Each is f(x, y), and gives a number, a boolean or an array.
+        x: The example.
+        num_labels: K.
+
+    Returns:
+        Their values `[labels, features]`.
 
     >>> tabulate([lambda x, y: x * y, lambda x, y: y == 0], 0.5, 3).values.tolist()
     [[0.0, 1.0], [0.5, 0.0], [1.0, 0.0]]
@@ -47,7 +66,16 @@ def tabulate(functions: Function | Sequence[Function], x: Any, num_labels: int) 
 def potentials(
     params: Params, inputs: Inputs | Features, *, mask: ArrayLike | None = None
 ) -> Float[Array, "*batch labels"]:
-    """The score of each label. `softmax` of these is p(y | x), and `argmax` is the prediction."""
+    """The score of each label.
+
+    Args:
+        params: The model.
+        inputs: `Attributes`, dense `[..., attributes]`, or what `tabulate` gives.
+        mask: True where an example is kept.
+
+    Returns:
+        Scores whose `softmax` is p(y | x), and whose `argmax` is the prediction.
+    """
     if isinstance(inputs, Features) or jnp.ndim(params.weights) == 1:
         mask = None if mask is None else jnp.asarray(mask)[..., None]
         total = scores(params.weights, values_for(params.weights, inputs), mask)
@@ -60,7 +88,16 @@ def potentials(
 def log_prob(
     params: Params, inputs: Inputs | Features, labels: Int[ArrayLike, " *batch"], *, mask: ArrayLike | None = None
 ) -> Float[Array, " *batch"]:
-    """log p(label | input) for each example: 0 where it is masked, or the label is negative, which means unknown.
+    """log p(label | input).
+
+    Args:
+        params: The model.
+        inputs: `Attributes`, dense `[..., attributes]`, or what `tabulate` gives.
+        labels: One label for each example; negative where it is unknown.
+        mask: True where an example is kept.
+
+    Returns:
+        One value for each example: 0 where it is masked, or its label is unknown.
 
     >>> jnp.exp(log_prob(init(5, 4), jnp.ones((2, 5)), jnp.array([3, -1]))).tolist()
     [0.25, 1.0]
@@ -71,7 +108,17 @@ def log_prob(
 def loss(
     params: Params, inputs: Inputs | Features, labels: Int[ArrayLike, " *batch"], *, mask: ArrayLike | None = None
 ) -> Float[Array, ""]:
-    """The sum of -log p(label | input), with no penalty."""
+    """-log p(label | input), with no penalty.
+
+    Args:
+        params: The model.
+        inputs: `Attributes`, dense `[..., attributes]`, or what `tabulate` gives.
+        labels: One label for each example; negative where it is unknown.
+        mask: True where an example is kept.
+
+    Returns:
+        The sum over the examples.
+    """
     return -log_prob(params, inputs, labels, mask=mask).sum()
 
 
@@ -79,9 +126,16 @@ def loss(
 def expectations(
     params: Params, inputs: Inputs | Features, labels: Int[ArrayLike, " *batch"], *, mask: ArrayLike | None = None
 ) -> Expectations[Params]:
-    """`(empirical, model)`: sum_n f(x_n, y_n) and sum_n sum_y p(y | x_n) f(x_n, y), over the labelled examples.
+    """sum_n f(x_n, y_n) and sum_n sum_y p(y | x_n) f(x_n, y), over the labelled examples.
 
-    Both have the shape of the parameters. The gradient of `loss` is the second minus the first.
+    Args:
+        params: The model.
+        inputs: `Attributes`, dense `[..., attributes]`, or what `tabulate` gives.
+        labels: One label for each example; negative where it is unknown.
+        mask: True where an example is kept.
+
+    Returns:
+        `(empirical, model)`, each in the shape of the parameters. The gradient of `loss` is the second minus the first.
 
     >>> [each.bias.tolist() for each in expectations(init(1, 2), jnp.ones((4, 1)), jnp.array([0, 0, 0, 1]))]
     [[3.0, 1.0], [2.0, 2.0]]
@@ -94,7 +148,16 @@ def expectations(
 
 @compiled
 def entropy(params: Params, inputs: Inputs | Features, *, mask: ArrayLike | None = None) -> Float[Array, " *batch"]:
-    """-sum_y p(y | x) log p(y | x) for each example, and 0 under the mask. Its mean is the conditional entropy."""
+    """-sum_y p(y | x) log p(y | x).
+
+    Args:
+        params: The model.
+        inputs: `Attributes`, dense `[..., attributes]`, or what `tabulate` gives.
+        mask: True where an example is kept.
+
+    Returns:
+        One value for each example, and 0 under the mask. Their mean is the conditional entropy.
+    """
     log_probs = log_softmax(potentials(params, inputs, mask=mask))
     terms = -jnp.exp(log_probs) * jnp.where(log_probs == -jnp.inf, 0, log_probs)
     return masked(terms, mask_of(inputs, mask)).sum(-1)

@@ -2,6 +2,9 @@
 
 The conventions are `jcrf.chain`'s: any batch axes and any mask, `-inf` as forbidden, `jit`, `vmap` and `grad`, and
 results with the input's precision, and at least that of float32.
+
+References:
+    Sarawagi and Cohen, 2004. Semi-Markov conditional random fields for information extraction.
 """
 
 from jcrf.semi_markov._decoding import sample, viterbi

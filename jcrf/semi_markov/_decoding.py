@@ -37,17 +37,34 @@ def _follow(lattice: Lattice, choose: Combine) -> tuple[Array, Array, Array]:
 
 @jax.jit
 def viterbi(s: SemiChain) -> tuple[Labels, First, Float[Array, " *batch"]]:
-    """The best segmentation, as each token's label and whether it is first in its segment; and its score.
+    """The best segmentation. From the last segment back, ties go to the lowest label and then to the shortest segment.
 
-    Labels are -1, and `first` is false, at a deleted position and where no segmentation is valid. From the last segment
-    back, ties go to the lowest label and then to the shortest segment.
+    Args:
+        s: The log-potentials.
+
+    Returns:
+        Each token's label, whether it is first in its segment, and the score. Labels are -1, and `first` is false, at a
+        deleted position and where no segmentation is valid.
     """
-    return each_sequence(partial(_follow, choose=lambda scores, _: _chosen(scores, scores.argmax(0))), s)
+
+    def best(scores: Array, _: Array) -> Array:
+        return _chosen(scores, scores.argmax(0))
+
+    return each_sequence(partial(_follow, choose=best), s)
 
 
 @partial(jax.jit, static_argnames="num_samples")
 def sample(key: PRNGKeyArray, s: SemiChain, num_samples: int | None = None) -> tuple[Labels, First]:
-    """Segmentations drawn independently, in `viterbi`'s form: `[..., T]`, or `[num_samples, ..., T]`."""
+    """Exact, independent samples of segmentations.
+
+    Args:
+        key: A random key.
+        s: The log-potentials.
+        num_samples: How many for each sequence. It is static under `jit`.
+
+    Returns:
+        Labels and `first`, as from `viterbi`: `[..., T]`, or `[num_samples, ..., T]`.
+    """
 
     def one(lattice: Lattice, key: PRNGKeyArray) -> tuple[Array, Array]:
         def draw(scores: Array, number: Array) -> Array:
@@ -58,6 +75,7 @@ def sample(key: PRNGKeyArray, s: SemiChain, num_samples: int | None = None) -> t
 
         return _follow(lax.stop_gradient(lattice), draw)[:2]
 
-    draws, (plain, own) = () if num_samples is None else (check_count("num_samples", num_samples, least=0),), parts(s)
+    draws = () if num_samples is None else (check_count("num_samples", num_samples, least=0),)
+    plain, own = parts(s)
     keys = jax.random.split(key, (*draws, *batch_shape(arguments(plain) | own)))
     return each_sequence(one, s, key=(keys, key.shape))

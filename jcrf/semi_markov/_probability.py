@@ -1,15 +1,15 @@
 """log Z, the probabilities of segmentations, segments and labels, and the entropy."""
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
+from jcrf._arrays import integers, nan_where
 from jcrf._log_space import finite, log_softmax, logsumexp, normalize
-from jcrf.chain._internal import integers, sizes, nan_where, unless_cancelled
+from jcrf.chain._internal import sizes, unless_cancelled
 from jcrf.semi_markov._ratio import log_ratio
 from jcrf.semi_markov._semi_chain import Lattice, SemiChain, each_sequence, parts
 from jcrf.semi_markov._sweep import Total, prune, sweep
@@ -25,7 +25,13 @@ def _log_partition(lattice: Lattice) -> Total:
 
 @jax.jit
 def log_partition(s: SemiChain) -> Float[Array, " *batch"]:
-    """log Z, over all labelled segmentations. It is 0 for an empty sequence, and `-inf` where none is valid.
+    """log Z, over all labelled segmentations.
+
+    Args:
+        s: The log-potentials.
+
+    Returns:
+        One value for each sequence: 0 for an empty one, and `-inf` where no segmentation is valid.
 
     >>> one_label = SemiChain(jnp.zeros((5, 1)), jnp.zeros((1, 1)), durations=jnp.zeros((2, 1)))
     >>> round(float(jnp.exp(log_partition(one_label))))  # 5 is a sum of ones and twos in 8 ways
@@ -53,9 +59,16 @@ def _each_labelled(function: Callable[..., Array], s: SemiChain, labels: Labels,
 
 @jax.jit
 def score(s: SemiChain, labels: Labels, first: First) -> Float[Array, " *batch"]:
-    """The sum of a segmentation's log-potentials. Each token has its segment's label, and `first` marks the beginnings.
+    """The sum of a segmentation's log-potentials.
 
-    It is `-inf` if a segment is too long, has two labels, or has no beginning. A label outside 0..K-1 gives NaN.
+    Args:
+        s: The log-potentials.
+        labels: Each token's label, which is that of its segment.
+        first: True at the first token of each segment.
+
+    Returns:
+        One score for each sequence. It is `-inf` if a segment is too long, has two labels, or has no beginning. A label
+        outside 0..K-1 gives NaN.
     """
 
     def one(lattice: Lattice, labels: Array, first: Array) -> Array:
@@ -67,12 +80,24 @@ def score(s: SemiChain, labels: Labels, first: First) -> Float[Array, " *batch"]
 
 @jax.jit
 def log_prob(s: SemiChain, labels: Labels, first: First) -> Float[Array, " *batch"]:
-    """score - log Z. A negative entry of `labels`, or of `first` as integers, is unknown, and is summed out."""
+    """Log-probability of a segmentation: score - log Z.
+
+    Args:
+        s: The log-potentials.
+        labels: Each token's label. A negative one is unknown, and is summed out.
+        first: True at the first token of each segment. As integers, a negative entry is unknown too.
+
+    Returns:
+        One log-probability for each sequence.
+    """
 
     def one(lattice: Lattice, labels: Array, first: Array) -> Array:
-        lattice, both = prune(lattice), (jnp.stack([x, jnp.full_like(x, -1)]) for x in (labels, first))
+        lattice = prune(lattice)
+        # One sweep serves the segmentations that agree and all of them.
+        both = [jnp.stack([given, jnp.full_like(given, -1)]) for given in (labels, first)]
         totals = jax.vmap(lambda *given: _log_partition(_given(lattice, *given)))(*both)
-        value = jnp.where(totals.rest[0] == -jnp.inf, -jnp.inf, Total(*(x[0] - x[1] for x in totals)).sum())
+        difference = Total(*(part - whole for part, whole in totals))
+        value = jnp.where(totals.rest[0] == -jnp.inf, -jnp.inf, difference.sum())
         value = unless_cancelled(
             value, lambda: log_ratio(_given(lattice, labels, first), lattice), lattice.kept, lattice.transitions
         )
@@ -84,13 +109,20 @@ def log_prob(s: SemiChain, labels: Labels, first: First) -> Float[Array, " *batc
 @jax.jit
 def _expected_counts(lattice: Lattice) -> Lattice:
     """How often a segmentation is expected to use each score, which is the gradient of log Z."""
-    scores = prune(lattice)._replace(kept=None)  # type: ignore[arg-type]
+    scores = prune(lattice)._replace(kept=None)  # type: ignore[arg-type]  # `grad` refuses booleans
     return jax.grad(lambda scores: _log_partition(scores._replace(kept=lattice.kept)).rest)(scores)
 
 
 @jax.jit
 def marginals(s: SemiChain) -> Float[Array, "*batch time label"]:
-    """The probability that position t lies in a segment with the label k. It is 0 at a deleted position."""
+    """The probabilities of the tokens' labels.
+
+    Args:
+        s: The log-potentials.
+
+    Returns:
+        Entry `[t, k]` is the probability that position t lies in a segment with the label k; 0 at a deleted position.
+    """
 
     def one(lattice: Lattice) -> Array:
         return jnp.where(lattice.kept[:, None], normalize(_expected_counts(lattice).emissions), 0)
@@ -100,11 +132,20 @@ def marginals(s: SemiChain) -> Float[Array, "*batch time label"]:
 
 @jax.jit
 def segment_marginals(s: SemiChain) -> Float[Array, "*batch time length label"]:
-    """Entry `[t, l, k]` is the probability of the segment with the label k that begins at t and has l + 1 tokens."""
+    """The probabilities of whole segments.
 
-    def one(lattice: Lattice) -> Any:
-        zeros = jnp.zeros_like(lattice.emissions, shape=(len(lattice.kept), *lattice.durations.shape))
-        return _expected_counts(lattice._replace(segments=zeros) if lattice.segments is None else lattice).segments
+    Args:
+        s: The log-potentials.
+
+    Returns:
+        Entry `[t, l, k]` is the probability of the segment with the label k that begins at t and has l + 1 tokens.
+    """
+
+    def one(lattice: Lattice) -> Array:
+        if lattice.segments is None:
+            shape = len(lattice.kept), *lattice.durations.shape
+            lattice = lattice._replace(segments=jnp.zeros_like(lattice.emissions, shape=shape))
+        return _expected_counts(lattice).segments
 
     return each_sequence(one, s)
 
@@ -115,6 +156,12 @@ def entropy(s: SemiChain) -> Float[Array, " *batch"]:
 
     By the chain rule it is the expected sum of the entropies of the sweep's choices, and an expectation is a derivative
     of log Z. Its other form, log Z minus the expected score, cancels in float32.
+
+    Args:
+        s: The log-potentials.
+
+    Returns:
+        One entropy for each sequence.
     """
 
     def rewarded(reward: Array, lattice: Lattice) -> Array:
@@ -124,4 +171,7 @@ def entropy(s: SemiChain) -> Float[Array, " *batch"]:
 
         return sweep(lattice, combine).rest
 
-    return each_sequence(lambda lattice: jax.grad(rewarded)(jnp.zeros_like(lattice.end, shape=()), prune(lattice)), s)
+    def one(lattice: Lattice) -> Array:
+        return jax.grad(rewarded)(jnp.zeros_like(lattice.end, shape=()), prune(lattice))
+
+    return each_sequence(one, s)

@@ -22,27 +22,39 @@ class _States(NamedTuple):
     """The log of the share of their weight that is in the set, up to a constant."""
 
 
+class _Position(NamedTuple):
+    """What the sweep reads at one position, or, with a leading axis, at all of them."""
+
+    kept: Array
+    linked: Array
+    emissions: Array
+    segments: Array | None
+    bans: Array
+    """`-inf` for a label that is not in the set, and otherwise 0."""
+    cuts: Array
+
+
 def log_ratio(part: Lattice, whole: Lattice) -> Float[Array, ""]:
     """log Z(part) - log Z(whole), where `part` is `whole` with more of its emissions and cuts forbidden."""
 
-    def step(carry: tuple[_States, _States], at: tuple) -> tuple[tuple[_States, _States], Array]:
+    def step(carry: tuple[_States, _States], at: _Position) -> tuple[tuple[_States, _States], Array]:
         opened, closed = carry
-        is_kept, is_linked, emissions, segments, bans, cuts = at
         moved = _combine(closed.scores[:, None] + whole.transitions, closed.log_shares[:, None])
-        scores = jnp.vstack([jnp.where(is_linked, moved.scores, whole.start), opened.scores[:-1]]) + emissions
-        entering = jnp.where(is_linked, moved.log_shares, 0)
-        log_shares = jnp.vstack([entering + cuts[0], opened.log_shares[:-1] + cuts[1]]) + bans
+        scores = jnp.vstack([jnp.where(at.linked, moved.scores, whole.start), opened.scores[:-1]]) + at.emissions
+        entering = jnp.where(at.linked, moved.log_shares, 0)
+        log_shares = jnp.vstack([entering + at.cuts[0], opened.log_shares[:-1] + at.cuts[1]]) + at.bans
         log_shares = jnp.where(scores == -jnp.inf, -jnp.inf, log_shares)
         top = finite(log_shares.max())
         opened = _States(scores - finite(scores.max()), log_shares - top)
-        closed = _combine(opened.scores + whole.durations + (0 if segments is None else segments), opened.log_shares)
-        carry = jax.tree.map(lambda new, old: jnp.where(is_kept, new, old), (opened, closed), carry)
-        return carry, jnp.where(is_kept, top, 0)
+        closing = opened.scores + whole.durations + (0 if at.segments is None else at.segments)
+        closed = _combine(closing, opened.log_shares)
+        carry = jax.tree.map(lambda new, old: jnp.where(at.kept, new, old), (opened, closed), carry)
+        return carry, jnp.where(at.kept, top, 0)
 
     rank = whole.kept.cumsum() - 1
     emissions = whole.emissions - peak(whole.emissions)
     bans = jnp.where(part.emissions == -jnp.inf, -jnp.inf, jnp.zeros_like(emissions))
-    positions = whole.kept, rank > 0, emissions, segments_by_end(whole, rank), bans, part.cuts
+    positions = _Position(whole.kept, rank > 0, emissions, segments_by_end(whole, rank), bans, part.cuts)
     nothing = jnp.full_like(emissions, -jnp.inf, shape=whole.durations.shape)
     start = _States(nothing, nothing), _States(nothing[0], nothing[0])
     (_, closed), tops = scan_in_pieces(step, start, positions)

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Shaped
 
 from jcrf import chain
+from jcrf._arrays import AnyArray
 from jcrf._errors import InputError
 from jcrf.chain import _internal as chains
 from jcrf.chain._internal import Argument, Result
@@ -36,14 +37,14 @@ class SemiChain:
     Batch axes broadcast, and `-inf` forbids. Like a `Chain`, it is a pytree whose constructor checks nothing.
     """
 
-    emissions: Any
-    transitions: Any
-    durations: Any
+    emissions: Float[AnyArray, "*batch time label"]
+    transitions: Float[AnyArray, "*batch label label"]
+    durations: Float[AnyArray, "*batch length label"]
     _: KW_ONLY
-    segments: Any = None
-    start: Any = None
-    end: Any = None
-    mask: Any = None
+    segments: Float[AnyArray, "*batch time length label"] | None = None
+    start: Float[AnyArray, "*batch label"] | None = None
+    end: Float[AnyArray, "*batch label"] | None = None
+    mask: Shaped[AnyArray, "*batch time"] | None = None
 
 
 class Lattice(NamedTuple):
@@ -64,12 +65,17 @@ def parts(s: SemiChain) -> tuple[chain.Chain, dict[str, Argument]]:
     """The fields that a `Chain` has too, and the others."""
     if not isinstance(s, SemiChain):
         raise TypeError(f"expected a jcrf.semi_markov.SemiChain, not {type(s).__name__}")
+    if isinstance(s.transitions, chain.SparseTransitions):
+        raise InputError("a SemiChain needs a table of transitions; give it transitions.to_dense()")
     plain = chain.Chain(s.emissions, s.transitions, start=s.start, end=s.end, mask=s.mask)
-    (t, k), shape = chains.sizes(plain), () if s.durations is None else jnp.asarray(s.durations).shape
+    length, k = chains.sizes(plain)
+    shape = () if s.durations is None else jnp.asarray(s.durations).shape
     if len(shape) < 2 or shape[-2] == 0:
         raise InputError(f"durations has shape {shape}, but needs (..., the longest segment's length, {k})")
     others: dict[str, Argument] = {"durations": (jnp.asarray(s.durations), (shape[-2], k))}
-    return plain, others if s.segments is None else others | {"segments": (jnp.asarray(s.segments), (t, shape[-2], k))}
+    if s.segments is not None:
+        others["segments"] = jnp.asarray(s.segments), (length, shape[-2], k)
+    return plain, others
 
 
 def each_sequence(function: Callable[..., Result], s: SemiChain, **others: Argument) -> Result:
@@ -77,11 +83,15 @@ def each_sequence(function: Callable[..., Result], s: SemiChain, **others: Argum
     plain, own = parts(s)
 
     def one(links: chains.Lattice, durations: Array, *rest: Array) -> Result:
-        segments, rest = (None, rest) if s.segments is None else (rest[0], rest[1:])
+        segments = None
+        if s.segments is not None:
+            segments = rest[0]
+            rest = rest[1:]
         emissions = links.positions.emissions
         cuts = jnp.zeros_like(emissions, shape=(len(emissions), 2))
         scores = emissions, links.transitions, durations, segments, links.start, links.end, cuts
         dtype = jnp.result_type(*jax.tree.leaves(scores))
-        return function(Lattice._make([*jax.tree.map(lambda x: x.astype(dtype), scores), links.kept]), *rest)
+        scores = jax.tree.map(lambda array: array.astype(dtype), scores)
+        return function(Lattice._make([*scores, links.kept]), *rest)
 
     return chains.each_sequence(one, plain, **own, **others)

@@ -9,8 +9,9 @@ ends at t. A step takes K (K + L) operations.
 """
 
 from collections.abc import Callable
+from functools import partial
 from math import isqrt
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -23,6 +24,20 @@ from jcrf.semi_markov._semi_chain import Lattice
 
 Combine = Callable[[Array, Array], Array]
 """Reduces scores along their first axis. The second argument is a number that no other call in the sweep has."""
+
+Carry = TypeVar("Carry")
+Inputs = TypeVar("Inputs")
+
+
+class _Position(NamedTuple):
+    """What the sweep reads at one position, or, with a leading axis, at all of them."""
+
+    time: Array
+    kept: Array
+    linked: Array
+    emissions: Array
+    cuts: Array
+    segments: Array | None
 
 
 class Total(NamedTuple):
@@ -38,18 +53,23 @@ class Total(NamedTuple):
 
 def sweep(lattice: Lattice, combine: Combine) -> Total:
     """All the segmentations, combined. Scores stay near 0, as each position's best is taken out."""
-    kept, shifts = lattice.kept, peak(lattice.emissions)
+    kept = lattice.kept
+    shifts = peak(lattice.emissions)
 
-    def step(carry: tuple[Array, Array], at: tuple) -> tuple[tuple[Array, Array], Array]:
-        (opened, closed), (t, is_kept, is_linked, emissions, cuts, segments) = carry, at
-        entering = jnp.where(is_linked, combine(closed[:, None] + lattice.transitions, 2 * t), lattice.start)
-        opened = jnp.vstack([entering + cuts[0], opened[:-1] + cuts[1]]) + emissions
-        opened -= (top := peak(opened, None)[0, 0])
-        closed = combine(opened + (lattice.durations if segments is None else lattice.durations + segments), 2 * t + 1)
-        return jax.tree.map(lambda new, old: jnp.where(is_kept, new, old), (opened, closed), carry), top
+    def step(carry: tuple[Array, Array], at: _Position) -> tuple[tuple[Array, Array], Array]:
+        opened, closed = carry
+        moved = combine(closed[:, None] + lattice.transitions, 2 * at.time)
+        entering = jnp.where(at.linked, moved, lattice.start)
+        opened = jnp.vstack([entering + at.cuts[0], opened[:-1] + at.cuts[1]]) + at.emissions
+        top = peak(opened, None)[0, 0]
+        opened -= top
+        closing = lattice.durations if at.segments is None else lattice.durations + at.segments
+        closed = combine(opened + closing, 2 * at.time + 1)
+        return jax.tree.map(partial(jnp.where, at.kept), (opened, closed), carry), top
 
-    time, rank = jnp.arange(len(kept)), kept.cumsum() - 1
-    positions = time, kept, rank > 0, lattice.emissions - shifts, lattice.cuts, segments_by_end(lattice, rank)
+    rank = kept.cumsum() - 1
+    segments = segments_by_end(lattice, rank)
+    positions = _Position(jnp.arange(len(kept)), kept, rank > 0, lattice.emissions - shifts, lattice.cuts, segments)
     nothing = jnp.full_like(lattice.emissions, -jnp.inf, shape=lattice.durations.shape)
     (_, closed), tops = scan_in_pieces(step, (nothing, nothing[0]), positions)
     rest = combine(closed + lattice.end, jnp.array(2 * len(kept)))
@@ -66,9 +86,11 @@ def segments_by_end(lattice: Lattice, rank: Array) -> Float[Array, "time length 
     return jnp.where(exists[..., None], lattice.segments[begins, extra], 0)
 
 
-def scan_in_pieces(step: Callable, carry: Any, positions: tuple) -> tuple[Any, Array]:
+def scan_in_pieces(
+    step: Callable[[Carry, Inputs], tuple[Carry, Array]], carry: Carry, positions: Inputs
+) -> tuple[Carry, Array]:
     """A scan whose derivative keeps 2 sqrt(T) carries, not T. It pads with zeros, which are deleted positions."""
-    length = len(positions[0])
+    length = len(jax.tree.leaves(positions)[0])
     size = isqrt(length) + 1
 
     def cut(array: Array) -> Array:
@@ -96,7 +118,8 @@ def _usable(lattice: Lattice) -> Bool[Array, "time label"]:
         return sweep(flat._replace(emissions=emissions), lambda scores, _: _any(scores)).rest
 
     forbids = anywhere(jnp.array([(x == -jnp.inf).any() for x in jax.tree.leaves(lattice)]).any())
-    return (lax.cond(forbids, jax.grad(any_valid), jnp.ones_like, flat.emissions) > 0) | ~lattice.kept[:, None]
+    uses = lax.cond(forbids, jax.grad(any_valid), jnp.ones_like, flat.emissions)
+    return (uses > 0) | ~lattice.kept[:, None]
 
 
 @jax.custom_vjp
@@ -105,4 +128,12 @@ def _any(scores: Array) -> Array:
     return scores.max(0)
 
 
-_any.defvjp(lambda scores: (scores.max(0), scores == 0), lambda valid, wanted: (valid * jnp.sign(wanted),))
+def _any_forward(scores: Array) -> tuple[Array, Array]:
+    return scores.max(0), scores == 0
+
+
+def _any_backward(valid: Array, wanted: Array) -> tuple[Array]:
+    return (valid * jnp.sign(wanted),)
+
+
+_any.defvjp(_any_forward, _any_backward)

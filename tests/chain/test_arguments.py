@@ -39,7 +39,7 @@ def test_a_wrong_shape_is_named_beside_the_emissions(name, shape, needed):
         (lambda: chain.marginals(replace(C, emissions=np.zeros((5, 0)))), "at least one label"),
         (lambda: chain.marginals(replace(C, transitions=None)), "transitions is None"),
         (lambda: chain.marginals(replace(C, mask=np.ones((4, 5)))), "mask has shape (4, 5) and emissions has shape"),
-        (lambda: chain.marginals(C, method="fast"), "method is 'fast'"),
+        (lambda: chain.marginals(C, method="parallel"), "method is 'parallel'"),
         (lambda: chain.log_prob(C, LABELS[:, 1:]), "labels has shape (2, 4), but emissions of shape (2, 5, 3)"),
         (lambda: chain.log_prob(C, np.zeros((3, 5), int)), "batch axes, (3,) and (2,), do not broadcast"),
         (lambda: chain.score(C, LABELS + 0.5), "labels has type float32, but must hold integers"),
@@ -67,7 +67,7 @@ def test_results_have_the_precision_of_the_scores(x64):
         gradient = jax.grad(lambda c: chain.log_prob(c, LABELS).sum())(c)
         others = chain.span_log_prob(c, 0, LABELS), chain.score(c, LABELS), chain.viterbi(c)[1], chain.top_k(c, 2)[1]
         forbidding = chain.constrain(chain.restrict(c, np.ones((5, 3))), np.ones((3, 3)), np.ones(3))
-        return gradient, others, chain.marginals(c, method="parallel"), chain.pair_marginals(c), chain.kl(c, forbidding)
+        return gradient, others, chain.marginals(c), chain.pair_marginals(c), chain.kl(c, forbidding)
 
     narrow = jax.tree.map(np.float32, C)
     assert {x.dtype for x in jax.tree.leaves(jax.eval_shape(results, narrow))} == {np.dtype(np.float32)}

@@ -137,18 +137,6 @@ def test_every_function_works_under_vmap_and_on_a_chain_that_vmap_returned():
     check_draws(jax.jit(mapped), LAYOUTS["batch size, T-1 and K equal"], 60)
 
 
-@pytest.mark.parametrize("layout", [{"batch": (2,), "steps": (2,), "length": 4, "k": 3}, LAYOUTS["length 0"]])
-def test_the_parallel_method_equals_enumeration(layout):
-    def parallel(inputs):
-        return {
-            "log_partition": chain.log_partition(inputs["p"], method="parallel"),
-            "log_prob": chain.log_prob(inputs["p"], inputs["some_labels"], method="parallel"),
-            "marginals": chain.marginals(inputs["p"], method="parallel"),
-        }, None
-
-    check_draws(jax.jit(parallel), layout, 60)
-
-
 def without_masks(inputs):
     return {name: replace(inputs[name], mask=None) for name in "pq"}
 
@@ -179,11 +167,10 @@ def test_every_gradient_is_finite_and_equals_finite_differences(steps):
                 assert not part[~np.isfinite(score)].any(), name
 
 
-@pytest.mark.parametrize("method", ["sequential", "parallel"])
-def test_the_hessian_is_the_covariance_of_the_counts(method):
+def test_the_hessian_is_the_covariance_of_the_counts():
     def log_prob(scores, c, labels):
         given = replace(c, emissions=scores[:12].reshape(4, 3), transitions=scores[12:].reshape(3, 3))
-        return jnp.stack([chain.log_partition(given, method=method), chain.log_prob(given, labels, method=method)])
+        return jnp.stack([chain.log_partition(given), chain.log_prob(given, labels)])
 
     def covariance(paths):
         counts = np.hstack([paths.one_hot.reshape(-1, 12), paths.pairs.sum(1).reshape(-1, 9)])

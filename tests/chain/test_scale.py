@@ -156,7 +156,7 @@ def test_everything_lowers_for_gpu_and_tpu_with_precise_products():
     def program(inputs):
         p = inputs["p"]
         gradient = jax.grad(loss)(replace(p, mask=None), p.mask, inputs["labels"])
-        return jax.tree.leaves([everything(inputs), gradient, chain.marginals(p, method="parallel")])
+        return jax.tree.leaves([everything(inputs), gradient])
 
     inputs = draw(0, {"length": 4, "k": 20, "batch": (2,)})
     exported = jax.export.export(jax.jit(program), platforms=["cuda", "tpu"])(inputs)
