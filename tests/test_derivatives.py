@@ -40,8 +40,6 @@ class Family(NamedTuple):
     """From a random generator to the point at which to differentiate."""
     calls: list[tuple[Callable, Callable]]
     """A public function, and how to call it at the point: `call(function, point)`."""
-    reverse: bool = True
-    """Whether reverse mode applies."""
 
 
 def scores(rng, *shape, scale=1.0):
@@ -147,7 +145,7 @@ GRAPHS = Family(
         (graph.exact, lambda f, point: answers(f(grid(point)))),
         (graph.belief_propagation, lambda f, point: answers(f(grid(point), **CONVERGE))),
         (graph.tree_reweighted, lambda f, point: answers(f(grid(point), damping=0.2, **CONVERGE))),
-        (graph.mean_field, lambda f, point: f(grid(point), **CONVERGE).log_partition),
+        (graph.mean_field, lambda f, point: answers(f(grid(point), **CONVERGE))),
         (graph.decode, lambda f, point: f(grid(point))),
         *each_of([graph.score, graph.log_conditionals, graph.local_search], lambda f, point: f(grid(point), CELLS)),
         (graph.condition, lambda f, point: f(grid(point), SOME_CELLS)),
@@ -158,7 +156,10 @@ GRAPHS = Family(
     ],
 )
 
-MEAN_FIELD = Family(draw_grid, [(graph.mean_field, lambda f, point: answers(f(grid(point), **CONVERGE)))], False)
+POTTS = Family(
+    lambda rng: (scores(rng, 3, 3, 3), 0.4 * rng.normal(size=(3, 2)), 0.4 * rng.normal()),
+    [(graph.potts_grid, lambda f, point: answers(graph.belief_propagation(f(*point), **CONVERGE)))],
+)
 
 
 def draw_graph_crf(rng):
@@ -296,7 +297,7 @@ FAMILIES = {
     "textbook": TEXTBOOK,
     "semi_markov": SEGMENTS,
     "graph": GRAPHS,
-    "mean field's marginals": MEAN_FIELD,
+    "potts": POTTS,
     "graph_crf": GRAPH_CRF,
     "chain_crf": CHAIN_CRF,
     "feature_crf": FEATURE_CRF,
@@ -322,11 +323,8 @@ def summary(outputs):
 def derivatives(family):
     """A compiled function that gives each call's value and derivative, and the derivatives of both along a line."""
 
-    def first_order(value, direction, point):
-        return jax.value_and_grad(value)(point) if family.reverse else jax.jvp(value, [point], [direction])
-
     def of_call(function, call, direction, point):
-        return jax.jvp(partial(first_order, lambda x: summary(call(function, x)), direction), [point], [direction])
+        return jax.jvp(jax.value_and_grad(lambda x: summary(call(function, x))), [point], [direction])
 
     return jax.jit(lambda direction, point: [of_call(*each, direction, point) for each in family.calls])
 
@@ -347,7 +345,7 @@ def test_first_and_second_derivatives_equal_finite_differences(name, x64):
 
             check = partial(assert_allclose, rtol=1e-5, atol=1e-6, equal_nan=False, err_msg=f"{function}, seed {seed}")
             check(slope, expected_slope)
-            check(inner(gradient, direction) if family.reverse else gradient, expected_slope)
+            check(inner(gradient, direction), expected_slope)
             jax.tree.map(check, curvature, expected_curvature)
             if slope != 0:
                 constant.discard(function)
