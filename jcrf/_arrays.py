@@ -1,9 +1,9 @@
-"""Arguments that may be NumPy's arrays, JAX's or tracers, and what stands in for an error where they are traced."""
+"""Arrays that may be NumPy's, JAX's or traced: checking them, indexing them and branching on them."""
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike
+from jaxtyping import Array, ArrayLike, Bool
 
 from jcrf._errors import InputError
 
@@ -40,3 +40,22 @@ def describe(array: AnyArray) -> str:
 def nan_where(value: Array, bad: Array) -> Array:
     """NaN where an argument is bad. It is a product so that the gradient is NaN too, rather than quietly 0."""
     return value * jnp.where(bad, jnp.nan, 1)
+
+
+def take(array: Array, *indices: Array) -> Array:
+    """`array[indices]`, for indices that are known to be in range."""
+    return array.at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+@jax.custom_batching.custom_vmap
+def anywhere(flag: Bool[Array, ""]) -> Bool[Array, ""]:
+    """Whether the flag is set for any sequence of the batch.
+
+    Under `vmap`, a `cond` on a batched flag runs both of its branches. On this one it runs only one.
+    """
+    return flag
+
+
+@anywhere.def_vmap
+def _anywhere_in_batch(size: int, batched: list[bool], flags: Array) -> tuple[Array, bool]:
+    return anywhere(flags.any()), False

@@ -8,6 +8,7 @@ BENCHMARKS = {
     "training": ["training"],
     **{name: [name] for name in ("tagging", "serving", "scale", "sklearn_fit", "encoders", "accuracy")},
     **{name: [name] for name in ("chains", "native_layer", "recursions", "segments", "family", "graphs")},
+    **{name: [name] for name in ("sparse", "dense")},
 }
 
 if __name__ == "__main__":

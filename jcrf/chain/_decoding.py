@@ -7,11 +7,12 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from jcrf._arrays import anywhere
 from jcrf._errors import check_count
 from jcrf._log_space import finite, peak
 from jcrf.chain import _log_domain, _native
 from jcrf.chain._chain import Chain, Method, arguments, batch_shape, check_method
-from jcrf.chain._lattice import Lattice, Position, anywhere, center, each_sequence, path_score
+from jcrf.chain._lattice import Lattice, Position, center, each_sequence, path_score
 from jcrf.chain._probability import marginals
 
 _HUGE = 256.0

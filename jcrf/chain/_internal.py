@@ -1,7 +1,7 @@
 """What jcrf's other packages may use, beside the public names."""
 
 from jcrf.chain._chain import Argument, arguments, batch_shape, sizes
-from jcrf.chain._lattice import Lattice, Result, anywhere, each_sequence
+from jcrf.chain._lattice import Lattice, Result, each_sequence
 from jcrf.chain._log_domain import scan_alphas
 from jcrf.chain._losses import cost_table
 from jcrf.chain._probability import unless_cancelled
@@ -15,7 +15,6 @@ __all__ = [
     "ListedSteps",
     "Result",
     "Steps",
-    "anywhere",
     "arguments",
     "batch_shape",
     "cost_table",

@@ -10,9 +10,10 @@ from jax import lax
 from jax.sharding import NamedSharding, PartitionSpec
 from jaxtyping import Array, Bool, Float, Int
 
+from jcrf._arrays import take
 from jcrf._log_space import peak
 from jcrf.chain._chain import Argument, Chain, arguments, batch_shape
-from jcrf.chain._steps import AllSteps, ListedSteps, ListSide, Steps, take
+from jcrf.chain._steps import AllSteps, ListedSteps, ListSide, Steps
 
 Result = TypeVar("Result")
 
@@ -193,20 +194,6 @@ def each_sequence(function: Callable[..., Result], chain: Chain, **others: Argum
         return function(lattice, *(arrays[name] for name in others))
 
     return broadcast_map(one, fields | others)
-
-
-@jax.custom_batching.custom_vmap
-def anywhere(flag: Bool[Array, ""]) -> Bool[Array, ""]:
-    """Whether the flag is set for any sequence of the batch.
-
-    Under `vmap`, a `cond` on a batched flag runs both of its branches. On this one it runs only one.
-    """
-    return flag
-
-
-@anywhere.def_vmap
-def _anywhere_in_batch(size: int, batched: list[bool], flags: Array) -> tuple[Array, bool]:
-    return anywhere(flags.any()), False
 
 
 def prune(lattice: Lattice) -> Lattice:

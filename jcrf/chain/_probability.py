@@ -8,12 +8,12 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from jcrf._arrays import integers, nan_where
+from jcrf._arrays import anywhere, integers, nan_where
 from jcrf._errors import InputError
 from jcrf._log_space import finite
 from jcrf.chain import _log_domain, _native, _sum_product
 from jcrf.chain._chain import Chain, Method, check_method, sizes, with_dense_transitions
-from jcrf.chain._lattice import Lattice, anywhere, each_sequence, fill, has_invalid_label, path_score
+from jcrf.chain._lattice import Lattice, each_sequence, fill, has_invalid_label, path_score
 from jcrf.chain._sparse import SparseTransitions
 
 _SHORT = 512

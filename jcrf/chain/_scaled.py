@@ -14,7 +14,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from jcrf.chain._lattice import Lattice, anywhere
+from jcrf._arrays import anywhere
+from jcrf.chain._lattice import Lattice
 from jcrf.chain._log_domain import ExpectedCounts, LogZ
 
 _FEW_LABELS = 20

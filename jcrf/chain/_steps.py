@@ -15,15 +15,11 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
+from jcrf._arrays import take
 from jcrf._log_space import finite, log
 
 _MOST_UNROLLED = 128
 """Up to this many labels, a maximum is faster term by term, which XLA vectorises, than as a reduction."""
-
-
-def take(array: Array, *indices: Array) -> Array:
-    """`array[indices]`, for indices that are known to be in range."""
-    return array.at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 class Side(ABC):

@@ -11,8 +11,9 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Int
 
+from jcrf._arrays import anywhere
 from jcrf.chain import _log_domain, _scaled
-from jcrf.chain._lattice import Lattice, Result, anywhere
+from jcrf.chain._lattice import Lattice, Result
 from jcrf.chain._log_domain import ExpectedCounts, LogZ
 from jcrf.chain._steps import AllSteps
 

@@ -17,9 +17,9 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jcrf import chain
+from jcrf._arrays import anywhere
 from jcrf._errors import check_count, notices
 from jcrf._log_space import log_softmax
-from jcrf.chain._internal import anywhere
 from jcrf.models import _baum_welch, _markov, chain_crf
 from jcrf.models._arguments import check_numeric, compiled
 from jcrf.models._clusters import clustered

@@ -18,8 +18,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
+from jcrf._arrays import anywhere
 from jcrf._log_space import peak
-from jcrf.chain._internal import anywhere
 from jcrf.semi_markov._semi_chain import Lattice
 
 Combine = Callable[[Array, Array], Array]
