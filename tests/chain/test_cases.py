@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from jcrf import chain
+from tests.chain.random_chains import as_sparse
 from tests.oracles import enumerate_paths
 
 LENGTH, INF = 4, np.inf
@@ -26,15 +27,18 @@ def sequence(emissions, transitions=((0, 0), (0, 0)), labels=0, *, start=(0, 0),
     return chain.Chain(padded, moves, start=start, end=end, mask=np.isin(range(LENGTH), at)), gold
 
 
-@pytest.fixture(params=["sequential", "native"])
+@pytest.fixture(params=["sequential", "native", "sparse"])
 def answers(request):
     return partial(answers_by, request.param)
 
 
 def answers_by(method, case, beside=None):
     """All the answers for a case, which is the first of a batch of two."""
-    batch = jax.tree.map(lambda *x: np.stack(x), case, beside or case)
-    return jax.tree.map(lambda x: np.asarray(x)[0], others(*batch) | by_method(*batch, method))
+    c, labels = jax.tree.map(lambda *x: np.stack(x), case, beside or case)
+    if method == "sparse":
+        c = as_sparse(c, np.indices((2, 2)).reshape(2, 4))
+        method = "sequential"
+    return jax.tree.map(lambda x: np.asarray(x)[0], others(c, labels) | by_method(c, labels, method))
 
 
 @partial(jax.jit, static_argnames="method")
@@ -66,6 +70,10 @@ def others(c, labels):
 
 def assert_same(found, expected, atol=0.0):
     jax.tree.map(lambda a, b: assert_allclose(a, b, rtol=0, atol=atol, equal_nan=False), found, expected)
+
+
+def has_nan(tree):
+    return any(np.isnan(leaf).any() for leaf in jax.tree.leaves(tree))
 
 
 def assert_equals_enumeration(answers, case):
@@ -194,9 +202,9 @@ def test_no_valid_path_is_said_so(case, answers):
 def test_a_label_out_of_range_gives_nan(answers):
     beyond, negative = (answers(sequence(EIGHTHS, MOVES, [0, label, 0])) for label in (2, -1))
     assert np.isnan([beyond["log_prob"], beyond["score"], negative["score"]]).all()
-    assert np.isnan(beyond["gradient"].transitions).any()
+    assert has_nan(beyond["gradient"].transitions)
     beside_unknown = answers(sequence(EIGHTHS, MOVES, [-1, 2, 0]))
-    assert np.isnan(beside_unknown["log_prob"]) and np.isnan(beside_unknown["gradient"].transitions).any()
+    assert np.isnan(beside_unknown["log_prob"]) and has_nan(beside_unknown["gradient"].transitions)
 
 
 @pytest.mark.parametrize("case", [sequence([[0, 1], [np.nan, 0], [0, 1]]), sequence(EIGHTHS, [[np.nan, 0], [0, 0]])])

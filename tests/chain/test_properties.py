@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import chisquare
 
 from jcrf import chain
-from tests.chain.random_chains import random_chain
+from tests.chain.random_chains import as_sparse, random_chain
 from tests.oracles import directional_derivative, enumerate_paths, inner, random_like
 
 pytestmark = pytest.mark.usefixtures("x64")
@@ -23,6 +23,8 @@ LAYOUTS = {
     "batch axes that broadcast": {"length": 3, "k": 2, "batch": (3,), "shared": (2, 1)},
     "length 1": {"length": 1, "k": 2, "steps": ()},
     "length 0": {"length": 0, "k": 2, "batch": (2,)},
+    "sparse, with batch axes that broadcast": {"length": 4, "k": 3, "batch": (3,), "shared": (2, 1), "listed": True},
+    "sparse, length 0": {"length": 0, "k": 2, "listed": True},
 }
 
 
@@ -48,6 +50,11 @@ def draw(seed, layout):
         "span": rng.integers(k, size=length - length // 2),
         "allowed": rng.random((*labels.shape, k)) < 0.7,
     }
+
+
+def in_form(layout, inputs):
+    """The inputs, with sparse transitions if the layout lists its steps."""
+    return inputs | {name: as_sparse(inputs[name]) for name in "pq"} if layout.get("listed") else inputs
 
 
 def real_valued(p, q, labels, some_labels, begin, span, allowed):
@@ -122,7 +129,7 @@ def check_draws(function, layout, count):
 
 @pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
 def test_every_function_equals_enumeration(layout):
-    check_draws(jax.jit(everything), layout, 60)
+    check_draws(jax.jit(lambda inputs: everything(in_form(layout, inputs))), layout, 60)
 
 
 def test_every_function_works_under_vmap_and_on_a_chain_that_vmap_returned():
@@ -145,14 +152,14 @@ def with_scores(inputs, scores):
     return inputs | {name: replace(scores[name], mask=inputs[name].mask) for name in "pq"}
 
 
-@pytest.mark.parametrize("steps", [None, (3,)], ids=["shared transitions", "step transitions"])
-def test_every_gradient_is_finite_and_equals_finite_differences(steps):
+@pytest.mark.parametrize("form", [{}, {"steps": (3,)}, {"listed": True}], ids=["shared", "step transitions", "sparse"])
+def test_every_gradient_is_finite_and_equals_finite_differences(form):
     @jax.jit
     def pull_back(scores, inputs, cotangents):
-        values, vjp = jax.vjp(lambda x: real_valued(**with_scores(inputs, x)), scores)
+        values, vjp = jax.vjp(lambda x: real_valued(**in_form(layout, with_scores(inputs, x))), scores)
         return values, vjp(cotangents)[0]
 
-    layout = {"length": 4, "k": 3, "batch": (3,), "steps": steps}
+    layout = {"length": 4, "k": 3, "batch": (3,), **form}
     zeros = jax.tree.map(lambda x: np.zeros(x.shape), jax.eval_shape(lambda x: real_valued(**x), draw(0, layout)))
     for seed in range(24):
         inputs = draw(seed, layout)
@@ -167,9 +174,11 @@ def test_every_gradient_is_finite_and_equals_finite_differences(steps):
                 assert not part[~np.isfinite(score)].any(), name
 
 
-def test_the_hessian_is_the_covariance_of_the_counts():
+@pytest.mark.parametrize("listed", [False, True], ids=["table", "sparse"])
+def test_the_hessian_is_the_covariance_of_the_counts(listed):
     def log_prob(scores, c, labels):
         given = replace(c, emissions=scores[:12].reshape(4, 3), transitions=scores[12:].reshape(3, 3))
+        given = as_sparse(given) if listed else given
         return jnp.stack([chain.log_partition(given), chain.log_prob(given, labels)])
 
     def covariance(paths):
@@ -179,7 +188,7 @@ def test_the_hessian_is_the_covariance_of_the_counts():
 
     derivatives = jax.jit(lambda *given: (jax.jacfwd(log_prob)(*given), jax.hessian(log_prob)(*given)))
     for seed in range(12):
-        inputs = draw(seed, {"length": 4, "k": 3})
+        inputs = draw(seed, {"length": 4, "k": 3, "listed": listed})
         c, labels = inputs["p"], inputs["some_labels"]
         paths = enumerate_paths(c)
         agreeing = paths._replace(scores=np.where(paths.matching(labels), paths.scores, -np.inf))
@@ -189,15 +198,17 @@ def test_the_hessian_is_the_covariance_of_the_counts():
             assert_allclose(derivative, expected, atol=1e-9, equal_nan=False)
 
 
-def test_samples_pass_a_chi_squared_test_and_are_independent_across_a_batch():
-    c = random_chain(np.random.default_rng(5), 4, 3, steps=(), forbidden=0.05, scale=0.4)
+@pytest.mark.parametrize("listed", [False, True], ids=["step transitions", "sparse"])
+def test_samples_pass_a_chi_squared_test_and_are_independent_across_a_batch(listed):
+    c = random_chain(np.random.default_rng(5), 4, 3, steps=(), listed=listed, forbidden=0.05, scale=0.4)
     c = replace(
         c,
         emissions=np.zeros((4, 3)),
         mask=np.array([1, 0, 1, 1]),
-        step_transitions=np.nan_to_num(c.step_transitions, neginf=-np.inf),
+        step_transitions=None if listed else np.nan_to_num(c.step_transitions, neginf=-np.inf),
     )
-    paths, twice = enumerate_paths(c), replace(c, emissions=np.zeros((2, 4, 3)))
+    paths = enumerate_paths(c)
+    twice = replace(as_sparse(c) if listed else c, emissions=np.zeros((2, 4, 3)))
     samples = np.asarray(jax.jit(partial(chain.sample, num_samples=10_000))(jax.random.PRNGKey(0), twice))
     counts = (samples.reshape(-1, 1, 4) == paths.labels).all(-1).sum(0)
     valid = paths.probs > 0

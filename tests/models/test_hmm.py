@@ -158,6 +158,22 @@ def test_structural_zeros_stay_zero_under_smoothing():
             assert ((old == -np.inf) == (new == -np.inf)).all() and not np.isnan(new).any()
 
 
+def test_sparse_transitions_keep_their_steps_and_equal_the_table_with_zeros():
+    table = categorical(moves=LEFT_TO_RIGHT)
+    steps = np.nonzero(LEFT_TO_RIGHT)
+    sparse = table._replace(transitions=chain.SparseTransitions(*steps, table.transitions[steps], K))
+
+    def answers(params):
+        fitted = hmm.fit(params, SYMBOLS, LABELS, mask=MASK, weights=ONES, smoothing=1.0)
+        return fitted, *baum_welch(params, smoothing=0.5, steps=2), hmm.filtered(params, SYMBOLS, mask=MASK)
+
+    for found, expected in zip(answers(sparse), answers(table), strict=True):
+        if isinstance(found, hmm.Params):
+            np.testing.assert_array_equal([found.transitions.previous, found.transitions.next], steps)
+            found = found._replace(transitions=found.transitions.to_dense())
+        jax.tree.map(np.testing.assert_allclose, found, expected)
+
+
 @pytest.mark.parametrize("name", ["categorical", "gaussian"])
 def test_the_likelihood_never_falls(name):
     params, inputs, *_ = with_peer(name)
