@@ -1,6 +1,9 @@
 """The compiled kernel equals the plain JAX path, over all its options."""
 
+import os
+import time
 from itertools import cycle
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -176,3 +179,14 @@ def test_a_weight_that_is_not_finite_gives_a_loss_that_is_not(x64, name):
     data = _chain_loss.choose_kernel(examples, support, criterion, "native", 1).whole()
     for bad in (np.nan, np.inf):
         assert not np.isfinite(value_and_gradient(np.where(np.arange(len(flat)) < 50, bad, flat), data)[0])
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="the kernel moves threads only on Linux")
+def test_a_thread_that_is_moved_to_a_free_core_is_not_pinned_there():
+    examples, support, criterion, flat = prepared("plain")
+    data = _chain_loss.choose_kernel(in_precision(examples, "f4"), support, criterion, "native", 2).whole()
+    for _ in range(200):
+        value_and_gradient(flat.astype("f4"), data)[0].block_until_ready()
+    time.sleep(0.1)  # a thread may start after its call has returned
+    threads = [int(path.name) for path in Path("/proc/self/task").iterdir()]
+    assert {frozenset(os.sched_getaffinity(thread)) for thread in threads} == {frozenset(os.sched_getaffinity(0))}

@@ -25,7 +25,13 @@ class Pool {
   void run(size_t count, const Task& task) {
     const auto queue = std::make_shared<Queue>(count, task);
     const int64_t threads = std::min(int64_t(count), threads_.num_threads());
-    for (int64_t other = 1; other < threads; ++other) threads_.Schedule([queue] { queue->work(); });
+    if (threads > 1) queue->cores.claim();
+    for (int64_t other = 1; other < threads; ++other) {
+      threads_.Schedule([queue] {
+        queue->cores.claim();
+        queue->work();
+      });
+    }
     queue->work();
     queue->wait();
   }
@@ -56,6 +62,8 @@ class Pool {
       all_finished_.wait(lock, [&] { return finished_ == count_; });
       if (error_) std::rethrow_exception(error_);
     }
+
+    Cores cores;
 
    private:
     const size_t count_;
