@@ -3,11 +3,14 @@
 import io
 import json
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from functools import reduce
+from operator import add
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 T = TypeVar("T")
+Summand = TypeVar("Summand", int, np.ndarray)
 
 
 class Share(NamedTuple):
@@ -24,13 +27,16 @@ class Share(NamedTuple):
             return [value]
         if not isinstance(value, np.ndarray):
             return [json.loads(each) for each in self.exchange(json.dumps(value).encode())]
-        np.save(file := io.BytesIO(), value, allow_pickle=False)
+        file = io.BytesIO()
+        np.save(file, value, allow_pickle=False)
         return [np.load(io.BytesIO(each)) for each in self.exchange(file.getvalue())]
 
-    def total(self, value: Any) -> Any:
-        return sum(self.gather(value))
+    def total(self, value: Summand) -> Summand:
+        """The sum of every process's value."""
+        return reduce(add, self.gather(value))
 
     def most(self, value: int) -> int:
+        """The greatest of every process's value."""
         return max(self.gather(int(value)))
 
 

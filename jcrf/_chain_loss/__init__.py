@@ -4,11 +4,10 @@ There are two implementations. `PlainLoss` is `models` and `chain` on packed row
 reference. `NativeLoss` gives the same numbers on a CPU, through the compiled kernel.
 """
 
-from jcrf._chain_loss._criteria import LIKELIHOOD, PERCEPTRON, SEGMENT_LIKELIHOOD, Criterion
 from jcrf._chain_loss._devices import replicate
 from jcrf._chain_loss._examples import Examples, Segments, forbidden_token
 from jcrf._chain_loss._kernels import Kernel, KernelName, choose_devices, choose_kernel
-from jcrf._chain_loss._loss import Data, loss
+from jcrf._chain_loss._loss import LIKELIHOOD, PERCEPTRON, SEGMENT_LIKELIHOOD, Criterion, Data, loss
 from jcrf._chain_loss._support import Support, Trained, find_support
 
 __all__ = [

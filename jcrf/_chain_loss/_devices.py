@@ -17,7 +17,8 @@ Tree = TypeVar("Tree")
 def replicate(mesh: Mesh, tree: Tree) -> Tree:
     """A copy on every device."""
     sharding = NamedSharding(mesh, PartitionSpec())
-    return jax.tree.map(lambda leaf: jax.make_array_from_process_local_data(sharding, np.asarray(leaf)), tree)
+    copies: Tree = jax.tree.map(lambda leaf: jax.make_array_from_process_local_data(sharding, np.asarray(leaf)), tree)
+    return copies
 
 
 def shard(mesh: Mesh, tree: Tree) -> Tree:
@@ -37,14 +38,15 @@ def shard(mesh: Mesh, tree: Tree) -> Tree:
         return jax.make_array_from_single_device_arrays(shape, sharding, parts)
 
     lengths = most_of_processes([len(leaf) for leaf in leaves]).tolist()
-    return jax.tree.unflatten(structure, list(map(place, leaves, lengths)))
+    shards: Tree = jax.tree.unflatten(structure, list(map(place, leaves, lengths)))
+    return shards
 
 
 def most_of_processes(counts: ArrayLike) -> np.ndarray:
     """The greatest of each count. All the processes run one program, so their arrays need the same shapes."""
     if jax.process_count() == 1:
         return np.asarray(counts, int)
-    return multihost_utils.process_allgather(np.asarray(counts, np.uint32)).max(0).astype(int)
+    return np.asarray(multihost_utils.process_allgather(np.asarray(counts, np.uint32)).max(0), int)
 
 
 def own_part(sequences: np.ndarray, share: Share) -> np.ndarray:

@@ -21,6 +21,8 @@ class Segments(NamedTuple):
 
 
 class Examples(NamedTuple):
+    """Labelled sequences, end to end, with the costs and constraints under which a chain CRF learns from them."""
+
     inputs: Encoded
     labels: np.ndarray
     """[tokens]: a row of `label_sets`."""
@@ -41,11 +43,12 @@ class Examples(NamedTuple):
 
     @property
     def num_labels(self) -> int:
-        return self.label_sets.shape[1]
+        return int(self.label_sets.shape[1])
 
     @property
     def dtype(self) -> np.dtype:
-        return self.inputs.matrix.dtype
+        dtype: np.dtype = self.inputs.matrix.dtype
+        return dtype
 
     @property
     def is_partial(self) -> bool:
@@ -73,7 +76,15 @@ class Examples(NamedTuple):
 
 
 def forbidden_token(examples: Examples, allowed: Allowed) -> int | None:
-    """The first token at which a sequence's labels leave no path that is allowed, if there is one."""
+    """Find labels that break the constraints, and so would have an infinite loss.
+
+    Args:
+        examples: The data set, whose labels may be partial.
+        allowed: The constraints.
+
+    Returns:
+        The first token at which a sequence's labels leave no path that is allowed, or None.
+    """
     first, last = examples.edges()
     reachable = examples.label_sets[examples.labels]
     reachable[first] &= allowed.start

@@ -1,15 +1,14 @@
 """The choice between the compiled kernel and plain JAX, and of the devices or threads to run on."""
 
-from typing import Any, Literal, Protocol, get_args
+from typing import Literal, Protocol, get_args
 
 import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from jcrf._chain_loss._criteria import Criterion
 from jcrf._chain_loss._devices import AXIS, most_of_processes
 from jcrf._chain_loss._examples import Examples
-from jcrf._chain_loss._loss import Data
+from jcrf._chain_loss._loss import Criterion, Data
 from jcrf._chain_loss._native import NativeLoss
 from jcrf._chain_loss._plain import PlainLoss
 from jcrf._chain_loss._support import Support
@@ -53,6 +52,9 @@ def choose_kernel(
         name: `auto` is `native` where JAX's default device is a CPU, and else `jax`.
         devices: How many devices to use, or for `native` how many threads. By default, all that have enough to do.
         batch_size: The most sequences in a minibatch, where there are minibatches.
+
+    Returns:
+        A kernel whose `whole` and `batch` give the second argument of `loss`.
     """
     if name not in get_args(KernelName):
         raise InputError(f"kernel must be auto, native or jax, not {name!r}")
@@ -70,7 +72,7 @@ def choose_kernel(
     return NativeLoss(examples, support, criterion, _one_device_a_process(), threads, batch_size)
 
 
-def choose_devices(count: int | None, tokens_a_step: float) -> list[Any]:
+def choose_devices(count: int | None, tokens_a_step: float) -> list[jax.Device]:
     """Those of all the processes; in a single process, as many as were asked for, or as have work to do."""
     devices = jax.devices()
     if count is not None and (count > len(devices) or (jax.process_count() > 1 and count != len(devices))):

@@ -1,18 +1,37 @@
-"""The sum over the devices of what a kernel computes on each, as a function that `jax.grad` can go through."""
+"""The loss: what it judges by, and its sum over the devices, as a function that `jax.grad` can go through."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Literal, NamedTuple
 
 import jax
 from jax import lax
 from jax.sharding import Mesh, PartitionSpec
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PyTree
 
 from jcrf._chain_loss._devices import AXIS
 
 Flat = Float[Array, " weights"]
 ValueAndGradient = tuple[Float[Array, ""], Flat]
+CriterionName = Literal["likelihood", "perceptron", "segment_likelihood"]
+"""In the order of `Criterion` in the C++."""
+
+
+class Criterion(NamedTuple):
+    """What a sequence's scores are judged by.
+
+    With costs in the scores, the likelihood is the softmax-margin loss, and the perceptron's loss is the hinge.
+    """
+
+    name: CriterionName
+    report: Callable[[Array, Array, Array], Array] | None = None
+    """For the perceptron: a value to give in place of the loss, with the loss's own gradient. It is a function of each
+    sequence's loss, number of wrong labels, and length."""
+
+
+LIKELIHOOD = Criterion("likelihood")
+PERCEPTRON = Criterion("perceptron")
+SEGMENT_LIKELIHOOD = Criterion("segment_likelihood")
 
 
 @jax.tree_util.register_dataclass
@@ -20,9 +39,9 @@ ValueAndGradient = tuple[Float[Array, ""], Flat]
 class Data:
     """Some sequences on the devices, in the form that their kernel reads."""
 
-    replicated: Any
-    sharded: Any
-    evaluate: Callable[[Flat, Any, Any], ValueAndGradient] = jax.tree.static()
+    replicated: PyTree
+    sharded: PyTree
+    evaluate: Callable[[Flat, PyTree, PyTree], ValueAndGradient] = jax.tree.static()
     """From the weights, the replicated arrays and one device's shards, to that device's part of the result."""
     mesh: Mesh = jax.tree.static()
 
@@ -37,7 +56,8 @@ def _value_and_gradient(flat: Flat, data: Data) -> ValueAndGradient:
         out_specs=PartitionSpec(),
         check_vma=False,
     )
-    return summed(flat, data.replicated, data.sharded)
+    total: ValueAndGradient = summed(flat, data.replicated, data.sharded)
+    return total
 
 
 @jax.custom_vjp

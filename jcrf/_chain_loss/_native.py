@@ -9,11 +9,10 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array
 
-from jcrf._chain_loss._criteria import Criterion, Name
 from jcrf._chain_loss._devices import most_of_processes, next_power_of_two, own_part, replicate, shard
 from jcrf._chain_loss._examples import Examples
 from jcrf._chain_loss._layout import Layout, layout_of, log_of_flags, params_of
-from jcrf._chain_loss._loss import Data, Flat, ValueAndGradient
+from jcrf._chain_loss._loss import Criterion, CriterionName, Data, Flat, ValueAndGradient
 from jcrf._chain_loss._sparse_inputs import SparseInputs, label_inputs, step_inputs
 from jcrf._chain_loss._support import Support, are_independent
 from jcrf._native import extension
@@ -170,7 +169,7 @@ class _Evaluate:
         return list(
             call(
                 *(absent if each is None else each for each in operands),
-                criterion=np.int64(get_args(Name).index(self.criterion.name)),
+                criterion=np.int64(get_args(CriterionName).index(self.criterion.name)),
                 threads=np.int64(self.threads),
             )
         )

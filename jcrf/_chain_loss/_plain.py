@@ -11,11 +11,10 @@ from jax.sharding import Mesh
 from jaxtyping import Array, Float
 
 from jcrf import chain, semi_markov
-from jcrf._chain_loss._criteria import Criterion
 from jcrf._chain_loss._devices import most_of_processes, next_power_of_two, own_part, replicate, shard
 from jcrf._chain_loss._examples import Examples
 from jcrf._chain_loss._layout import Layout, layout_of, params_of
-from jcrf._chain_loss._loss import Data, Flat, ValueAndGradient
+from jcrf._chain_loss._loss import Criterion, Data, Flat, ValueAndGradient
 from jcrf._chain_loss._rows import Block, Packer
 from jcrf._chain_loss._segments import segmentation, semi_chain
 from jcrf._chain_loss._support import Support, are_independent
@@ -35,9 +34,9 @@ class Tables(NamedTuple):
     costs: np.ndarray | None
 
 
-def memory_of(device: jax.Device) -> int:  # type: ignore[name-defined]
+def memory_of(device: jax.Device) -> int:
     """In bytes."""
-    return (device.memory_stats() or {}).get("bytes_limit", _UNSTATED_MEMORY)
+    return int((device.memory_stats() or {}).get("bytes_limit", _UNSTATED_MEMORY))
 
 
 class PlainLoss:
@@ -131,13 +130,16 @@ def _potentials(params: chain_crf.Params, block: Block, step_inputs: Attributes 
     return replace(potentials, emissions=potentials.emissions + of_vectors)
 
 
-def _negative_log_likelihood(potentials: chain.Chain, labels: Array, label_sets: np.ndarray | None) -> Array:
+def _negative_log_likelihood(
+    potentials: chain.Chain, labels: Array | np.ndarray, label_sets: np.ndarray | None
+) -> Array:
     if label_sets is None:
-        return -chain.log_prob(potentials, labels)
+        return jnp.negative(chain.log_prob(potentials, labels))
     # The two log Z are subtracted, so keep both small.
     emissions = potentials.emissions - lax.stop_gradient(potentials.emissions.max(-1, keepdims=True))
     potentials = replace(potentials, emissions=emissions)
-    return chain.log_partition(potentials) - chain.log_partition(chain.restrict(potentials, label_sets[labels]))
+    allowed = chain.restrict(potentials, label_sets[labels])
+    return jnp.subtract(chain.log_partition(potentials), chain.log_partition(allowed))
 
 
 def _segment_losses(params: chain_crf.Params, block: Block) -> Float[Array, " rows"]:
@@ -145,4 +147,4 @@ def _segment_losses(params: chain_crf.Params, block: Block) -> Float[Array, " ro
     of_roles = _potentials(params._replace(step_weights=jnp.zeros((0, 0, 0))), block, None)
     of_segments = maxent.potentials(maxent.Params(params.step_weights, None), block.step_inputs)
     labels, first = segmentation(block.labels, of_segments.shape[-1])
-    return -semi_markov.log_prob(semi_chain(of_roles, of_segments), labels, first)
+    return jnp.negative(semi_markov.log_prob(semi_chain(of_roles, of_segments), labels, first))

@@ -1,8 +1,9 @@
 """On the host: sequences end to end in rows, and rows in blocks that fit a device's memory."""
 
 from collections.abc import Callable
+from itertools import chain
 from math import ceil, prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -28,12 +29,12 @@ class Block(NamedTuple):
     """Each array begins [rows, time], but for the weights, which are the rows' own."""
 
     inputs: Attributes
-    vectors: Any
+    vectors: np.ndarray | None
     step_inputs: Attributes | None
-    labels: Any
-    sequence_ids: Any
+    labels: np.ndarray
+    sequence_ids: np.ndarray | None
     """None where a row has one sequence."""
-    weights: Any
+    weights: np.ndarray
 
 
 class Bucket(NamedTuple):
@@ -76,7 +77,7 @@ class Packer:
         self._splits_tokens = splits_tokens
         self._num_devices = num_devices
         self._block_bytes = block_bytes
-        self._value_type = bool if not most_of_processes(not _has_only_ones(examples)) else examples.dtype
+        self._value_type = examples.dtype if most_of_processes(not _has_only_ones(examples)) else np.dtype(bool)
 
         lengths = examples.inputs.lengths
         weights = examples.weights.astype(examples.dtype)
@@ -132,10 +133,10 @@ class Packer:
         weights = np.zeros(shape[:2], runs.weights.dtype)
         weights.ravel()[rows] = runs.weights
 
-        stack: Any = None
-        for i in range(num_blocks):
-            block = self._block(tokens[i], sequence_ids[i], weights[i], bucket)
-            stack = stack or jax.tree.map(lambda leaf: _scratch.empty((num_blocks, *leaf.shape), leaf.dtype), block)
+        blocks = (self._block(tokens[i], sequence_ids[i], weights[i], bucket) for i in range(num_blocks))
+        first = next(blocks)
+        stack: Block = jax.tree.map(lambda leaf: _scratch.empty((num_blocks, *leaf.shape), leaf.dtype), first)
+        for i, block in enumerate(chain([first], blocks)):
             for stacked, leaf in zip(jax.tree.leaves(stack), jax.tree.leaves(block), strict=True):
                 stacked[i] = leaf
             _scratch.release()

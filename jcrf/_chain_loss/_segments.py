@@ -5,6 +5,7 @@ token or several, so the semi-Markov chain has two labels for each type: the sin
 """
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from jcrf.chain import Chain
@@ -47,7 +48,7 @@ def _durations(within: Float[Array, "4 4 types"], longest: int) -> Float[Array, 
 
 
 def segmentation(
-    labels: Int[Array, "rows time"], types: int
+    labels: Int[Array | np.ndarray, "rows time"], types: int
 ) -> tuple[Int[Array, "rows time"], Bool[Array, "rows time"]]:
     """Each token's label in `semi_chain`, and whether it begins a segment."""
     role, kind = jnp.divmod(labels, types)

@@ -5,7 +5,7 @@ one cell of the scores. The kernel trusts every index that is made here.
 """
 
 from math import ceil, prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -15,35 +15,35 @@ from jcrf._chain_loss._devices import most_of_processes
 from jcrf._chain_loss._examples import Examples
 from jcrf._chain_loss._support import Pairs, Support, count_occurrences
 from jcrf._errors import InputError
-from jcrf.data._internal import positions
+from jcrf._native import extension
 
 _MOST_ENTRIES = 2**32 - 1
 _ENTRIES_AHEAD = 32
 """The kernel reads so far ahead in the rows, to prefetch them."""
-_TEMPORARIES = 16
 _COLUMNS_A_SINGLE = 7
 """Adding one single weight takes about as long as adding this many columns of a row."""
+_ABSENT = np.zeros(0, np.uint32)
 
 
 class SparseInputs(NamedTuple):
-    """A place is a token, or for segments a token and a length. Values are None where they are all 1."""
+    """A place is a token, or for segments a token and a length. Values are empty where they are all 1."""
 
     sizes: np.ndarray
     """The table's height and width, and the places of each token."""
-    table_cells: np.ndarray | None = None
-    table_weights: np.ndarray | None = None
+    table_cells: np.ndarray = _ABSENT
+    table_weights: np.ndarray = _ABSENT
     """Each of those cells of the table holds this weight of the flat vector."""
-    row_offsets: np.ndarray | None = None
+    row_offsets: np.ndarray = _ABSENT
     """[places + 1]: where each place's entries begin in `rows`."""
-    rows: np.ndarray | None = None
+    rows: np.ndarray = _ABSENT
     """The first cell of each entry's row."""
-    row_values: np.ndarray | None = None
-    single_offsets: np.ndarray | None = None
+    row_values: np.ndarray = _ABSENT
+    single_offsets: np.ndarray = _ABSENT
     """[sequences + 1]: where each sequence's singles begin."""
-    single_cells: np.ndarray | None = None
+    single_cells: np.ndarray = _ABSENT
     """Of the sequence's own scores [places, width], taken flat."""
-    single_weights: np.ndarray | None = None
-    single_values: np.ndarray | None = None
+    single_weights: np.ndarray = _ABSENT
+    single_values: np.ndarray = _ABSENT
 
 
 def label_inputs(examples: Examples, support: Support, starts: np.ndarray, vector_bytes: int) -> SparseInputs:
@@ -77,7 +77,7 @@ class _Shape(NamedTuple):
 
     def columns(self, outcomes: np.ndarray) -> np.ndarray:
         outer, inner = np.divmod(outcomes, self.outcomes[-1])
-        return outer * self._padded_axis + inner
+        return np.asarray(outer * self._padded_axis + inner)
 
     @property
     def _padded_axis(self) -> int:
@@ -90,7 +90,7 @@ class _Table:
     def __init__(self, pairs: Pairs, first_weight: int, attributes: range, shape: _Shape) -> None:
         self.width = shape.width
         self.first_weight = first_weight
-        self.columns = shape.columns(pairs.outcome)
+        self.columns = shape.columns(pairs.outcome).astype(np.uint32)
         # The flat vector keeps each attribute's weights together, and the most used first, which suits the cache.
         firsts = np.flatnonzero(np.diff(pairs.attribute, prepend=-1))
         sizes = np.diff(firsts, append=len(pairs.attribute))
@@ -100,12 +100,14 @@ class _Table:
         has_singles = is_sparse & ~has_row
 
         self.height = int(has_row.sum())
-        self.row_of = np.full(attributes.stop, -1)
-        self.row_of[owners[has_row]] = np.arange(self.height) * self.width
-        self.first_single = np.zeros(attributes.stop, np.int32)
-        self.first_single[owners[has_singles]] = firsts[has_singles]
-        self.num_singles = np.zeros(attributes.stop, np.int32)
-        self.num_singles[owners[has_singles]] = sizes[has_singles]
+        self.homes = np.zeros((attributes.stop, 2), np.uint32)
+        """For each attribute, its row's first cell and `HAS_ROW`; or else its first weight and its count of them."""
+        self.homes[owners[has_row], 0] = np.arange(self.height) * self.width
+        self.homes[owners[has_row], 1] = extension.HAS_ROW
+        self.homes[owners[has_singles], 0] = firsts[has_singles]
+        self.homes[owners[has_singles], 1] = sizes[has_singles]
+        self.has_row = self.homes[:, 1] == extension.HAS_ROW
+        self.num_singles = np.where(self.has_row, 0, self.homes[:, 1])
 
         in_rows = np.flatnonzero(np.repeat(has_row, sizes))
         rows = np.repeat(np.arange(self.height), sizes[has_row])
@@ -116,7 +118,7 @@ class _Table:
 def _laid_out(matrix: csr_array, starts: np.ndarray, places_a_token: int, table: _Table) -> SparseInputs:
     first_places = starts * places_a_token
     occurrences = count_occurrences(matrix)
-    num_rows = int(occurrences[table.row_of >= 0].sum())
+    num_rows = int(occurrences[table.has_row].sum())
     num_singles = int(occurrences @ table.num_singles)
     longest = int(np.diff(first_places).max())
     if max(num_rows, num_singles, matrix.shape[0], max(longest, table.height) * table.width) > _MOST_ENTRIES:
@@ -131,47 +133,43 @@ def _laid_out(matrix: csr_array, starts: np.ndarray, places_a_token: int, table:
         table_weights=table.weights,
         row_offsets=_scratch.empty((matrix.shape[0] + 1,), np.uint32),
         rows=_scratch.empty((num_rows + _ENTRIES_AHEAD,), np.uint32),
-        row_values=_scratch.empty((num_rows,), matrix.dtype) if has_values else None,
+        row_values=_scratch.empty((num_rows if has_values else 0,), matrix.dtype),
         single_offsets=np.empty(len(starts), np.uint32),
         single_cells=_scratch.empty((num_singles,), np.uint32),
         single_weights=_scratch.empty((num_singles,), np.uint32),
-        single_values=_scratch.empty((num_singles,), matrix.dtype) if has_values else None,
+        single_values=_scratch.empty((num_singles if has_values else 0,), matrix.dtype),
     )
-    _fill(inputs, matrix, first_places, table)
-    return inputs
-
-
-def _fill(inputs: Any, matrix: csr_array, first_places: np.ndarray, table: _Table) -> None:
-    """Some sequences at a time, so that the temporaries stay small."""
     inputs.rows[-_ENTRIES_AHEAD:] = 0
     inputs.row_offsets[0] = 0
     inputs.single_offsets[0] = 0
-    for sequences in _scratch.spans(len(first_places) - 1, matrix.nnz * _TEMPORARIES):
-        bounds = first_places[sequences.start : sequences.stop + 1]
-        offsets = matrix.indptr[bounds[0] : bounds[-1] + 1]
-        attributes = matrix.indices[offsets[0] : offsets[-1]]
-        values = matrix.data[offsets[0] : offsets[-1]]
-        offsets = offsets - offsets[0]
+    for sequences in _scratch.spans(len(starts) - 1, matrix.nnz):
+        _fill(inputs, matrix, first_places, sequences, table)
+    return inputs
 
-        rows = table.row_of[attributes]
-        with_rows = np.flatnonzero(rows >= 0)
-        first_row = int(inputs.row_offsets[bounds[0]])
-        written = slice(first_row, first_row + len(with_rows))
-        inputs.row_offsets[bounds[0] : bounds[-1] + 1] = first_row + np.searchsorted(with_rows, offsets)
-        inputs.rows[written] = rows[with_rows]
-        if inputs.row_values is not None:
-            inputs.row_values[written] = values[with_rows]
 
-        without = np.flatnonzero(rows < 0)
-        counts = table.num_singles[attributes[without]]
-        entries = np.repeat(without, counts)
-        weights = table.first_single[attributes[entries]] + positions(counts)
-        place_offsets = np.searchsorted(entries, offsets)
-        places = np.repeat(positions(np.diff(bounds)), np.diff(place_offsets))
-        first_single = int(inputs.single_offsets[sequences.start])
-        written = slice(first_single, first_single + len(entries))
-        inputs.single_offsets[sequences.start : sequences.stop + 1] = first_single + place_offsets[bounds - bounds[0]]
-        inputs.single_cells[written] = places * table.width + table.columns[weights]
-        inputs.single_weights[written] = table.first_weight + weights
-        if inputs.single_values is not None:
-            inputs.single_values[written] = values[entries]
+def _fill(inputs: SparseInputs, matrix: csr_array, first_places: np.ndarray, sequences: slice, table: _Table) -> None:
+    """Append the entries of these sequences."""
+    bounds = first_places[sequences.start : sequences.stop + 1]
+    offsets = matrix.indptr[bounds[0] : bounds[-1] + 1]
+    attributes = matrix.indices[offsets[0] : offsets[-1]]
+    row_offsets = inputs.row_offsets[bounds[0] : bounds[-1] + 1]
+    single_offsets = inputs.single_offsets[sequences.start : sequences.stop + 1]
+    extension.lay_out_entries(
+        places_of_sequences=np.diff(bounds),
+        entries_of_places=np.diff(offsets),
+        attributes=attributes,
+        homes=table.homes,
+        columns=table.columns,
+        width=table.width,
+        first_weight=table.first_weight,
+        row_offsets=row_offsets,
+        rows=inputs.rows,
+        single_offsets=single_offsets,
+        single_cells=inputs.single_cells,
+        single_weights=inputs.single_weights,
+    )
+    values = matrix.data[offsets[0] : offsets[-1]]
+    if len(inputs.row_values):
+        inputs.row_values[row_offsets[0] : row_offsets[-1]] = values[table.has_row[attributes]]
+    if len(inputs.single_values):
+        inputs.single_values[single_offsets[0] : single_offsets[-1]] = values.repeat(table.num_singles[attributes])

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from functools import reduce
 from math import prod
 from operator import add
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
+from jaxtyping import PyTree
 from scipy import sparse
 
 from jcrf import _scratch
@@ -80,19 +81,22 @@ class Support:
         return np.hstack([self.labels.mass, *of_steps, self.transition_counts])
 
     def flatten(self, params: Params) -> np.ndarray:
+        """The trained weights among these parameters."""
         table, steps, transitions = _tables(params)
         of_labels = table[self.labels.attribute, self.labels.outcome]
         of_steps = [] if self.steps is None else [steps[self.steps.attribute, self.steps.outcome]]
         return np.concatenate([of_labels, *of_steps, transitions[self.transitions]])
 
     def unflatten(self, flat: np.ndarray) -> Params:
+        """NumPy parameters with these weights, and zeros elsewhere."""
         of_labels, of_steps, of_transitions = np.split(flat, [self.first_step, self.first_transition])
-        table: Any = self.labels.table(of_labels)
+        table = self.labels.table(of_labels)
         bias, start, end = table[-NUM_EDGES:]
-        transitions: Any = np.zeros((len(bias), len(bias)), flat.dtype)
+        transitions = np.zeros((len(bias), len(bias)), flat.dtype)
         transitions.ravel()[self.transitions] = of_transitions
-        steps: Any = of_steps if self.steps is None else self.steps.table(of_steps)
-        return Params(table[:-NUM_EDGES], bias, transitions, start, end, steps.reshape(-1, *self.step_shape))
+        steps = of_steps if self.steps is None else self.steps.table(of_steps)
+        on_host: PyTree = table[:-NUM_EDGES], bias, transitions, start, end, steps.reshape(-1, *self.step_shape)
+        return Params(*on_host)
 
 
 def _tables(params: Params) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -101,7 +105,13 @@ def _tables(params: Params) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def find_support(examples: Examples, trained: Trained, start: Params | None = None) -> Support:
-    """The weights that are to be trained, and any others that are not 0 at the start."""
+    """Choose the weights of the flat vector.
+
+    Args:
+        examples: The data set, which says which pairs and transitions are seen.
+        trained: Which of them get weights.
+        start: Parameters to start from. Those that are not 0 get weights too.
+    """
     _check_size(examples)
     share = examples.share
     kept_labels, kept_steps, kept_transitions = (None, None, 0) if start is None else _tables(start)
@@ -140,7 +150,7 @@ def _check_size(examples: Examples) -> None:
 def _seen_outcomes(examples: Examples) -> np.ndarray:
     """[sets, labels]: the labels that count as seen with each set. One that allows them all says nothing of any."""
     sets = examples.label_sets
-    seen = sets & ~sets.all(1, keepdims=True) | np.eye(len(sets), examples.num_labels, dtype=bool)
+    seen: np.ndarray = sets & ~sets.all(1, keepdims=True) | np.eye(len(sets), examples.num_labels, dtype=bool)
     if examples.parents is not None:
         for child, parent in enumerate(examples.parents.tolist(), examples.num_labels - len(examples.parents)):
             seen[:, parent] |= seen[:, child]

@@ -140,7 +140,7 @@ def owlqn_with(
         curvature = curvature._replace(rho=jnp.where(info.failed, 0, curvature.rho))
         return unravel(step), OWLQNState(end.value, unravel(end.grad), curvature, info)
 
-    return optax.GradientTransformationExtraArgs(init, update)  # type: ignore[arg-type]  # optax's takes any state
+    return optax.GradientTransformationExtraArgs(init, update)
 
 
 def _spread(l1: PyTree, params: PyTree) -> Vector:

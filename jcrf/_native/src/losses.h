@@ -9,7 +9,7 @@
 
 namespace jcrf {
 
-// In the order of `Name` in Python's `_criteria`.
+// In the order of `CriterionName` in Python.
 enum class Criterion { kLikelihood, kPerceptron, kSegmentLikelihood };
 
 struct Judgement {

@@ -11,6 +11,7 @@ void bind_attributes(nb::module_& module);
 void bind_curvature(nb::module_& module);
 void bind_decoding(nb::module_& module);
 void bind_layer(nb::module_& module);
+void bind_sparse_inputs(nb::module_& module);
 void bind_training(nb::module_& module);
 void bind_strings(nb::module_& module);
 
@@ -43,6 +44,7 @@ JCRF_DEFINE_MODULE(JCRF_MODULE) {
   jcrf::bind_curvature(module);
   jcrf::bind_decoding(module);
   jcrf::bind_layer(module);
+  jcrf::bind_sparse_inputs(module);
   jcrf::bind_training(module);
   jcrf::bind_strings(module);
 }
