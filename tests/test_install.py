@@ -13,7 +13,7 @@ from tests.paths import ROOT, TRAIN
 
 QUICK_BUILD = {
     "SKBUILD_CMAKE_BUILD_TYPE": "Debug",
-    "SKBUILD_CMAKE_DEFINE": "JCRF_WIDE_VECTORS=OFF;CMAKE_CXX_FLAGS_DEBUG=-g0;CMAKE_UNITY_BUILD=ON;CMAKE_UNITY_BUILD_BATCH_SIZE=0",
+    "SKBUILD_CMAKE_DEFINE": "JCRF_WIDE_VECTORS=OFF;CMAKE_CXX_FLAGS_DEBUG=-g0",
 }
 """The tests' own installation is the full build, which takes minutes."""
 PIP_INSTALL = sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--no-build-isolation"
