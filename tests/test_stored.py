@@ -129,7 +129,7 @@ def test_a_new_pickle_holds_the_model_file_and_one_public_name(tmp_path):
     taggers, estimator = pickle.loads((SETS[0] / "models.pickle").read_bytes())
     names = ["jcrf Tagger", "jcrf Tagger", "jcrf.sklearn CRF"]
     for each, name in zip([*taggers.values(), estimator], names, strict=True):
-        getattr(each, "tagger_", each).save(tmp_path / "model")
+        (each.to_tagger() if each is estimator else each).save(tmp_path / "model")
         operations = [(code.name, value) for code, value, _ in pickletools.genops(pickle.dumps(each, protocol=3))]
         assert [value for code, value in operations if code == "GLOBAL"] == [name]
         assert ("BINBYTES", (tmp_path / "model").read_bytes()) in operations

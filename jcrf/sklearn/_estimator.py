@@ -1,11 +1,10 @@
 """The estimator."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -13,17 +12,18 @@ from sklearn.exceptions import NotFittedError
 
 from jcrf import _files
 from jcrf._errors import InputError
-from jcrf.features._internal import GIVEN
 from jcrf.fitted import Answers
-from jcrf.fitted._internal import from_file, in_given_units, to_bytes
-from jcrf.sklearn import _items, _options, _training, metrics
-from jcrf.sklearn._tagger import CRFsuiteTagger, ModelFile
+from jcrf.fitted._internal import from_file, to_bytes
+from jcrf.sklearn import _options, _training, metrics
+from jcrf.sklearn._items import Tokens
+from jcrf.sklearn._tagger import CRFsuiteTagger, Fitted, ModelFile, Weights
+from jcrf.sklearn.metrics import Labels
 from jcrf.tagger import Tagger
 
-Weights = dict[tuple[str, str], float]
+_Fitted = Fitted  # the name in pickles of format version 1
 
 
-class CRF(BaseEstimator):
+class CRF(BaseEstimator):  # type: ignore[misc]  # scikit-learn has no types
     """A linear-chain CRF with the arguments, defaults and attributes of `sklearn_crfsuite.CRF`.
 
     With lbfgs and l2sgd it minimises the sum of -log p(y | x) + c1 |w|_1 + c2 |w|^2, with no bias,
@@ -60,11 +60,12 @@ class CRF(BaseEstimator):
         verbose: Print a line for each iteration.
         model_filename: A model of CRFsuite's or ours to predict from. `fit` writes its own there, in our format.
         keep_tempfiles: Leave the file of `modelfile` when the estimator goes.
+        trainer_cls: Refused, as it is a trainer of python-crfsuite's.
     """
 
     training_log_: _training.TrainingLog | None = None
     """After `fit`: its `iterations` have the loss, the norms and any dev scores."""
-    _fitted: Any = None
+    _fitted: Fitted | None = None
 
     def __init__(
         self,
@@ -97,125 +98,181 @@ class CRF(BaseEstimator):
         keep_tempfiles: bool = False,
         trainer_cls: type | None = None,
     ) -> None:
-        self.algorithm, self.min_freq, self.c1, self.c2 = algorithm, min_freq, c1, c2
-        self.all_possible_states, self.all_possible_transitions = all_possible_states, all_possible_transitions
-        self.max_iterations, self.epsilon, self.period, self.delta = max_iterations, epsilon, period, delta
-        self.num_memories, self.linesearch, self.max_linesearch = num_memories, linesearch, max_linesearch
-        self.calibration_eta, self.calibration_rate = calibration_eta, calibration_rate
-        self.calibration_samples, self.calibration_candidates = calibration_samples, calibration_candidates
+        self.algorithm = algorithm
+        self.min_freq = min_freq
+        self.all_possible_states = all_possible_states
+        self.all_possible_transitions = all_possible_transitions
+        self.c1 = c1
+        self.c2 = c2
+        self.max_iterations = max_iterations
+        self.num_memories = num_memories
+        self.epsilon = epsilon
+        self.period = period
+        self.delta = delta
+        self.linesearch = linesearch
+        self.max_linesearch = max_linesearch
+        self.calibration_eta = calibration_eta
+        self.calibration_rate = calibration_rate
+        self.calibration_samples = calibration_samples
+        self.calibration_candidates = calibration_candidates
         self.calibration_max_trials = calibration_max_trials
-        self.pa_type, self.c, self.error_sensitive, self.averaging = pa_type, c, error_sensitive, averaging
-        self.variance, self.gamma, self.verbose, self.trainer_cls = variance, gamma, verbose, trainer_cls
-        self.model_filename, self.keep_tempfiles = model_filename, keep_tempfiles
+        self.pa_type = pa_type
+        self.c = c
+        self.error_sensitive = error_sensitive
+        self.averaging = averaging
+        self.variance = variance
+        self.gamma = gamma
+        self.verbose = verbose
+        self.model_filename = model_filename
+        self.keep_tempfiles = keep_tempfiles
+        self.trainer_cls = trainer_cls
 
-    def fit(self, X: Iterable[Any], y: Iterable[Any], X_dev: Any = None, y_dev: Any = None) -> "CRF":
-        """Train. A dev set is scored after each iteration, into `training_log_`, and does not change the model."""
+    def fit(
+        self, X: Iterable[Tokens], y: Labels, X_dev: Iterable[Tokens] | None = None, y_dev: Labels | None = None
+    ) -> Self:
+        """Train a new model.
+
+        Args:
+            X: The sequences, each with a feature dict for each token.
+            y: The labels of each sequence, as strings.
+            X_dev: Sequences to score after each iteration, into `training_log_`. They do not change the model.
+            y_dev: Their labels.
+
+        Returns:
+            This estimator.
+        """
         if (X_dev is None) != (y_dev is None):
             raise InputError("give both X_dev and y_dev, or neither")
-        options, path = _options.read(self.get_params(deep=False)), self.model_filename
-        if path is not None:
-            _files.check_writable(Path(path))
-        dev = None if X_dev is None else (X_dev, y_dev)
+        options = _options.read(self.get_params(deep=False))
+        if self.model_filename is not None:
+            _files.check_writable(Path(self.model_filename))
+        dev = None if X_dev is None or y_dev is None else (X_dev, y_dev)
         model, self.training_log_ = _training.train((X, y), dev, options, self.verbose)
-        self._fitted = _Fitted(Tagger(model))
-        if path is not None:
+        self._fitted = Fitted(Tagger(model))
+        if self.model_filename is not None:
             began = time.perf_counter()
-            self._fitted.tagger.save(path)
+            self._fitted.tagger.save(self.model_filename)
             self.training_log_.storing_seconds = time.perf_counter() - began
         return self
 
-    def predict(self, X: Iterable[Any]) -> np.ndarray:
-        """The most probable labels of each sequence, in an array of objects."""
-        return np.array(self._ready().answers(X).labels(), dtype=object)
+    def predict(self, X: Iterable[Tokens]) -> np.ndarray:
+        """The most probable labels of each of the sequences `X`, in an array of objects."""
+        return np.array(self.answers(X).labels(), dtype=object)
 
-    def predict_single(self, xseq: Iterable[Any]) -> list[str]:
-        """The most probable labels of one sequence."""
-        return self._ready().answers([xseq]).labels()[0]
+    def predict_single(self, xseq: Tokens) -> list[str]:
+        """The most probable labels of the one sequence `xseq`."""
+        return self.answers([xseq]).token_labels
 
-    def predict_marginals(self, X: Iterable[Any]) -> np.ndarray:
-        """For each token of each sequence, a dict of each label's probability, in an array of objects."""
-        return np.array(self._ready().answers(X).marginals(), dtype=object)
+    def predict_marginals(self, X: Iterable[Tokens]) -> np.ndarray:
+        """For each token of each of the sequences `X`, a dict of each label's probability, in an array of objects."""
+        return np.array(self.answers(X).marginals(), dtype=object)
 
-    def predict_marginals_single(self, xseq: Iterable[Any]) -> list[dict[str, float]]:
-        """For each token of one sequence, a dict of each label's probability."""
-        return self._ready().answers([xseq]).marginals()[0]
+    def predict_marginals_single(self, xseq: Tokens) -> list[dict[str, float]]:
+        """For each token of the one sequence `xseq`, a dict of each label's probability."""
+        return self.answers([xseq]).marginals()[0]
 
-    def score(self, X: Iterable[Any], y: Iterable[Any]) -> float:
-        """The share of the tokens whose labels are right."""
-        return metrics.flat_accuracy_score(y, self._ready().answers(X).labels())
+    def score(self, X: Iterable[Tokens], y: Labels) -> float:
+        """The share of the tokens of `X` that get their labels in `y`."""
+        return metrics.flat_accuracy_score(y, self.answers(X).labels())
 
-    @property
-    def tagger_(self) -> Tagger | None:
-        """The model as a `jcrf.Tagger`, which also has python-crfsuite's `tag`, `set`, `marginal`, `probability`,
-        `labels` and `info`. Before `fit` this and the rest are None.
+    def answers(self, X: Iterable[Tokens]) -> Answers:
+        """What sklearn-crfsuite does not offer: entities with their probabilities, the k best, and explanations.
+
+        Args:
+            X: The sequences, each with a feature dict for each token.
+
+        Returns:
+            The model's `jcrf.fitted.Answers` on them.
         """
-        return fitted.like_crfsuite if (fitted := self._known()) else None
+        return self._require_model().answers(X)
+
+    def to_tagger(self) -> Tagger:
+        """The model as a `jcrf.Tagger`, whose tokens are `{"attributes": {name: value}}`, by `attributes_`'s names."""
+        return self._require_model().tagger
 
     @property
-    def modelfile(self) -> Any:
+    def tagger_(self) -> CRFsuiteTagger | None:
+        """It has python-crfsuite's `tag`, `set`, `marginal`, `probability`, `labels` and `info`.
+
+        Before `fit`, this and the other attributes that end in `_` are None.
+        """
+        fitted = self._find_model()
+        return None if fitted is None else fitted.crfsuite_tagger
+
+    @property
+    def modelfile(self) -> ModelFile:
         """Its `name` is that of a temporary file with the model in CRFsuite's format, or before `fit` is None."""
-        fitted = self._known()
+        fitted = self._find_model()
         return ModelFile(None, keep=False) if fitted is None else fitted.file(self.keep_tempfiles)
 
     @property
     def classes_(self) -> list[str] | None:
         """The labels, in the order in which training met them."""
-        return list(fitted.tagger.labels) if (fitted := self._known()) else None
+        fitted = self._find_model()
+        return None if fitted is None else list(fitted.tagger.labels)
 
     @property
     def attributes_(self) -> list[str] | None:
         """The attributes that have a weight other than 0, sorted."""
-        return list(fitted.attributes) if (fitted := self._known()) else None
+        fitted = self._find_model()
+        return None if fitted is None else list(fitted.attributes)
 
     @property
     def num_attributes_(self) -> int | None:
         """How many `attributes_` there are."""
-        return len(fitted.tagger.vocabulary) if (fitted := self._known()) else None
+        fitted = self._find_model()
+        return None if fitted is None else len(fitted.tagger.vocabulary)
 
     @property
     def state_features_(self) -> Weights | None:
         """`{(attribute, label): weight}`, without those that are 0."""
-        return fitted.state_features if (fitted := self._known()) else None
+        fitted = self._find_model()
+        return None if fitted is None else fitted.state_features
 
     @property
     def transition_features_(self) -> Weights | None:
         """`{(label, next label): weight}`, without those that are 0."""
-        return fitted.transition_features if (fitted := self._known()) else None
+        fitted = self._find_model()
+        return None if fitted is None else fitted.transition_features
 
     @property
     def size_(self) -> int | None:
         """The bytes of the model's file."""
-        return fitted.size if (fitted := self._known()) else None
+        fitted = self._find_model()
+        return None if fitted is None else fitted.size
 
     def __sklearn_is_fitted__(self) -> bool:
-        return self._known() is not None
+        return self._find_model() is not None
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the model itself, so it needs no file."""
         with suppress(InputError):  # the file may be one that `fit` is about to replace
-            self._known()
-        state, fitted, log = dict(super().__getstate__()), self._fitted, self.training_log_
-        return state | {
-            "_fitted": fitted and (to_bytes(fitted.tagger.model), fitted.path),
-            "training_log_": log and log._plain(),
+            self._find_model()
+        fitted = self._fitted
+        log = self.training_log_
+        return dict(super().__getstate__()) | {
+            "_fitted": None if fitted is None else (to_bytes(fitted.tagger.model), fitted.path),
+            "training_log_": None if log is None else _training.log_to_dict(log),
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if isinstance(fitted := state.get("_fitted"), tuple):
-            self._fitted = _Fitted(Tagger(from_file(fitted[0])), fitted[1])
-        if isinstance(log := state.get("training_log_"), dict):
-            self.training_log_ = _training.TrainingLog._from_plain(log)
+        if isinstance(state.get("_fitted"), tuple):
+            content, path = state["_fitted"]
+            self._fitted = Fitted(Tagger(from_file(content)), path)
+        if isinstance(state.get("training_log_"), dict):
+            self.training_log_ = _training.log_from_dict(state["training_log_"])
 
-    def _known(self) -> "_Fitted | None":
+    def _find_model(self) -> Fitted | None:
         """The model that `fit` made, or else the one in the file that `model_filename` names now."""
         path = self.model_filename
         if self._fitted is None or self._fitted.path not in (None, path):
-            self._fitted = _Fitted(Tagger.load(path), path) if path is not None and Path(path).exists() else None
+            self._fitted = Fitted(Tagger.load(path), path) if path is not None and Path(path).exists() else None
         return self._fitted
 
-    def _ready(self) -> "_Fitted":
-        if (fitted := self._known()) is None:
+    def _require_model(self) -> Fitted:
+        fitted = self._find_model()
+        if fitted is None:
             missing = "" if self.model_filename is None else f", and there is no file {self.model_filename}"
             raise NotFittedError(f"this CRF has no model: fit has not been called{missing}")
         return fitted
@@ -223,54 +280,3 @@ class CRF(BaseEstimator):
 
 CRF.__module__ = "jcrf.sklearn"  # the name by which pickles know it
 __test__ = {"CRF": CRF}
-
-
-class _Fitted:
-    """A tagger of ready-made attributes, and the views of it. Pickles of format version 1 name this class."""
-
-    _file: ModelFile | None = None
-
-    def __init__(self, tagger: Tagger, path: str | Path | None = None) -> None:
-        vocabulary = tagger.vocabulary
-        has_vectors = vocabulary.dimensions != len(vocabulary.dense.attributes)
-        others = has_vectors or vocabulary.squares or vocabulary.binary or vocabulary.transitions
-        if vocabulary.templates != (GIVEN,) or others or not tagger.kind.weights:
-            raise InputError(f"{path}: is not a model of feature dicts; open it with jcrf.Tagger.load")
-        self.tagger = Tagger(in_given_units(tagger.model)) if vocabulary.dimensions else tagger
-        self.path = path
-
-    @cached_property
-    def attributes(self) -> dict[str, int]:
-        vocabulary = self.tagger.vocabulary
-        names = [vocabulary.symbols[symbol - 1] for symbol in vocabulary.rows[:, 1].tolist()]
-        return {name: i for i, name in enumerate([*vocabulary.dense.attributes, *names])}
-
-    @cached_property
-    def state_features(self) -> Weights:
-        return self._named(list(self.attributes), self.tagger.model.params["weights"])
-
-    @cached_property
-    def transition_features(self) -> Weights:
-        return self._named(self.tagger.labels, self.tagger.model.params["transitions"])
-
-    @cached_property
-    def size(self) -> int:
-        if self.path is not None and Path(self.path).is_file():
-            return Path(self.path).stat().st_size
-        return len(to_bytes(self.tagger.model))
-
-    @cached_property
-    def like_crfsuite(self) -> Tagger:
-        return CRFsuiteTagger(self)
-
-    def file(self, keep: bool) -> ModelFile:
-        self._file = self._file or ModelFile(self.tagger, keep)
-        return self._file
-
-    def answers(self, sequences: Iterable[Any]) -> Answers:
-        return _items.ItemAnswers(self.tagger.model, _items.read(sequences, "X", self.attributes))
-
-    def _named(self, sources: Sequence[str], table: np.ndarray) -> Weights:
-        (rows, columns), labels = table.nonzero(), self.tagger.labels
-        entries = zip(rows.tolist(), columns.tolist(), table[rows, columns].tolist(), strict=True)
-        return {(sources[i], labels[j]): weight for i, j, weight in entries}

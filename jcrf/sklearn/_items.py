@@ -5,7 +5,7 @@ The extension reads flat dicts and lists, which are the rule. It hands back any 
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -20,11 +20,16 @@ from jcrf.features._internal import Encoded
 from jcrf.fitted import LinearAnswers, Model
 from jcrf.fitted._internal import with_bias
 
+Token = Mapping[str, object] | Iterable[str]
+"""A feature dict, or the names of the token's attributes."""
+Tokens = Iterable[Token]
+
 _NESTED = (Mapping, list, tuple, set, frozenset)
 _LARGEST = float(np.finfo(np.float32).max)
 
 
-def text(value: Any, role: str) -> str:
+def text(value: object, role: str) -> str:
+    """The value as a plain `str`. `role` names it in the error for anything but a string or bytes."""
     if isinstance(value, bytes):
         return value.decode(errors="surrogateescape")
     if not isinstance(value, str):
@@ -42,6 +47,7 @@ class Items(NamedTuple):
     values: np.ndarray
 
     def encoded(self, num_attributes: int, dtype: DTypeLike) -> Encoded:
+        """As a matrix [tokens, attributes]."""
         offsets = np.append(0, self.sizes).cumsum(dtype=np.int32 if len(self.ids) < 2**31 else np.int64)
         entries = self.values.astype(dtype, copy=False), self.ids, offsets
         return Encoded(self.corpus.lengths, csr_array(entries, (len(self.sizes), num_attributes)))
@@ -64,15 +70,15 @@ class ItemAnswers(LinearAnswers):
         return self._items.encoded(len(weights), weights.dtype)
 
 
-def encode(
-    sequences: object, source: str, attributes: dict[str, int], dtype: DTypeLike, grows: bool = False
-) -> tuple[Corpus, Encoded]:
-    items = read(sequences, source, attributes, grows)
-    return items.corpus, items.encoded(len(attributes), dtype)
-
-
 def read(sequences: object, source: str, attributes: dict[str, int], grows: bool = False) -> Items:
-    """Attributes that have no id are left out, or if the dict `grows` are added to it."""
+    """Read sequences of feature dicts.
+
+    Args:
+        sequences: What the user gave.
+        source: Its name, for messages.
+        attributes: The id of each attribute.
+        grows: Whether an attribute that has no id is added to `attributes`, or else left out.
+    """
     if isinstance(sequences, str | bytes | Mapping) or not isinstance(sequences, Iterable):
         raise InputError(f"{source} must be a list of sequences of feature dicts, not {type(sequences).__name__}")
     ids = bytearray()
@@ -91,15 +97,17 @@ def read(sequences: object, source: str, attributes: dict[str, int], grows: bool
     return Items(corpus, np.frombuffer(sizes, np.int64), np.frombuffer(ids, np.int32), np.frombuffer(values))
 
 
-def _tokens(sequence: Any, where: str) -> list[Any]:
+def _tokens(sequence: object, where: str) -> list[object]:
+    if type(sequence) is list:
+        return sequence
     if not isinstance(sequence, Iterable) and hasattr(sequence, "items"):  # python-crfsuite's ItemSequence
-        return sequence.items()
+        return list(sequence.items())
     if isinstance(sequence, str | bytes | Mapping) or not isinstance(sequence, Iterable):
         raise InputError(f"{where} must be a list with a feature dict for each token, not {type(sequence).__name__}")
     return list(sequence)
 
 
-def _flat(tokens: list[Any], where: str, t: int) -> list[tuple[str, float]]:
+def _flat(tokens: list[object], where: str, t: int) -> list[tuple[str, float]]:
     """The names and values of a token's attributes."""
     token = tokens[t]
     try:
@@ -121,7 +129,7 @@ def _attribute(name: str, value: object) -> tuple[str, float]:
     return name, number
 
 
-def _unnested(features: Any, prefix: str) -> Iterator[tuple[str, float]]:
+def _unnested(features: Iterable[object], prefix: str) -> Iterator[tuple[str, float]]:
     if not isinstance(features, Mapping):
         names = [prefix + text(name, "a feature in a list") for name in features]
         # A set's order differs from process to process, and the order of a sum changes its rounding.

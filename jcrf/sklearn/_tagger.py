@@ -1,129 +1,169 @@
-"""`CRF.tagger_` and `CRF.modelfile`: what scripts written for python-crfsuite reach for."""
+"""A fitted estimator's model, and the views of it that scripts written for python-crfsuite reach for."""
 
 import os
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from jcrf._errors import InputError
-from jcrf.data import Corpus
-from jcrf.fitted import Answers, LinearAnswers, check_labels
+from jcrf.features._internal import GIVEN
+from jcrf.fitted import check_labels
+from jcrf.fitted._internal import in_given_units, to_bytes
+from jcrf.sklearn import _items
+from jcrf.sklearn._items import ItemAnswers, Tokens
 from jcrf.tagger import Tagger
 from jcrf.tagger._internal import Export
 
-
-class _Labels(tuple[str, ...]):
-    """`labels` is a tuple in jcrf, and a method in python-crfsuite."""
-
-    def __call__(self) -> list[str]:
-        return list(self)
-
-    def __reduce__(self) -> Any:
-        return tuple, (tuple(self),)
+Weights = dict[tuple[str, str], float]
 
 
-class CRFsuiteTagger(Tagger):
-    """A `jcrf.Tagger` with the methods of `pycrfsuite.Tagger` too. Each thread has its own current sequence."""
+class Fitted:
+    """A tagger of ready-made attributes, with their names.
 
-    def __init__(self, fitted: Any) -> None:
-        super().__init__(fitted.tagger.model)
-        self._fitted, self._local = fitted, threading.local()
+    Args:
+        tagger: A log-linear model that has no templates of its own.
+        path: The file that it came from, if any.
+    """
 
-    def __reduce__(self) -> Any:
-        return Tagger, (None,), self.__getstate__()
+    _file: "ModelFile | None" = None
 
-    @property
-    def labels(self) -> _Labels:
-        return _Labels(super().labels)
+    def __init__(self, tagger: Tagger, path: str | Path | None = None) -> None:
+        vocabulary = tagger.vocabulary
+        has_vectors = vocabulary.dimensions != len(vocabulary.dense.attributes)
+        has_other_inputs = has_vectors or vocabulary.squares or vocabulary.binary or vocabulary.transitions
+        if vocabulary.templates != (GIVEN,) or has_other_inputs or not tagger.kind.weights:
+            raise InputError(f"{path}: is not a model of feature dicts; open it with jcrf.Tagger.load")
+        self.tagger = Tagger(in_given_units(tagger.model)) if vocabulary.dimensions else tagger
+        self.path = path
 
-    def answers(self, sentences: Any) -> Answers:
-        """The tokens may be feature dicts too, and so they may for `top_k`, `entities` and `explain`."""
-        if self.needs_attributes and not self.vocabulary.columns and _have_feature_dicts(sentences):
-            return self._fitted.answers(sentences)
-        return super().answers(sentences)
+    @cached_property
+    def attributes(self) -> dict[str, int]:
+        """The row of the weights that each attribute has."""
+        vocabulary = self.tagger.vocabulary
+        names = [vocabulary.symbols[symbol - 1] for symbol in vocabulary.rows[:, 1].tolist()]
+        return {name: i for i, name in enumerate([*vocabulary.dense.attributes, *names])}
 
-    def set(self, xseq: Iterable[Any]) -> None:
+    @cached_property
+    def state_features(self) -> Weights:
+        return self._named(list(self.attributes), self.tagger.model.params["weights"])
+
+    @cached_property
+    def transition_features(self) -> Weights:
+        return self._named(self.tagger.labels, self.tagger.model.params["transitions"])
+
+    @cached_property
+    def size(self) -> int:
+        """Of the model's file, in bytes."""
+        if self.path is not None and Path(self.path).is_file():
+            return Path(self.path).stat().st_size
+        return len(to_bytes(self.tagger.model))
+
+    @cached_property
+    def crfsuite_tagger(self) -> "CRFsuiteTagger":
+        return CRFsuiteTagger(self)
+
+    def file(self, keep: bool) -> "ModelFile":
+        if self._file is None:
+            self._file = ModelFile(self.tagger, keep)
+        return self._file
+
+    def answers(self, sequences: Iterable[Tokens]) -> ItemAnswers:
+        return ItemAnswers(self.tagger.model, _items.read(sequences, "X", self.attributes))
+
+    def _named(self, sources: Sequence[str], table: np.ndarray) -> Weights:
+        labels = self.tagger.labels
+        rows, columns = table.nonzero()
+        entries = zip(rows.tolist(), columns.tolist(), table[rows, columns].tolist(), strict=True)
+        return {(sources[i], labels[j]): weight for i, j, weight in entries}
+
+
+class ModelInfo(NamedTuple):
+    """A model's contents, as `pycrfsuite.Tagger.info` gives them. The counts and ids are strings there too."""
+
+    header: dict[str, str]
+    labels: dict[str, str]
+    attributes: dict[str, str]
+    transitions: Weights
+    state_features: Weights
+
+
+class CRFsuiteTagger:
+    """The methods of `pycrfsuite.Tagger`, for `CRF.tagger_`. Each thread has its own current sequence."""
+
+    def __init__(self, fitted: Fitted) -> None:
+        self._fitted = fitted
+        self._labels = fitted.tagger.labels
+        self._local = threading.local()
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        raise TypeError("tagger_ cannot be pickled; pickle the CRF itself, or its to_tagger()")
+
+    def labels(self) -> list[str]:
+        """The model's labels."""
+        return list(self._labels)
+
+    def set(self, xseq: Tokens) -> None:
         """Make these feature dicts the current sequence."""
         self._local.answers = self._fitted.answers([xseq])
 
-    def tag(self, sentences: Any = None, *, xseq: Any = None) -> list[Any]:
-        """The labels of one sequence of feature dicts, by default the current one; or those of each sentence."""
-        if isinstance(sentences, Iterable) and not isinstance(sentences, str | bytes | Mapping):
-            sentences = [list(each) if isinstance(each, Iterator) else each for each in sentences]
-        if isinstance(sentences, Corpus) or (isinstance(sentences, list) and _are_sentences(sentences)):
-            return super().tag(sentences)
-        if sentences is not None or xseq is not None:
-            self.set(xseq if sentences is None else sentences)
-        return self._current.labels()[0]
+    def tag(self, xseq: Tokens | None = None) -> list[str]:
+        """The most probable labels of the current sequence, which `xseq` replaces if it is given."""
+        if xseq is not None:
+            self.set(xseq)
+        return list(self._current().token_labels)
 
     def marginal(self, y: str, pos: int) -> float:
-        """The probability of the label `y` at that position of the current sequence."""
-        check_labels([y], self.labels)
-        table = self._current.label_marginals
+        """The probability of the label `y` at the position `pos` of the current sequence."""
+        check_labels([y], self._labels)
+        table = self._current().label_marginals
         if not isinstance(pos, int | np.integer) or not 0 <= pos < len(table):
             raise InputError(f"pos must be the index of one of the sequence's {len(table)} tokens, not {pos!r}")
-        return float(table[pos, self.labels.index(y)])
+        return float(table[pos, self._labels.index(y)])
 
     def probability(self, yseq: Iterable[str]) -> float:
-        """The probability of these labels, for the current sequence."""
-        answers, labels = self._current, list(yseq)
-        if self.model.states.spelling is not None:
-            raise InputError("probability is for a model whose states are its labels; see top_k")
-        if len(labels) != (length := answers.corpus.num_tokens):
+        """The probability of the labels `yseq`, for the current sequence."""
+        answers = self._current()
+        labels = list(yseq)
+        length = answers.corpus.num_tokens
+        if answers.model.states.spelling is not None:
+            raise InputError("probability is for a model whose states are its labels; see CRF.answers(X).top_k")
+        if len(labels) != length:
             raise InputError(f"the sequence has {length} tokens, but yseq has {len(labels)} labels")
-        check_labels(labels, self.labels)
+        check_labels(labels, self._labels)
         if not length:
             return 1.0
-        path = np.array([self.labels.index(label) for label in labels])
-        return answers.path_probability(0, path)
+        return answers.path_probability(0, np.array([self._labels.index(label) for label in labels]))
 
-    def info(self) -> SimpleNamespace:
-        """The `header`, `labels`, `attributes`, `transitions` and `state_features`."""
+    def info(self) -> ModelInfo:
+        """The model's labels, attributes and weights."""
         fitted = self._fitted
-        return SimpleNamespace(
-            header={"num_labels": str(len(self.labels)), "num_attrs": str(len(fitted.attributes))},
-            labels={name: str(i) for i, name in enumerate(self.labels)},
+        return ModelInfo(
+            header={"num_labels": str(len(self._labels)), "num_attrs": str(len(fitted.attributes))},
+            labels={name: str(i) for i, name in enumerate(self._labels)},
             attributes={name: str(i) for name, i in fitted.attributes.items()},
             transitions=dict(fitted.transition_features),
             state_features=dict(fitted.state_features),
         )
 
-    @property
-    def _current(self) -> LinearAnswers:
-        if not hasattr(self._local, "answers"):
+    def _current(self) -> ItemAnswers:
+        answers: ItemAnswers | None = getattr(self._local, "answers", None)
+        if answers is None:
             raise InputError("there is no current sequence: call set(xseq) or tag(xseq) first")
-        return self._local.answers
-
-
-def _have_feature_dicts(sentences: Any) -> bool:
-    """A token of jcrf's has the key `attributes`."""
-    rows = sentences if isinstance(sentences, list) else []
-    first = next((row[0] for row in rows if isinstance(row, list) and row), None)
-    return isinstance(first, Mapping) and "attributes" not in first
-
-
-def _are_sentences(given: list[Any]) -> bool:
-    """A token of python-crfsuite's is a dict or holds strings, where a sentence holds tokens."""
-    for each in given:
-        if isinstance(each, Mapping) or not isinstance(each, Iterable):
-            return False
-        for first in each:
-            return not isinstance(first, str | bytes)
-    return True
+        return answers
 
 
 class ModelFile:
     """The model in CRFsuite's format, in a temporary file that lasts as long as this does, unless it is kept."""
 
     def __init__(self, tagger: Tagger | None, keep: bool) -> None:
-        self._tagger, self._keep = tagger, keep
+        self._tagger = tagger
+        self._keep = keep
 
     @cached_property
     def name(self) -> str | None:

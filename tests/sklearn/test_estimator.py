@@ -56,12 +56,12 @@ def test_has_the_same_arguments_and_defaults():
 
 
 def count_weights(X, y, **options):
-    _, encoded = _items.encode(X, "X", {}, "float32", grows=True)
+    """Without the compilation that a whole `fit` would cost."""
+    attributes = {}
+    encoded = _items.read(X, "X", attributes, grows=True).encoded(len(attributes), "float32")
     labels, ids = number(flatten(y))
-    vocabulary, chosen = range(encoded.matrix.shape[1]), _options.read(CRF(**options).get_params())
-    return len(
-        _training._problem(_training.vocabulary_of(list(map(str, vocabulary))), encoded, ids, len(labels), chosen).start
-    )
+    chosen = _options.read(CRF(**options).get_params())
+    return len(_training._problem(_training.vocabulary_of(list(attributes)), encoded, ids, len(labels), chosen).start)
 
 
 @pytest.mark.parametrize("min_freq", [None, 1, 3, 7.5])
@@ -77,7 +77,7 @@ def test_a_pair_with_negative_values_keeps_its_weight():
 
 
 def named(sequences, attributes, grows):
-    _, encoded = _items.encode(sequences, "X", attributes, "float64", grows)
+    encoded = _items.read(sequences, "X", attributes, grows).encoded(len(attributes), "float64")
     return [{name: row[i] for name, i in attributes.items() if row[i]} for row in encoded.matrix.toarray()]
 
 

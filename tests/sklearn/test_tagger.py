@@ -18,31 +18,38 @@ def theirs():
     return sklearn_crfsuite.CRF(max_iterations=5).fit(X, y, X, y)
 
 
-def test_the_tagger_has_python_crfsuites_methods_and_still_its_own(theirs):
+def test_the_tagger_has_python_crfsuites_methods(theirs):
     ours, peer = CRF(model_filename=theirs.modelfile.name).tagger_, theirs.tagger_
     with pytest.raises(InputError, match="no current sequence"):
         ours.tag()
-    assert isinstance(ours, Tagger) and ours.labels() == peer.labels() == list(ours.labels)
+    assert ours.labels() == peer.labels()
     for xseq, labels in [*zip(X[:9], y[:9], strict=True), ([[], ["bias"]], ["A", "B"])]:
         items = pycrfsuite.ItemSequence(xseq)
         assert ours.tag(xseq) == ours.tag(items) == ours.tag(xseq=iter(xseq)) == ours.tag() == peer.tag(xseq)
-        assert ours.tag([[{"attributes": token} for token in items.items()]]) == [peer.tag()]
         ours.set(xseq)
         assert ours.probability(labels) == pytest.approx(peer.probability(labels))
         assert [ours.marginal(each, 0) for each in LABELS] == pytest.approx([peer.marginal(each, 0) for each in LABELS])
-    full = [{"attributes": token} for token in pycrfsuite.ItemSequence(X[0]).items()]
-    assert ours.top_k([X[0]], 1)[0][0].labels == peer.tag(X[0])
-    assert ours.explain(X[0], 0).margin == pytest.approx(ours.explain(full, 0).margin)
-    assert ours.answers([X[0]]).entities("runs")[0][0].tokens == ours.answers([full]).entities("runs")[0][0].tokens
+    assert ours.tag([]) == peer.tag([]) == []
     ours.set([[], ["bias"]])
     info, known = ours.info(), peer.info()
     assert (info.labels, info.attributes) == (known.labels, known.attributes)
     assert info.state_features == pytest.approx(known.state_features, abs=1e-6)
     assert info.transitions == pytest.approx(known.transitions, abs=1e-6)
-    assert type(copy := pickle.loads(pickle.dumps(ours))) is Tagger and copy.labels == ours.labels
+    with pytest.raises(TypeError, match="pickle the CRF itself"):
+        pickle.dumps(ours)
     for call in (lambda: ours.marginal("A", 2), lambda: ours.marginal("Z", 0), lambda: ours.probability(["A"])):
         with pytest.raises(InputError):
             call()
+
+
+def test_the_model_gives_a_taggers_answers_on_feature_dicts_or_on_attributes(theirs):
+    crf = CRF(model_filename=theirs.modelfile.name)
+    tagger, answers = crf.to_tagger(), crf.answers(X[:9])
+    full = [[{"attributes": token} for token in pycrfsuite.ItemSequence(xseq).items()] for xseq in X[:9]]
+    assert type(tagger) is Tagger
+    assert tagger.tag(full) == [best.labels for (best,) in answers.top_k(1)] == theirs.predict(X[:9]).tolist()
+    assert next(answers.explain(0, [0], None)).margin == pytest.approx(tagger.explain(full[0], 0).margin)
+    assert answers.entities("runs")[0][0].tokens == tagger.answers(full).entities("runs")[0][0].tokens
 
 
 def test_the_log_has_python_crfsuites_fields_and_the_model_file_is_crfsuites(theirs):
