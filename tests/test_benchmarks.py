@@ -1,6 +1,9 @@
 import subprocess
 import sys
 
+import pytest
+
+from experiments.benchmarks import graphs, training
 from tests.paths import ROOT
 
 
@@ -9,3 +12,17 @@ def test_the_peer_pays_for_no_import_that_it_does_not_need():
     lower = f"runpy.run_path({str(peer)!r})['map_tokens']('lower', ['A'])"
     program = f"import runpy, sys; print({lower}, 'numpy' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "['a'] False\n"
+
+
+def test_a_job_with_no_data_fails_before_any_other_runs(monkeypatch, tmp_path, capsys):
+    monkeypatch.setenv("JCRF_DATA", str(tmp_path))
+    monkeypatch.setattr(sys, "argv", ["training", "ocr_large"])
+    with pytest.raises(SystemExit, match=r"the job ocr_large cannot run: .* To build it"):
+        training.main()
+    assert not capsys.readouterr().out
+
+
+def test_a_benchmark_with_no_peer_fails(monkeypatch):
+    monkeypatch.delenv("PGMAX_PYTHON", raising=False)
+    with pytest.raises(SystemExit, match=r"(?s)PGMAX_PYTHON is not set.*pip install"):
+        graphs.main()

@@ -137,23 +137,10 @@ def scaling_row(side):
 
 
 def main():
-    if "PGMAX_PYTHON" in os.environ:
-        print_table(
-            [
-                "Grid, states",
-                "jcrf, ms",
-                "PGMax, ms",
-                "Ratio",
-                "jcrf first call, s",
-                "PGMax first call, s",
-                "Marginals differ by",
-            ],
-            (side_by_side(side, states) for side, states in [(100, 2), (64, 8)]),
-        )
-    else:
-        print(
-            "PGMAX_PYTHON is not set, so PGMax is left out; this module's docstring says how to set it", file=sys.stderr
-        )
+    if "PGMAX_PYTHON" not in os.environ:
+        sys.exit(f"PGMAX_PYTHON is not set.\n\n{__doc__}")
+    times = ["jcrf, ms", "PGMax, ms", "Ratio", "jcrf first call, s", "PGMax first call, s"]
+    print_table(["Grid, states", *times, "Marginals differ by"], (side_by_side(*size) for size in [(100, 2), (64, 8)]))
     print_table(
         ["Binary grid", "Factors", "Build, s", "Compile, s", "Run, s", "Peak memory, MB"],
         map(scaling_row, [10, 100, 1000]),

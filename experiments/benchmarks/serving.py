@@ -1,10 +1,7 @@
-"""What an L1 penalty saves a server, on WNUT-17 with the default templates; and threads beside forked workers.
-
-The runs are kept in a folder, which may be named on the command line, and are not trained again.
-"""
+"""What an L1 penalty saves a server, on WNUT-17 with the default templates; and threads beside forked workers."""
 
 import json
-import sys
+import tempfile
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import cache, partial
 from multiprocessing import get_context
@@ -25,9 +22,9 @@ def sizes(folder):
     (text := folder / "one.txt").write_text("Ada Lovelace left London\n")
     files = [f"data.{name}={DATA['wnut17'][name]}" for name in ("dev", "test")]
     for l1 in PENALTIES:
-        if not (run := folder / f"l1={l1}").joinpath("metrics.json").exists():
-            keys = f"train.l1={l1}", "model.min_probability=auto"
-            measure([*JCRF, "train", DATA["wnut17"]["train"], *files, *keys, "--out", run], folder / "log")
+        run = folder / f"l1={l1}"
+        keys = f"train.l1={l1}", "model.min_probability=auto"
+        measure([*JCRF, "train", DATA["wnut17"]["train"], *files, *keys, "--out", run], folder / "log")
         found, size = json.loads((run / "metrics.json").read_text()), (run / "model.jcrf").stat().st_size
         costs = [measure([*JCRF, "tag", run, text, "--text"], folder / "log") for _ in range(3)]
         figures = f"{size / 1e6:.2f}", *jobs.spans(costs, 2), f"{100 * found['test']['f1']:.2f}"
@@ -59,9 +56,10 @@ def rates(run):
 
 
 def main():
-    (folder := Path(sys.argv[1] if sys.argv[1:] else "runs/serving")).mkdir(parents=True, exist_ok=True)
-    print_table(["`train.l1`", "Attributes", "Weights", "File, MB", "Start-up, s", "Peak MB", "Test F1"], sizes(folder))
-    print_table(["Sentences a second", "1 a call", "100 a call"], rates(folder / "l1=0"))
+    header = ["`train.l1`", "Attributes", "Weights", "File, MB", "Start-up, s", "Peak MB", "Test F1"]
+    with tempfile.TemporaryDirectory() as folder:
+        print_table(header, sizes(Path(folder)))
+        print_table(["Sentences a second", "1 a call", "100 a call"], rates(Path(folder, "l1=0")))
 
 
 if __name__ == "__main__":

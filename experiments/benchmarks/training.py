@@ -28,11 +28,7 @@ def score(tag: list[object], folder: Path) -> str:
 
 def compare(name: str, folder: Path) -> Iterator[list[object]]:
     """We run before and after each of the peer's runs, and are compared with it both times."""
-    try:
-        files = jobs.write(JOBS[name], folder)
-    except InputError as error:  # the letters have no download
-        print(f"{name} is left out: {error}", file=sys.stderr)
-        return
+    files = jobs.write(JOBS[name], folder)
     log, ours, theirs = folder / "log", [], []
     peer_model, run = folder / "peer.crfsuite", [*JCRF, "run", files.config, "--out", folder / "run", "--force"]
     ours.append(measure(run, log))
@@ -48,10 +44,23 @@ def compare(name: str, folder: Path) -> Iterator[list[object]]:
         yield [name, tool, seconds, f"**{span(speeds)}×**" if tool == "jcrf" else "", megabytes, *figures]
 
 
+def check_jobs(names: list[str]) -> None:
+    """Before the first job, so that one which cannot run does not fail an hour later."""
+    for name in names:
+        if name not in JOBS:
+            sys.exit(f"unknown job {name!r}; choose from: {', '.join(JOBS)}")
+        try:
+            data.read(JOBS[name].test, columns=JOBS[name].columns)
+        except InputError as error:
+            sys.exit(f"the job {name} cannot run: {error}")
+
+
 def main() -> None:
+    names = sys.argv[1:] or list(JOBS)
+    check_jobs(names)
     header = ["job", "tool", "seconds", "speed-up", "peak MB", "objective", "steps", "active weights", "test"]
     with tempfile.TemporaryDirectory() as folder:
-        print_table(header, (row for name in sys.argv[1:] or JOBS for row in compare(name, Path(folder))))
+        print_table(header, (row for name in names for row in compare(name, Path(folder))))
 
 
 if __name__ == "__main__":
