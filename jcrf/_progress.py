@@ -1,40 +1,80 @@
-"""Progress on standard error: bars on a terminal, and elsewhere a notice every ten seconds."""
+"""The one progress display, on standard error: bars on a terminal, and elsewhere a notice every ten seconds."""
 
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Protocol
 
-from jcrf._errors import notices
+from jcrf._errors import notices, printable
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+_SECONDS_BETWEEN_NOTICES = 10
 
 
-@cache
-def console() -> Any:
-    """Bars that are shown together must share it."""
-    from rich.console import Console
+class Update(Protocol):
+    """Says what is going on now, and how much is done."""
 
-    return Console(stderr=True)
+    def __call__(self, text: str, done: int = 0) -> None: ...
+
+
+def showing(text: str, total: int | None = None) -> AbstractContextManager[Update]:
+    """Show the progress of a task while the context lasts. A task inside another gets a further line.
+
+    Args:
+        text: What a terminal shows until the first update.
+        total: How much there is to do, if that is known.
+    """
+    stream = getattr(sys.stderr, "rich_proxied_file", sys.stderr)  # while a bar is shown, rich stands in for the stream
+    return _bar(text, total) if stream and stream.isatty() else nullcontext(_occasional_notices())
 
 
 @contextmanager
 def counting(what: str, total: int) -> Iterator[Callable[[int], None]]:
-    """Gives a function to tell how many more are done."""
-    if sys.stderr and sys.stderr.isatty():
-        from rich.progress import Progress
-
-        with Progress(console=console(), transient=True, refresh_per_second=4) as bar:
-            task = bar.add_task(what, total=total)
-            yield lambda count: bar.advance(task, count)
-        return
-    done, last = 0, time.monotonic()
+    """As `showing`, for a task that counts. It gives a function to tell how many more are done."""
+    done = 0
 
     def advance(count: int) -> None:
-        nonlocal done, last
+        nonlocal done
         done += count
-        if time.monotonic() - last >= 10:
-            last = time.monotonic()
-            notices.info("%s: %s", what, f"{done:,} of {total:,}")
+        update(f"{what}: {done:,} of {total:,}", done)
 
-    yield advance
+    with showing(what, total) as update:
+        yield advance
+
+
+@cache
+def _bars() -> "Progress":
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    return Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4, redirect_stdout=False)
+
+
+@contextmanager
+def _bar(text: str, total: int | None) -> Iterator[Update]:
+    bars = _bars()
+    task = bars.add_task(text, total=total)
+    bars.start()
+    try:
+        yield lambda text, done=0: bars.update(task, description=printable(text), completed=done)
+    finally:
+        if len(bars.tasks) == 1:
+            bars.stop()
+        bars.remove_task(task)
+
+
+def _occasional_notices() -> Update:
+    last = time.monotonic()
+
+    def update(text: str, done: int = 0) -> None:
+        nonlocal last
+        if time.monotonic() - last >= _SECONDS_BETWEEN_NOTICES:
+            last = time.monotonic()
+            notices.info("%s", text)
+
+    return update

@@ -107,8 +107,6 @@ def _without_spaces(token: str) -> str:
 
 
 def _units(golds: list[Corpus], by: str | None) -> tuple[str, np.ndarray]:
-    if by not in (None, "documents", "sequences", "sentences"):
-        raise InputError(f"--by is documents or sentences, not {by!r}")
     marked = [each.documents for each in golds if each.documents is not None and np.ptp(each.documents)]
     if by == "documents" and not marked:
         raise InputError(f"{golds[0].source}: marks no documents; -DOCSTART- lines do")
@@ -134,6 +132,10 @@ def _changed(gold: Corpus, a: Corpus, b: Corpus, wanted: set, found: list[set]) 
         if row[2] != row[3]
     ]
     return sorted(changed, key=lambda each: -abs(each["gain"]))
+
+
+def as_json(result: dict[str, Any]) -> str:
+    return json.dumps(result, ensure_ascii=False) + "\n"
 
 
 def as_text(result: dict[str, Any]) -> str:

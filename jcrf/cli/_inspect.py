@@ -12,12 +12,15 @@ _CONTRIBUTIONS = 5
 
 
 def inspect(path: Path, count: int, chosen: Sequence[str]) -> str:
-    tagger, parts = Tagger.load(path), []
+    """The `count` strongest weights of each list that the model's kind shows, for the `chosen` labels or for all."""
+    tagger = Tagger.load(path)
     model = tagger.model
     check_labels(chosen, [*model.states.names, *(model.second.states.names if model.second else ())])
+    parts = []
     for lines, lists in tagger.kind.inspect(model, count, chosen):
         for heading, found in lists.items():
-            lines += ["", heading, *(f"{weight:+10.4f}  {name}" for name, weight in found)] if found else []
+            if found:
+                lines += ["", heading, *(f"{weight:+10.4f}  {name}" for name, weight in found)]
         parts.append(join(lines))
     return "\n".join(parts)
 
@@ -33,7 +36,8 @@ def explanations(tokens: Sequence[str], labels: Sequence[str], found: Iterable[E
         for position, kind, name, score in each.contributions[:_CONTRIBUTIONS]:
             place = "" if position == t else f" (at {position} {tokens[position]})"
             lines.append(f"{score:+10.4f}  {'' if kind == 'attribute' else kind + ' '}{name}{place}")
-        if rest := each.contributions[_CONTRIBUTIONS:]:
+        rest = each.contributions[_CONTRIBUTIONS:]
+        if rest:
             lines.append(f"{fsum(part.score for part in rest):+10.4f}  {len(rest)} more")
     return join([*lines, ""])
 

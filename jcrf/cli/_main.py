@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NamedTuple, NoReturn
 
 from jcrf._errors import InputError
 from jcrf.cli._terminal import checked_output, say, show_notices
@@ -12,13 +12,22 @@ from jcrf.cli._terminal import checked_output, say, show_notices
 _SWITCHES = ("--marginals", "--text", "--jsonl", "--explain", "--whitespace")
 
 
+class PlainTag(NamedTuple):
+    """A `jcrf tag` with paths and switches alone."""
+
+    model: Path
+    files: list[Path]
+    switches: set[str]
+
+
 def main() -> None:
     """Run the command line. A user's mistake gets one message, and the exit status 2."""
     show_notices()
     try:
         with checked_output():
-            if plain := plain_tag(sys.argv[1:]):
-                _tag(*plain)
+            plain = plain_tag(sys.argv[1:])
+            if plain:
+                _tag(plain)
             from jcrf.cli._commands import app
 
             app(prog_name="jcrf")
@@ -27,22 +36,30 @@ def main() -> None:
         sys.exit(2)
 
 
-def plain_tag(words: Sequence[str]) -> tuple[Path, Path | None, dict[str, Any]] | None:
-    """The model, the file and the options, if the words are `tag`, readable paths and switches alone."""
+def plain_tag(words: Sequence[str]) -> PlainTag | None:
+    """The command, if its words are `tag`, one or two readable paths, and switches."""
     paths = [word for word in words[1:] if word not in _SWITCHES]
     if not 1 <= len(paths) <= 2 or words[0] != "tag":
         return None
     if not all(os.access(path, os.R_OK) and not path.startswith("-") and Path(path).name != "-" for path in paths):
         return None
-    return Path(paths[0]), Path(paths[1]) if paths[1:] else None, {name[2:]: name in words for name in _SWITCHES}
+    model, *files = map(Path, paths)
+    return PlainTag(model, files, set(words) & set(_SWITCHES))
 
 
-def _tag(model: Path, file: Path | None, options: dict[str, Any]) -> NoReturn:
+def _tag(command: PlainTag) -> NoReturn:
     """It ends as Typer would."""
     try:
         from jcrf.cli._tag import Options, tag
 
-        tag(model, [file] if file else [], Options(**options))
+        options = Options(
+            marginals="--marginals" in command.switches,
+            text="--text" in command.switches,
+            jsonl="--jsonl" in command.switches,
+            explain="--explain" in command.switches,
+            whitespace="--whitespace" in command.switches,
+        )
+        tag(command.model, command.files, options)
     except KeyboardInterrupt:
         sys.exit(130)
     except BrokenPipeError:

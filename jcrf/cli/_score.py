@@ -30,6 +30,17 @@ def layout(label: str | None, sequence: str | None, label_names: str | None) -> 
 def score(
     file: Source, gold_file: Source | None, given: Layout, strict: bool, scheme: str | None, as_json: bool
 ) -> str:
+    """The scores, as conlleval prints them or as JSON.
+
+    Args:
+        file: Holds the predictions.
+        gold_file: Holds the gold labels, unless they are beside the predictions.
+        given: The settings that hold for both files.
+        strict: Whether only the entities that obey the scheme count.
+        scheme: As for `metrics.score`.
+        as_json: Whether to give JSON.
+    """
+
     def located(source: Source) -> tuple[Path | None, Layout]:
         return source.path, given._replace(format=source.format, encoding=source.encoding or given.encoding)
 
@@ -42,11 +53,14 @@ def score(
     inner = truth.inner_spans or (), found.inner_spans or ()
     scores = metrics.score(gold, predicted, strict=strict, scheme=scheme, inner_spans=inner)
     scores.note_unprefixed(truth.source, scheme)
-    if alike := spelled_alike(scores.by_label):
+    alike = spelled_alike(scores.by_label)
+    if alike:
         notices.warning("the labels %s differ only in case, and count as different", ", ".join(alike[:6]))
-    figures, records = scores.figures(), ""
+    figures = scores.figures()
+    records = ""
     if scheme == "runs":
-        figures["sequence_accuracy"] = share = metrics.sequence_accuracy(gold, predicted)
+        share = metrics.sequence_accuracy(gold, predicted)
+        figures["sequence_accuracy"] = share
         records = f"whole sequences: {100 * share:6.2f}% of {len(gold)}\n"
     return json.dumps(figures) + "\n" if as_json else conlleval(scores) + records
 
@@ -81,8 +95,10 @@ def _note_strangers(predicted: list[str], gold: set[str], source: str) -> None:
 
 def conlleval(scores: metrics.Scores) -> str:
     """The CoNLL scorer's layout. Labels with no scheme get only an accuracy."""
-    tokens, accuracy = f"processed {scores.tokens.gold} tokens", f"accuracy: {100 * scores.accuracy:6.2f}%"
-    if (entities := scores.entities) is None:
+    tokens = f"processed {scores.tokens.gold} tokens"
+    accuracy = f"accuracy: {100 * scores.accuracy:6.2f}%"
+    entities = scores.entities
+    if entities is None:
         return f"{tokens}.\n{accuracy}\n"
     lines = [
         f"{tokens} with {entities.gold} phrases; found: {entities.found} phrases; correct: {entities.correct}.",

@@ -8,19 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from jcrf._errors import InputError, notices
-from jcrf.cli import _options, _tag
+from jcrf.cli import _tag
 from jcrf.cli._terminal import show, show_records
-from jcrf.data._internal import OUTPUT_FORMATS, SEQUENCES, Layout, Part, Tagged, field_for, written
+from jcrf.data._internal import SEQUENCES, Layout, Part, Tagged, field_for, written
 from jcrf.fitted import Answers
 from jcrf.fitted._internal import texts_and_offsets
 from jcrf.schemes import Span
 from jcrf.tagger._internal import least_sure, spans_of
 
-FORMATS = ("doccano", "label-studio", *(name for name in OUTPUT_FORMATS if name != "same"))
-
 
 def select(model: Path, path: Path | None, count: int, options: _tag.Options) -> None:
-    output = _options.output_format(options.output_format, FORMATS)
+    output = options.output_format
     tagger = _tag.opened(model, options)
     if tagger.kind.form is not SEQUENCES or not tagger.vocabulary.columns:
         raise InputError("select is for a model that reads text, a sentence or an example at a time")

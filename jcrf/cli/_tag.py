@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jcrf._errors import InputError, notices
-from jcrf.cli import _inspect, _options
+from jcrf.cli import _inspect
 from jcrf.cli._terminal import show, show_records
 from jcrf.data import Corpus
 from jcrf.data._internal import (
@@ -17,7 +17,6 @@ from jcrf.data._internal import (
     DEFAULT_ENCODING,
     GRIDS,
     NODES,
-    OUTPUT_FORMATS,
     UNKNOWN,
     WHITESPACE,
     File,
@@ -63,7 +62,7 @@ class Options(NamedTuple):
 
 
 def tag(model: Path, files: Sequence[Path], options: Options) -> None:
-    output = _options.output_format(options.output_format, OUTPUT_FORMATS)
+    output = options.output_format
     if output not in (None, "jsonl") and (options.jsonl or options.explain):
         raise InputError(f"--{'jsonl' if options.jsonl else 'explain'} does not go with --output-format {output}")
     if options.explain and not (options.jsonl or output) and (options.marginals or options.top_k):
@@ -133,7 +132,8 @@ def _is_annotated(path: Path | None, layout: Layout) -> bool:
 
 
 def _as_asked(tagger: Tagger, options: Options) -> Tagger:
-    model, scheme = tagger.model, _options.scheme(options.scheme)
+    model = tagger.model
+    scheme = options.scheme
     model.tags(scheme)
     tokenizer = WHITESPACE if options.whitespace else model.tokenizer
     model = replace(model, tokenizer=tokenizer, read_as=scheme or model.read_as)

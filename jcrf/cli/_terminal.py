@@ -7,7 +7,7 @@ import select
 import sys
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, redirect_stdout
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from jcrf._errors import InputError, notices, printable
 
@@ -60,7 +60,7 @@ def show(text: str) -> None:
     sys.stdout.buffer.write((printable(text) if sys.stdout.isatty() else text).encode(errors="backslashreplace"))
 
 
-def show_records(records: Iterable[Mapping[str, Any]]) -> None:
+def show_records(records: Iterable[Mapping[str, object]]) -> None:
     """As JSON Lines."""
     show("".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records))
 

@@ -1,6 +1,7 @@
 """What jcrf's other packages may use, beside the public names."""
 
 from jcrf.data._advice import excerpt, refusal, setting
+from jcrf.data._cells import Json, JsonObject
 from jcrf.data._corpus import UNKNOWN, Origin, Token, flatten, number, positions, starts_of, tokens_of
 from jcrf.data._datasets import PREFIX, locate
 from jcrf.data._documents import read_documents
@@ -19,7 +20,7 @@ from jcrf.data._uai import read_uai_cases
 from jcrf.data.formats import ANNOTATED
 from jcrf.data.formats import of as format_of
 from jcrf.data.formats._conll import columns
-from jcrf.data.formats._output import OUTPUT_FORMATS, field_for, written
+from jcrf.data.formats._output import field_for, written
 from jcrf.data.roles._precedent import Precedent
 from jcrf.data.spans._layers import with_inner_moved
 from jcrf.data.text._raw import as_texts, excerpts, from_documents, from_lines, tokenizer_for

@@ -6,7 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from jcrf import InputError, graph
-from jcrf.cli._infer import infer
+from jcrf.cli import _infer
+from jcrf.cli._choices import Method, Task
 from jcrf.data._uai import read_uai, read_uai_evidence
 from tests.compilation import optimised_jit
 
@@ -24,13 +25,17 @@ def files(tmp_path):
     return save
 
 
+def infer(model, evidence, task, method="exact", **settings):
+    return _infer.infer(model, evidence, Task(task), Method(method), _infer.Settings(**settings))
+
+
 def numbers(text):
     return np.array(text.split()[1:], float)
 
 
 def test_the_three_tasks_print_the_uai_result_format(files):
     assert infer(*files(), "PR") == f"PR\n{math.log10(35):.6f}\n"
-    assert infer(*files(), "mar") == "MAR\n3 2 0.142857 0.857143 3 0.228571 0.342857 0.428571 2 0 1\n"
+    assert infer(*files(), "MAR") == "MAR\n3 2 0.142857 0.857143 3 0.228571 0.342857 0.428571 2 0 1\n"
     assert infer(*files(), "MAP") == "MAP\n3 1 2 1\n"
 
 
@@ -64,9 +69,7 @@ def test_impossible_evidence_is_an_error(files, method):
     ("arguments", "settings", "message"),
     [
         (("PR", "gibbs"), {}, "no estimate of Z"),
-        (("MMAP",), {}, "task must be one of PR, MAR, MAP"),
-        (("PR", "magic"), {}, "method must be one of"),
-        (("PR", "bp"), {"iterations": 0}, "iterations must be"),
+        (("MAP", "ilp"), {"time_limit": 0}, "seconds above 0"),
         (("PR",), {"max_entries": 2}, r"model\.uai: the graph is too wide.*width 1"),
     ],
 )
@@ -109,7 +112,7 @@ def test_the_command_takes_a_limit_for_exact_inference(files, cli):
 @pytest.mark.parametrize("method", ["exact", "bp"])
 def test_mpe_is_map_under_its_own_header(files, cli, method):
     model, evidence = files()
-    assert cli("infer", model, "--evidence", evidence, "--task", "MPE", "--method", method) == (0, "MPE\n3 1 2 1\n", "")
+    assert cli("infer", model, "--evidence", evidence, "--task", "mpe", "--method", method) == (0, "MPE\n3 1 2 1\n", "")
 
 
 @pytest.mark.parametrize(

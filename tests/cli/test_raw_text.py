@@ -108,7 +108,7 @@ def test_runs_are_found_and_scored_on_request(cli):
     [scores] = records(cli("score", "--scheme", "runs", "--json", stdin=rows))
     assert (scores["f1"], scores["sequence_accuracy"], scores["by_type"]["LOC"]["f1"]) == (0.5, 0.5, 1)
     assert "whole sequences:  50.00% of 2" in cli("score", "--scheme", "runs", stdin=rows)[1]
-    assert "unknown tag scheme" in cli("score", "--scheme", "run", stdin=rows)[2]
+    assert "'runs'" in cli("score", "--scheme", "run", stdin=rows)[2]
 
 
 @pytest.mark.parametrize("labels", ["I-X E-X I-X O I-Y", "I-X E-X E-X O E-Y"])

@@ -7,8 +7,6 @@ from jcrf.data import formats
 from jcrf.data._layout import Layout
 from jcrf.data._parts import Tagged
 
-OUTPUT_FORMATS = ("conll", "conllu", "jsonl", "csv", "tsv", "same")
-
 _UPOS = {"ADJ", "ADP", "ADV", "AUX", "CCONJ", "DET", "INTJ", "NOUN", "NUM", "PART", "PRON", "PROPN", "PUNCT", "SCONJ"}
 _UPOS |= {"SYM", "VERB", "X"}
 
