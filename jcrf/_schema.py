@@ -234,7 +234,8 @@ class Config(_Section):
     def leaves_features_open(self) -> bool:
         """Whether nothing says which templates to use, so that the data decides."""
         features = self.features
-        return features.preset is features.templates is features.template_file is self.train.init is None
+        sources = features.preset, features.templates, features.template_file, self.train.init
+        return all(source is None for source in sources)
 
     def replace(self, changes: Mapping[str, Any]) -> "Config":
         """The config with new values at some keys such as `train.l2`. They are not checked."""

@@ -87,7 +87,7 @@ def model_section(keys: type | None) -> type[ModelSection]:
 @cache
 def _config_with(section: Any) -> type[Config]:
     empty = Field(default_factory=dict, validate_default=True)
-    return create_model("Config", __base__=Config, model=(SerializeAsAny[section], empty))
+    return create_model("Config", __base__=Config, model=(SerializeAsAny[section], empty))  # type: ignore[misc]
 
 
 def _telling(errors: list[ErrorDetails]) -> ErrorDetails:

@@ -68,7 +68,7 @@ class TrainingSet:
     def digest(self, start: Iterable[NDArray[Any]] = ()) -> str:
         """A hash of these numbers, and of any arrays to start from. Checkpoints hold it, so it cannot change."""
         inputs = self.inputs
-        arrays = {}
+        arrays: dict[str, NDArray[Any]] = {}
         for name, matrix in (("matrix", inputs.matrix), ("steps", inputs.steps)):
             if matrix is not None:
                 arrays |= {f"{name}.{part}": getattr(matrix, part) for part in ("data", "indices", "indptr")}

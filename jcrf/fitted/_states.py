@@ -65,7 +65,7 @@ class States:
         usual, special, pairs = spelling_by_name(self.names, str(self.scheme))
         if self.allowed is not None:
             pairs &= self.allowed.transitions
-        return tuple(sorted({*usual, *compress(special, pairs.any(0))}))
+        return tuple(sorted({*usual, *compress(special, np.ravel(pairs.any(0)))}))
 
     @property
     def first_order(self) -> "States":

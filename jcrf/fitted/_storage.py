@@ -5,6 +5,7 @@ from dataclasses import asdict, fields, replace
 from functools import reduce
 from operator import getitem
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -68,7 +69,8 @@ def _restore_params(tree: Params, arrays: Arrays) -> Params:
     for name, values in arrays.items():
         if not name.endswith("]"):
             continue
-        *path, key = [0, *json.loads(name)]
+        path: list[Any] = [0, *json.loads(name)]
+        key = path.pop()
         parent: Params = reduce(getitem, path, root)
         array = np.zeros(parent[key], values.dtype)
         is_nonzero = np.unpackbits(arrays[f"{name}.nonzero"], count=array.size).view(bool)
@@ -77,15 +79,17 @@ def _restore_params(tree: Params, arrays: Arrays) -> Params:
     return root[0]
 
 
+def _fields_of(featuriser: Any) -> dict[str, Params]:
+    """Unlike `asdict`, this does not copy an encoder's weights."""
+    return {field.name: getattr(featuriser, field.name) for field in fields(featuriser)}
+
+
 def _describe(model: Model) -> tuple[Description, Arrays]:
     vocabulary, arrays = describe_vocabulary(model.vocabulary)
     params, of_params = _describe_params(model.params)
     arrays |= with_prefix("params.", of_params)
     featurisers, of_featurisers = _describe_params(
-        {
-            each.name: {field.name: getattr(each, field.name) for field in fields(each)}
-            for each in model.vocabulary.featurisers
-        }
+        {each.name: _fields_of(each) for each in model.vocabulary.featurisers}
     )
     arrays |= with_prefix("featurisers.", of_featurisers)
     arrays |= {f"trained_on.{i}": sketch.bits for i, sketch in enumerate(model.trained_on)}

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from jcrf._encoding import Targets, TrainingSet
+from jcrf._errors import InputError
 from jcrf.data._internal import DOCUMENTS, GRIDS, NODES, SEQUENCES, Sets
 from jcrf.fitted import Answers, Model, States, chain_answers
 from jcrf.kinds._defaults import chain_defaults, feature_defaults
@@ -20,6 +21,7 @@ __all__ = [
     "Answers",
     "Config",
     "Fitted",
+    "InputError",
     "Job",
     "Kind",
     "Model",

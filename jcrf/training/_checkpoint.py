@@ -88,8 +88,8 @@ class Checkpoints:
             raise InputError(
                 f"{self.path}: holds the state of another model or optimizer; use --force to start again"
             ) from None
-        found = [jax.random.wrap_key_data(new) if _is_key(old) else new for old, new in zip(leaves, found, strict=True)]
-        return structure.unflatten(found), best, description["history"]
+        typed = [_with_key_type(new) if _is_key(old) else new for old, new in zip(leaves, found, strict=True)]
+        return jax.tree.unflatten(structure, typed), best, description["history"]
 
 
 def changed_input(stored: dict[str, str], ours: dict[str, str]) -> str | None:
@@ -106,12 +106,16 @@ def stored_identity(path: Path) -> dict[str, object]:
 
 
 def _is_key(leaf: Array) -> bool:
-    return bool(jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key))
+    return bool(jax.numpy.issubdtype(leaf.dtype, jax.dtypes.prng_key))
 
 
 def _without_key_type(leaf: Array) -> Any:
     """An optimiser that adds noise has a random key in its state."""
     return jax.random.key_data(leaf) if _is_key(leaf) else leaf
+
+
+def _with_key_type(data: NDArray[np.uint32]) -> Array:
+    return jax.random.wrap_key_data(jax.numpy.asarray(data))
 
 
 def _on_the_host(leaf: Any) -> NDArray[Any]:

@@ -38,7 +38,7 @@ class Coordinates(NamedTuple):
         weights = np.array(params.weights, float)
         bias = params.bias + self.centre @ weights[self.mixed]
         weights[self.mixed] = self.rotation.T @ weights[self.mixed]
-        return params._replace(weights=weights * self.sizes[:, None], bias=bias)  # type: ignore[arg-type]
+        return params._replace(weights=weights * self.sizes[:, None], bias=bias)
 
     def invert(self, params: Any) -> Params:
         """Back to the data's coordinates, in float64 where large terms must cancel."""

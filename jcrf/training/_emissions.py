@@ -145,4 +145,4 @@ def as_weights(distribution: Any) -> tuple[Floats, Floats]:
     if not isinstance(distribution, hmm.Categorical):
         return jax.device_get(jax.jit(type(distribution).linear_form)(distribution))
     slots = np.split(np.asarray(distribution.logits), np.cumsum(distribution.slot_sizes)[:-1])
-    return np.concatenate([slot[:-1] - slot[-1] for slot in slots]), sum(slot[-1] for slot in slots)
+    return np.concatenate([slot[:-1] - slot[-1] for slot in slots]), np.sum([slot[-1] for slot in slots], axis=0)

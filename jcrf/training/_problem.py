@@ -1,6 +1,6 @@
 """What the optimisers are given: a loss, the weights to start from, and the data."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import prod
 from typing import Any, NamedTuple
@@ -152,7 +152,9 @@ class _Shapes:
 
     def split(self, flat: Vector | Array) -> PyTree:
         ends = np.cumsum([prod(shape) for shape in self.shapes])[:-1]
-        parts = np.split(flat, ends) if isinstance(flat, np.ndarray) else jnp.split(flat, ends)
+        parts: Sequence[Vector | Array] = (
+            np.split(flat, ends) if isinstance(flat, np.ndarray) else jnp.split(flat, ends)
+        )
         return self.structure.unflatten([part.reshape(shape) for part, shape in zip(parts, self.shapes, strict=True)])
 
 

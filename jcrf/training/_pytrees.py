@@ -129,7 +129,7 @@ class _Constant:
         return _Constant(array, (array.dtype, array.shape, array.tobytes()))
 
 
-def _is_trained(path: KeyPath, leaf: Any) -> bool:
+def _is_trained(path: KeyPath[object], leaf: Any) -> bool:
     """A plain float that is a module's attribute, such as a dropout rate, is a setting."""
     if hasattr(leaf, "dtype"):
         return bool(jnp.issubdtype(leaf.dtype, jnp.floating))
@@ -187,7 +187,7 @@ class _OfWeights:
         places, data = batch
         arguments: dict[str, Any] = {}
         if step is not None and "key" in self.step_arguments:
-            arguments["key"] = jax.random.wrap_key_data(step.key_data, impl="threefry2x32")
+            arguments["key"] = jax.random.wrap_key_data(jnp.asarray(step.key_data), impl="threefry2x32")
         if step is not None and "step" in self.step_arguments:
             arguments["step"] = step.number
         return _with_metrics(self.loss(self.partition.merged(weights, places), data, **arguments))

@@ -35,10 +35,10 @@ def padded(flat):
     return rows
 
 
-def estimated(kind, corpus, templates=(), labels=LABELS, min_count=1, dtype=float, **options):
+def estimated(kind, corpus, templates=(), labels=LABELS, min_count=1, dtype=float, max_steps=None, **options):
     vocabulary = features.fit(corpus, templates, min_count=min_count)
     observations = Observations(vocabulary, encode_flat(vocabulary, corpus, dtype), K, **options)
-    return getattr(observations, kind)(labels)[:2]
+    return (observations.hmm(labels, max_steps) if kind == "hmm" else observations.naive_bayes(labels))[:2]
 
 
 def paths(vocabulary, params, corpus):

@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from jcrf import InputError
 from jcrf.features import encode_flat
 from jcrf.fitted import LinearAnswers, Model, PairStates, States, check_labels
-from jcrf.kinds import Fitted, Job, Sets, TrainingSet, chain_defaults
+from jcrf.kinds import Fitted, InputError, Job, Sets, TrainingSet, chain_defaults
 from jcrf.kinds._built_in._log_linear import SharedKeys, train_chain
 
 if TYPE_CHECKING:

@@ -12,10 +12,10 @@ import numpy as np
 from jaxtyping import Array
 from numpy.typing import NDArray
 
-from jcrf import InputError, graph
+from jcrf import graph
 from jcrf.data import Corpus
 from jcrf.fitted import Model, extremes
-from jcrf.kinds import Fitted, Job
+from jcrf.kinds import Fitted, InputError, Job
 from jcrf.models import graph_crf
 from jcrf.models.graph_crf import Inputs, Params
 from jcrf.training.graphs import LabelledGraph, graph_batches, pad_graph

@@ -6,9 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
-from jcrf import InputError
 from jcrf.fitted import LinearAnswers, Listing, Model, PairStates, Weights, params_for, pruned
-from jcrf.kinds import Fitted, Job, Kind, TrainingSet
+from jcrf.kinds import Fitted, InputError, Job, Kind, TrainingSet
 
 if TYPE_CHECKING:
     from collections.abc import Sequence

@@ -14,7 +14,6 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jcrf import InputError
 from jcrf.data import Corpus, Form, number, positions
 from jcrf.fitted import (
     Answers,
@@ -28,7 +27,7 @@ from jcrf.fitted import (
     with_boundaries,
     words,
 )
-from jcrf.kinds import Fitted, Job, Kind, TrainingSet
+from jcrf.kinds import Fitted, InputError, Job, Kind, TrainingSet
 from jcrf.kinds._built_in import _graphs
 from jcrf.kinds._built_in._graphs import Floats, Ints, Tables, notices
 from jcrf.kinds._built_in._log_linear import train_chain, trained_weights
@@ -227,9 +226,10 @@ def _scale(data: LabelledGraph, num_chains: int) -> Tables:
 def _folds(corpus: Corpus) -> list[Ints]:
     """Runs of sentences, so that a document's names are as new to the chain as they will be in use."""
     count = min(max(FOLDS, corpus.num_tokens // HELD_OUT_TOKENS), len(corpus))
-    folds = np.array_split(np.arange(len(corpus)), count)[::-1]
+    folds: Sequence[Ints] = np.array_split(np.arange(len(corpus)), count)[::-1]
     sizes = np.array([corpus.lengths[fold].sum() for fold in folds])
-    return folds[: np.count_nonzero(sizes.cumsum() - sizes < 0.9 * HELD_OUT_TOKENS)][::-1]
+    needed = np.count_nonzero(sizes.cumsum() - sizes < 0.9 * HELD_OUT_TOKENS)
+    return list(reversed(folds[:needed]))
 
 
 def inspect(model: Model, count: int, chosen: Sequence[str]) -> list[Listing]:

@@ -5,8 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from jcrf import InputError
-from jcrf.kinds import Fitted, Job, Sets
+from jcrf.kinds import Fitted, InputError, Job, Sets
 from jcrf.kinds._built_in import _discriminative
 from jcrf.kinds._built_in._log_linear import check_init, log_linear, trained_weights
 

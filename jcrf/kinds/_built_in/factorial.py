@@ -5,9 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from jcrf import InputError
 from jcrf.data import Corpus
-from jcrf.kinds import SEQUENCES, Fitted, Job, Sets, chain_defaults
+from jcrf.kinds import SEQUENCES, Fitted, InputError, Job, Sets, chain_defaults
 from jcrf.kinds._built_in import _stacked
 from jcrf.kinds._built_in._log_linear import WeightKeys
 
@@ -42,11 +41,12 @@ def _chain_jobs(job: Job) -> list[Job]:
     second_label = job.keys["second_label"]
     first, second = _layers(job.corpus, second_label)
     layout = job.sets.layout
-    if layout.columns and second_label in layout.columns:  # tagging must not ask for it
+    columns = layout.columns or ()
+    if second_label in columns:  # tagging must not ask for it
         if layout.format == "conll":
-            layout = layout._replace(columns=tuple("_" if name == second_label else name for name in layout.columns))
+            layout = layout._replace(columns=tuple("_" if name == second_label else name for name in columns))
         elif layout.format == "jsonl":
-            layout = layout._replace(columns=tuple(name for name in layout.columns if name not in (second_label, "_")))
+            layout = layout._replace(columns=tuple(name for name in columns if name not in (second_label, "_")))
     constraints = "none" if job.config.model.constraints == "none" else "auto"
     return [
         job.stage(sets=Sets(first, {}, layout)),

@@ -14,9 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PyTree
 
-from jcrf import InputError
 from jcrf.fitted import FineTuned, LinearAnswers, Model, params_for, pruned
-from jcrf.kinds import Fitted, Job, Kind, Sets, feature_defaults
+from jcrf.kinds import Fitted, InputError, Job, Kind, Sets, feature_defaults
 from jcrf.kinds._built_in import chain_crf
 from jcrf.models.chain_crf import Params
 from jcrf.training import planned_batches

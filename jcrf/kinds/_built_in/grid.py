@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from jcrf import InputError, graph
+from jcrf import graph
 from jcrf.data import Grids
 from jcrf.fitted import Answers, Listing, Model
-from jcrf.kinds import GRIDS, Fitted, Job, Kind, Sets
+from jcrf.kinds import GRIDS, Fitted, InputError, Job, Kind, Sets
 from jcrf.kinds._built_in import _graphs, _grid_features
 from jcrf.kinds._built_in._graphs import Floats, Tables, notices
 from jcrf.models import graph_crf

@@ -5,8 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from jcrf import InputError
-from jcrf.kinds import Fitted, Job, Sets, chain_defaults
+from jcrf.kinds import Fitted, InputError, Job, Sets, chain_defaults
 from jcrf.kinds._built_in import naive_bayes
 from jcrf.kinds._built_in._log_linear import SharedKeys
 

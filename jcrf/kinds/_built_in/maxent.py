@@ -2,8 +2,7 @@
 
 from functools import partial
 
-from jcrf import InputError
-from jcrf.kinds import Fitted, Job
+from jcrf.kinds import Fitted, InputError, Job
 from jcrf.kinds._built_in import _discriminative
 from jcrf.kinds._built_in._log_linear import check_init, log_linear, trained_weights
 

@@ -6,10 +6,9 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from jcrf import InputError
 from jcrf.features import all_vectors
 from jcrf.fitted import Weights, count_active, pruned
-from jcrf.kinds import Fitted, Job, TrainingSet, chain_defaults
+from jcrf.kinds import Fitted, InputError, Job, TrainingSet, chain_defaults
 from jcrf.kinds._built_in._log_linear import CANNOT_START, SharedKeys, log_linear
 
 if TYPE_CHECKING:

@@ -10,11 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from jcrf import InputError
 from jcrf.data import Nodes
 from jcrf.features import Attributes
 from jcrf.fitted import Answers, Listing, Model, Weights, emissions_of, params_for
-from jcrf.kinds import NODES, Fitted, Job, Kind
+from jcrf.kinds import NODES, Fitted, InputError, Job, Kind
 from jcrf.kinds._built_in import _graphs
 from jcrf.kinds._built_in._graphs import Tables, notices
 from jcrf.models.graph_crf import Cliques, Inputs, Linear

@@ -11,10 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from jcrf import InputError
 from jcrf.features import encode_segments, main_column, segment_attributes
 from jcrf.fitted import Model, Roles, SegmentAnswers, allowed_roles
-from jcrf.kinds import Fitted, Job, Kind, Sets, chain_defaults
+from jcrf.kinds import Fitted, InputError, Job, Kind, Sets, chain_defaults
 from jcrf.kinds._built_in._log_linear import WeightKeys, train_chain, trained_weights
 from jcrf.kinds._built_in._text_classes import CLASSES, with_classes
 from jcrf.kinds._built_in.chain_crf import bias_template

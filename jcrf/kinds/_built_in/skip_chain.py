@@ -1,7 +1,6 @@
 """The skip-chain CRF (Sutton and McCallum, 2004): a chain whose repeated capitalised words are joined."""
 
-from jcrf import InputError
-from jcrf.kinds import DOCUMENTS, Fitted, Job, chain_defaults
+from jcrf.kinds import DOCUMENTS, Fitted, InputError, Job, chain_defaults
 from jcrf.kinds._built_in import _stacked
 from jcrf.kinds._built_in._log_linear import WeightKeys
 
