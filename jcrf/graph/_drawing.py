@@ -33,7 +33,11 @@ def draw(
     Returns:
         The figure.
     """
-    from matplotlib.figure import Figure
+    try:
+        from matplotlib.figure import Figure
+    except ImportError:
+        advice = "install the extra jcrf[plots]: in a clone, pip install '.[plots]'"
+        raise InputError(f"graph.draw needs matplotlib; {advice}") from None
 
     count = len(check(graph).num_states)
     groups = [np.asarray(v)[slice(None) if mask is None else np.asarray(mask, bool)] for v, _, mask in graph.factors]

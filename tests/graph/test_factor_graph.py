@@ -1,3 +1,5 @@
+import sys
+
 import jax
 import numpy as np
 import pytest
@@ -113,3 +115,9 @@ def test_the_picture_has_a_square_for_each_factor_in_its_group_s_colour(tmp_path
     assert [text.get_text() for text in figure.legends[0].get_texts()] == ["cell", "$x^$", "down"]
     with pytest.raises(InputError, match="at most 1,000"):
         graph.draw(graph.from_grid(np.zeros((30, 30, 2)), np.eye(2)))
+
+
+def test_drawing_without_matplotlib_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
+    with pytest.raises(InputError, match=r"needs matplotlib; install the extra jcrf\[plots\]"):
+        graph.draw(graph.from_grid(np.zeros((2, 2, 2)), np.eye(2)))
