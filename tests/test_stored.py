@@ -50,6 +50,7 @@ MODELS = {
     "grid": (graph("grid", {"train": "grids.npz"}), [[[1, 2, 2], [0, 2, 2]]]),
     "relational": (graph("relational", {"train": "nodes.csv"}), [{"id": "x", "links": ["a"], "text": "new"}]),
     "semi_markov_crf": (CHAIN | {"model": {"kind": "semi_markov_crf"}}, WORDS),
+    "nested_crf": (CHAIN | {"data": {"train": "nested.txt"}}, WORDS),
     "second_order": (CHAIN | {"model": {"order": 2}}, WORDS),
     "bioes": (CHAIN | {"model": {"constraints": "bioes"}}, WORDS),
     "threshold": (CHAIN | {"model": {"min_probability": 0.05}, "train": {"l2": 10}}, WORDS),
@@ -79,6 +80,11 @@ def test_a_stored_model_gives_its_stored_answers(path, monkeypatch):
     inputs, (labels, marginals) = json.loads(path.read_text())
     found = answers(Tagger.load(path.with_suffix(".jcrf")), inputs)
     assert found[0] == labels and leaves(found[1]) == pytest.approx(leaves(marginals), abs=1e-4)
+
+
+def test_a_stored_nested_model_finds_its_inner_entity():
+    entities = Tagger.load(SETS[2] / "nested_crf.jcrf").entities(WORDS)[0]
+    assert [(each.text, each.type) for each in entities] == [("Anna", "PER"), ("New York", "LOC"), ("York", "PER")]
 
 
 @pytest.mark.parametrize("folder", SETS, ids=lambda folder: folder.name)
@@ -177,6 +183,7 @@ def write_training_files():
     rows = sentences.split("|") * 3
     Path("two.txt").write_text("\n".join(rows))
     Path("train.txt").write_text("\n".join(" ".join(row.split()[::2]) for row in rows))
+    Path("nested.txt").write_text(Path("train.txt").read_text().replace("York I-LOC", "York I-LOC^B-PER"))
     Path("numbers.csv").write_text("x,y,label\n0,1,a\n1,2,a\n3,1,b\n4,3,b\n")
     Path("texts.csv").write_text("text,label\nred fruit,food\nfast red car,thing\n")
     Path("nodes.csv").write_text("id,links,text,label\na,b,one,P\nb,,two,P\nc,d,three,Q\nd,,four,Q\n")
@@ -210,7 +217,7 @@ def store():
         )
         shutil.move("run/checkpoint.jcrf", f"{name}.checkpoint")
         shutil.rmtree("run")
-    data = "two.txt", "lexicon.txt", "vectors.txt", "volts.crfsuite", "cut.txt", "grids.npz"
+    data = "two.txt", "nested.txt", "lexicon.txt", "vectors.txt", "volts.crfsuite", "cut.txt", "grids.npz"
     for name in (*data, *Path().glob("*.csv")):
         Path(name).unlink()
 

@@ -16,5 +16,6 @@ FoundEntities = extension.FoundEntities
 Steps = extension.Steps
 Moves = extension.Moves
 Chains = extension.Chains
+Layers = extension.Layers
 Paths = extension.Paths
 SemiChains = extension.SemiChains

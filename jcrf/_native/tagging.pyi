@@ -101,7 +101,10 @@ class FoundEntities:
     """What a decoder found. An `entity_class` is a named tuple of text, type, start, end, tokens and probability."""
 
     def spans(self) -> tuple[list[int], list[int], list[int]]:
-        """Each entity's begin and end among all the tokens, and its type, in order."""
+        """Each outermost entity's begin and end among all the tokens, and its type, in order."""
+
+    def inner_spans(self) -> list[tuple[int, int, int, int]]:
+        """Each other entity's sequence, its begin and end in that, and its type."""
 
     def in_texts(
         self, entity_class: type[_Entity], types: list[str], texts: list[str], offsets: np.ndarray, /
@@ -142,6 +145,19 @@ class Chains:
 
     def likely_entities(self, least: float, spelling: Spelling, /) -> FoundEntities:
         """Those that are at least so likely. Of two that overlap or would merge, the likelier stays."""
+
+class Layers:
+    """Independent chains on the same tokens and labels. An entity's probability is that some layer has it.
+
+    Of two entities that cross, or that overlap and are likeliest in the same layer, the likelier stays.
+    """
+
+    def __init__(self, layers: list[Chains], /) -> None: ...
+    def entities_of(self, paths: np.ndarray, spelling: Spelling, /) -> FoundEntities:
+        """Those that the paths [layers, tokens] spell."""
+
+    def likely_entities(self, least: float, spelling: Spelling, /) -> FoundEntities:
+        """Those that are at least so likely."""
 
 class Paths:
     """The paths of one sequence of some chains. It must have a token."""

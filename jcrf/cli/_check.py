@@ -4,7 +4,14 @@ from jcrf import _config
 from jcrf._errors import notices
 from jcrf.cli._terminal import show
 from jcrf.kinds._internal import kind_for
-from jcrf.tagger._internal import check_question_marks, describe_sets, overlaps_in, read_sets, with_disjoint_files
+from jcrf.tagger._internal import (
+    check_question_marks,
+    describe_sets,
+    overlaps_in,
+    read_sets,
+    with_default_kind,
+    with_disjoint_files,
+)
 
 
 def check(file: str, arguments: list[str]) -> None:
@@ -13,5 +20,5 @@ def check(file: str, arguments: list[str]) -> None:
     sets = read_sets(config.data, kind_for(config).form, labelled=config.model.hidden_states is None)
     show(describe_sets(sets) + "\n")
     check_question_marks(config.data, sets.train)
-    if problem := overlaps_in(sets.train, config):
+    if problem := overlaps_in(sets.train, with_default_kind(config, sets.train)):
         notices.warning("%s", problem)

@@ -11,7 +11,7 @@ import numpy as np
 from jcrf import _bootstrap, schemes
 from jcrf._errors import InputError, notices
 from jcrf.data import Corpus
-from jcrf.data._internal import Layout, excerpt, read_scored, read_text
+from jcrf.data._internal import Layout, excerpt, read_scored, read_text, stacked_labels
 from jcrf.fitted import words
 from jcrf.schemes._internal import as_tags
 from jcrf.tagger._internal import scorable
@@ -53,7 +53,7 @@ def _read(path: Path, gold: Path | None, layout: Layout) -> _Side:
     if path.is_dir() and not (file.is_file() and (path / "metrics.json").is_file()):
         raise InputError(f"{path}: holds no finished run with a dev or test set; of a sweep, name one run's folder")
     found, truth = read_scored(file, Layout() if path.is_dir() else layout, (gold, layout) if gold else None)
-    if gold and found.labels == truth.labels:
+    if gold and stacked_labels(found) == stacked_labels(truth):
         message = "%s: has exactly the labels of %s, and so scores 100; is it the gold file, and not a tagged one?"
         notices.warning(message, path, gold)
     if not path.is_dir():
@@ -125,7 +125,12 @@ def _difference(a: _bootstrap.Estimate, b: _bootstrap.Estimate) -> dict[str, Any
 def _changed(gold: Corpus, a: Corpus, b: Corpus, wanted: set, found: list[set]) -> list[dict[str, Any]]:
     """The greatest change first. `gain` is how many fewer of its entities or labels B misses or makes up."""
     before, after = (np.bincount([i for i, _ in wanted ^ each], minlength=len(gold)) for each in found)
-    rows = zip(gold.split(words(gold)), gold.labels, a.labels, b.labels, (before - after).tolist(), strict=True)
+    rows = zip(
+        gold.split(words(gold)),
+        *(each.split(stacked_labels(each)) for each in (gold, a, b)),
+        (before - after).tolist(),
+        strict=True,
+    )
     changed = [
         {"place": gold.where(start), **dict(zip(("tokens", "gold", "a", "b", "gain"), row, strict=True))}
         for start, row in zip(gold.starts, rows, strict=True)

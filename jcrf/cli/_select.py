@@ -10,7 +10,7 @@ from typing import Any
 from jcrf._errors import InputError, notices
 from jcrf.cli import _tag
 from jcrf.cli._terminal import show, show_records
-from jcrf.data._internal import SEQUENCES, Layout, Part, Tagged, field_for, written
+from jcrf.data._internal import SEQUENCES, Layout, Part, Tagged, field_for, stacked_labels, written
 from jcrf.fitted import Answers
 from jcrf.fitted._internal import texts_and_offsets
 from jcrf.schemes import Span
@@ -37,7 +37,10 @@ def select(model: Path, path: Path | None, count: int, options: _tag.Options) ->
         tasks = [_task(text, spans, is_class) for text, spans in _guesses(answers, is_class)]
         show(json.dumps(tasks, ensure_ascii=False, indent=1) + "\n")
     else:
-        columns, field = {"prediction": answers.token_labels}, field_for(tagger.model.layout, tagger.labels)
+        columns, field = (
+            {"prediction": stacked_labels(answers.predicted)},
+            field_for(tagger.model.layout, tagger.labels),
+        )
         records = partial(_tag.sequence_records, answers, options)
         show(written(Tagged(Part(chosen), Layout(), columns, records, field, format=output)))
 
@@ -46,8 +49,11 @@ def _guesses(answers: Answers, is_class: bool) -> Iterator[tuple[str, list[tuple
     """Each text, and the characters of its entities, or else of each token with its label."""
     corpus, model = answers.corpus, answers.model
     (texts, offsets), by_token = texts_and_offsets(corpus), is_class or model.tags() is None
-    for text, places, labels in zip(texts, corpus.split(offsets.tolist()), answers.labels(), strict=True):
-        spans = [Span(t, t + 1, label) for t, label in enumerate(labels)] if by_token else spans_of(labels, model)
+    if by_token:
+        guesses = [[Span(t, t + 1, label) for t, label in enumerate(labels)] for labels in answers.labels()]
+    else:
+        guesses = spans_of(answers.predicted, model)
+    for text, places, spans in zip(texts, corpus.split(offsets.tolist()), guesses, strict=True):
         yield text, [(places[span.begin][0], places[span.end - 1][1], span.type) for span in spans]
 
 

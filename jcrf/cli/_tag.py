@@ -33,9 +33,11 @@ from jcrf.data._internal import (
     from_lines,
     locate,
     read_documents,
+    stacked_labels,
 )
 from jcrf.fitted import Answers, Model, check_labels, words
 from jcrf.fitted._internal import check_probability, texts_and_offsets
+from jcrf.kinds._internal import kind_of
 from jcrf.schemes._internal import parse_label
 from jcrf.tagger import Explanation, Tagger
 
@@ -242,7 +244,7 @@ def _columns(answers: Answers, options: Options) -> dict[str, Sequence[str]]:
             )
     if options.marginals:
         extra["probability"] = [f"{probability:.6f}" for probability in answers.token_confidence.tolist()]
-    return extra | {"prediction": answers.token_labels}
+    return extra | {"prediction": stacked_labels(answers.predicted)}
 
 
 def _with_probability(labels: list[str], probability: float) -> Iterable[str]:
@@ -259,6 +261,8 @@ def sequence_records(answers: Answers, options: Options) -> list[dict[str, Any]]
     }
     if answers.model.tags() is not None and "entities" in answers.offers:
         fields["entities"] = [[entity._asdict() for entity in found] for found in answers.entities()]
+    if kind_of(answers.model).nests:
+        fields["prediction"] = corpus.split(stacked_labels(answers.predicted))
     origins = corpus.origins or ()
     if any(origin.id is not None for origin in origins):
         fields = {"id": [origin.id for origin in origins], **fields}

@@ -159,6 +159,8 @@ class Folder:
                 self.model.replace(self.path / "previous.jcrf")
             self.path.mkdir(exist_ok=True)
         plain = config.model_dump(mode="json")
+        if config.sweep and "kind" not in config.model.model_fields_set:
+            del plain["model"]["kind"]  # each run's data chooses it
         self.write("config.yaml", _HEADER + yaml.safe_dump(plain, sort_keys=False, allow_unicode=True))
         if history is not None:
             self.write("history.jsonl", "".join(to_json(record) + "\n" for record in history))

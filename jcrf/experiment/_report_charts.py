@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-WIDTH, HEIGHT = 420, 200
+WIDTH = 420
+HEIGHT = 200
 """Of the area inside a chart's axes."""
 _MOST_POINTS = 400
+_NUM_BINS = 10
 
 
 class Axis(NamedTuple):
@@ -38,6 +40,18 @@ class HeatMap(NamedTuple):
     """How many labels there are, shown or not."""
 
 
+class Calibration(NamedTuple):
+    """A reliability diagram (Guo et al. 2017)."""
+
+    chart: Chart
+    bins: list[tuple[int, float, float]]
+    """Each one's number of predictions, their mean probability, and the share of them that is right."""
+    error: float
+    """The expected calibration error: the mean gap between those two."""
+    size: int
+    """The number of predictions."""
+
+
 def linear(name: str, low: float, high: float, least_step: float = 0) -> Axis:
     """From a round number to a round number.
 
@@ -53,7 +67,9 @@ def linear(name: str, low: float, high: float, least_step: float = 0) -> Axis:
 
 
 def logarithmic(name: str, low: float, high: float) -> Axis:
-    first, last = int(np.floor(np.log10(low))), int(np.ceil(np.log10(high)))
+    """From a power of 10 to a power of 10."""
+    first = int(np.floor(np.log10(low)))
+    last = int(np.ceil(np.log10(high)))
     powers = range(first, last + 1, (last - first) // 7 + 1)
     ticks = [((power - first) / (last - first), _short(10.0**power)) for power in powers]
     return Axis(f"{name} (log scale)", ticks, lambda x: (np.log10(x) - first) / (last - first))
@@ -65,7 +81,9 @@ def _short(value: float) -> str:
 
 
 def chart(x: Axis, y: Axis, xs: np.ndarray, ys: np.ndarray) -> Chart:
-    across, down = (WIDTH * x.share(xs)).round(1), (HEIGHT * (1 - y.share(ys))).round(1)
+    """The points, in pixels from the top left."""
+    across = (WIDTH * x.share(xs)).round(1)
+    down = (HEIGHT * (1 - y.share(ys))).round(1)
     return Chart(x, y, list(zip(across.tolist(), down.tolist(), strict=True)))
 
 
@@ -76,6 +94,21 @@ def curve(name: str, points: Sequence[tuple[float, float]]) -> Chart | None:
     if len(table) < 2:
         return None
     steps, values = table[np.linspace(0, len(table) - 1, min(len(table), _MOST_POINTS)).round().astype(int)].T
-    low, high = values.min(), values.max()
+    low = values.min()
+    high = values.max()
     y = (logarithmic if low > 0 and high > 10 * low else linear)(name, low, high)
     return chart(linear("step", 0, steps.max(), 1), y, steps, values)
+
+
+def calibration(name: str, probabilities: np.ndarray, is_right: np.ndarray) -> Calibration:
+    """How often predictions are right, in bins of their probability, whose axis has this name."""
+    bins = np.minimum((probabilities * _NUM_BINS).astype(int), _NUM_BINS - 1)
+    _, bins, counts = np.unique(bins, return_inverse=True, return_counts=True)
+    stated = np.bincount(bins, probabilities) / counts
+    observed = np.bincount(bins, is_right) / counts
+    return Calibration(
+        chart(linear(f"{name}, %", 0, 100), linear("right, %", 0, 100), 100 * stated, 100 * observed),
+        list(zip(counts.tolist(), stated.tolist(), observed.tolist(), strict=True)),
+        float(np.average(np.abs(stated - observed), weights=counts)),
+        len(is_right),
+    )

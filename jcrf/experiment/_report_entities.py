@@ -1,8 +1,8 @@
-"""What the report says of whole entities: kinds of mistake, new names against known ones, and thresholds."""
+"""What the report says of whole entities: thresholds, calibration, kinds of mistake, and scores by group."""
 
-from collections import Counter
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,10 @@ from jcrf.metrics import Counts
 from jcrf.schemes import Span
 from jcrf.tagger._internal import by_threshold, spans_of
 
-_EXAMPLES = 5
 FAULTS = ("missed", "spurious", "wrong type", "wrong boundary")
+CALIBRATED_FROM = 0.05
+"""The least probability in the calibration. Less likely spans are so many that they would hide the others' error."""
+_NUM_EXAMPLES = 5
 
 
 class Named(NamedTuple):
@@ -22,59 +24,125 @@ class Named(NamedTuple):
     type: str
 
 
-Pair = tuple[Span | None, Span | None]
+Case = tuple[Named | None, Named | None]
 """A gold entity and a predicted one."""
 
 
-def faults_in(gold: list[Span], found: list[Span]) -> Iterator[tuple[str, Pair]]:
-    """One for each gold entity that is not right, and one for each prediction that overlaps none."""
-    gold_at, found_at = ({t: span for span in side for t in range(span.begin, span.end)} for side in (gold, found))
-    for span in gold:
-        rival = next((found_at[t] for t in range(span.begin, span.end) if t in found_at), None)
-        if rival is None:
-            yield "missed", (span, None)
-        elif rival != span:
-            yield "wrong type" if rival[:2] == span[:2] else "wrong boundary", (span, rival)
-    for span in found:
-        if not any(t in gold_at for t in range(span.begin, span.end)):
-            yield "spurious", (None, span)
+class Mistakes(NamedTuple):
+    """Three of the report's tables.
+
+    Attributes:
+        faults: For each of `FAULTS`, its count, and its commonest cases with theirs.
+        novelty: Scores on the texts that are entities in the training set, and on the others.
+        nesting: How many of the outermost gold entities are found, and of the inner ones, if there are any.
+    """
+
+    faults: dict[str, tuple[int, list[tuple[Case, int]]]]
+    novelty: dict[str, Counts] | None
+    nesting: dict[str, Counts] | None
+
+
+def faults_in(gold: list[Span], found: list[Span]) -> Iterator[tuple[str, Span | None, Span | None]]:
+    """A fault for each gold entity that is not found, and for each wrong prediction that overlaps no such entity.
+
+    Entities that are right are set aside first, so that they do not explain a mistake inside or around them.
+
+    >>> inner, outer = Span(2, 3, "LOC"), Span(0, 3, "ORG")
+    >>> [fault for fault, _, _ in faults_in([outer, inner], [outer])]
+    ['missed']
+    """
+    right = set(gold) & set(found)
+    missing = [span for span in gold if span not in right]
+    wrong = [span for span in found if span not in right]
+    wrong_at = _by_token(wrong)
+    for span in missing:
+        rivals = [rival for t in range(span.begin, span.end) for rival in wrong_at.get(t, ())]
+        same_tokens = [rival for rival in rivals if (rival.begin, rival.end) == (span.begin, span.end)]
+        if same_tokens:
+            yield "wrong type", span, same_tokens[0]
+        elif rivals:
+            yield "wrong boundary", span, rivals[0]
+        else:
+            yield "missed", span, None
+    missing_at = _by_token(missing)
+    for span in wrong:
+        if missing_at.keys().isdisjoint(range(span.begin, span.end)):
+            yield "spurious", None, span
+
+
+def _by_token(spans: Iterable[Span]) -> dict[int, list[Span]]:
+    holders = defaultdict(list)
+    for span in spans:
+        for token in range(span.begin, span.end):
+            holders[token].append(span)
+    return holders
+
+
+def mistakes(answers: Answers, sequences: list[int], train: Corpus | None) -> Mistakes:
+    """Of the sequences with these indices."""
+    corpus = answers.corpus
+    model = answers.model
+    tokens = corpus.split(words(corpus))
+    gold = spans_of(corpus, model)
+    found = spans_of(answers.predicted, model)
+    known = _entity_texts(train, model)
+    cases = {fault: Counter[Case]() for fault in FAULTS}
+    by_novelty = np.zeros((2, 3), int)
+    by_depth = np.zeros((2, 3), int)
+    for i in sequences:
+        named = {span: _named(tokens[i], span, model) for span in (*gold[i], *found[i])}
+        for fault, wanted, predicted in faults_in(gold[i], found[i]):
+            cases[fault][wanted and named[wanted], predicted and named[predicted]] += 1
+        inner = set(corpus.inner_spans[i] if corpus.inner_spans else ())
+        for column, spans in enumerate((gold[i], found[i], set(gold[i]) & set(found[i]))):
+            for span in spans:
+                by_novelty[int(named[span].text not in known), column] += 1
+                by_depth[int(span in inner), column] += 1
+    return Mistakes(
+        {fault: (each.total(), each.most_common(_NUM_EXAMPLES)) for fault, each in cases.items()},
+        _rows(("Seen in training", "Unseen"), by_novelty) if known else None,
+        _rows(("Outermost", "Inner"), by_depth) if by_depth[1].any() else None,
+    )
+
+
+def _rows(names: tuple[str, ...], counts: np.ndarray) -> dict[str, Counts]:
+    return dict(zip(names, map(Counts._make, counts.tolist()), strict=True))
 
 
 def _named(tokens: list[str], span: Span, model: Model) -> Named:
     return Named(("" if model.by_characters else " ").join(tokens[span.begin : span.end]), span.type)
 
 
-def mistakes(answers: Answers, sequences: list[int], train: Corpus | None) -> dict[str, Any]:
-    """Each fault's count and commonest cases; and scores on the texts that are entities in training, and on others."""
-    corpus, model = answers.corpus, answers.model
-    tokens, gold, predicted = corpus.split(words(corpus)), corpus.labels, answers.labels()
-    known, cases, tallies = _texts(train, model), {fault: Counter[Any]() for fault in FAULTS}, np.zeros((2, 3), int)
-    for i in sequences:
-        wanted, found = spans_of(gold[i], model), spans_of(predicted[i], model)
-        for fault, pair in faults_in(wanted, found):
-            cases[fault][tuple(span and _named(tokens[i], span, model) for span in pair)] += 1
-        for column, spans in enumerate((wanted, found, {*wanted} & {*found})):
-            for span in spans:
-                tallies[int(_named(tokens[i], span, model).text not in known), column] += 1
-    novelty = dict(zip(("Seen in training", "Unseen"), map(Counts._make, tallies.tolist()), strict=True))
-    return {
-        "faults": {fault: (each.total(), each.most_common(_EXAMPLES)) for fault, each in cases.items()},
-        "novelty": novelty if known else None,
-    }
-
-
-def _texts(train: Corpus | None, model: Model) -> set[str]:
+def _entity_texts(train: Corpus | None, model: Model) -> set[str]:
     if train is None or not train.columns:
         return set()
-    rows = zip(train.split(words(train)), train.labels, strict=True)
-    return {_named(tokens, span, model).text for tokens, labels in rows for span in spans_of(labels, model)}
+    rows = zip(train.split(words(train)), spans_of(train, model), strict=True)
+    return {_named(tokens, span, model).text for tokens, spans in rows for span in spans}
 
 
-def trade_off(answers: Answers) -> dict[str, Any]:
-    """Precision against recall, at the thresholds that leave any entity."""
-    rows = {p: counts for p, counts in by_threshold(answers, list(range(len(answers.corpus)))).items() if counts.found}
+def trade_off(answers: Answers) -> tuple[dict[float, Counts], charts.Chart | None]:
+    """The scores at each threshold that leaves any entity, and their chart of precision against recall."""
+    every = by_threshold(answers, list(range(len(answers.corpus))))
+    rows = {threshold: counts for threshold, counts in every.items() if counts.found}
     if not rows:
-        return {}
-    shares = {name: 100 * np.array([getattr(each, name) for each in rows.values()]) for name in ("recall", "precision")}
-    x, y = (charts.linear(f"{name}, %", values.min(), values.max()) for name, values in shares.items())
-    return {"thresholds": rows, "trade_off": charts.chart(x, y, *shares.values())}
+        return rows, None
+    recall = 100 * np.array([counts.recall for counts in rows.values()])
+    precision = 100 * np.array([counts.precision for counts in rows.values()])
+    x = charts.linear("recall, %", recall.min(), recall.max())
+    y = charts.linear("precision, %", precision.min(), precision.max())
+    return rows, charts.chart(x, y, recall, precision)
+
+
+def calibration(answers: Answers) -> charts.Calibration | None:
+    """Of the entities that a threshold chooses among. None where there are none."""
+    gold = map(set, spans_of(answers.corpus, answers.model))
+    likely = answers.by_best_path().likely_entities(CALIBRATED_FROM)
+    outcomes = [
+        (entity.probability, Span(*entity.tokens, entity.type) in wanted)
+        for entities, wanted in zip(likely, gold, strict=True)
+        for entity in entities
+    ]
+    if not outcomes:
+        return None
+    probabilities, is_right = np.transpose(outcomes)
+    return charts.calibration("probability of the entity", probabilities, is_right)

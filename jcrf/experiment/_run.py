@@ -16,7 +16,7 @@ from jcrf._encoding import hashed
 from jcrf._errors import InputError, notices
 from jcrf._schema import Config
 from jcrf._share import WHOLE
-from jcrf.data._internal import Sets, columns
+from jcrf.data._internal import Sets, columns, stacked_labels
 from jcrf.experiment import _report
 from jcrf.experiment._folder import Folder
 from jcrf.experiment._identity import identity_of, inputs_of
@@ -26,7 +26,7 @@ from jcrf.fitted import Answers
 from jcrf.kinds import Fitted, Job, Kind
 from jcrf.kinds._internal import Cache, kind_for, kind_of
 from jcrf.tagger import Tagger
-from jcrf.tagger._internal import describe_sets, job_for, split_sets, trained, with_disjoint_files
+from jcrf.tagger._internal import describe_sets, job_for, split_sets, trained, with_default_kind, with_disjoint_files
 from jcrf.training._internal import Checkpoints, Record, Watchers, changed_input
 
 OnStep = Callable[[Record], None] | None
@@ -59,8 +59,11 @@ def prepare(config: Config, folder: Folder | None, cache: Cache, on_step: OnStep
         notices.info("%s", describe_sets(sets))
         return sets
 
+    whole = cache("read", source, read)
+    config = with_default_kind(config, whole.train)
+    kind = kind_for(config)
     split = source, data.split, config.seed if data.split.holds_out else None
-    sets = cache("split", split, lambda: split_sets(cache("read", source, read), config))
+    sets = cache("split", split, lambda: split_sets(whole, config))
     job = job_for(kind, config, sets, cache, partial(Watchers, on_step))
     if folder is None:
         return partial(_carry_out, kind, job, None, {"fingerprint": None}, began)
@@ -190,4 +193,4 @@ def _predictions(answers: Answers) -> str:
     corpus = answers.corpus
     first = kind_of(answers.model).form.identifying(corpus)
     second = {} if answers.second is None else {"": answers.second.token_labels}
-    return columns(replace(corpus, columns={**first, **second}), [answers.token_labels])
+    return columns(replace(corpus, columns={**first, **second}), [stacked_labels(answers.predicted)])

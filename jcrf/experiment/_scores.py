@@ -43,13 +43,12 @@ def _scored(answers: Answers, column: str | None, partial: bool) -> tuple[Corpus
         gold = replace(gold, token_labels=gold.columns[column])
         answers = answers.second
     model = answers.model
-    predicted = gold.split(answers.token_labels)
     sequences = scorable(gold, model.states.labels, partial)
     more = {}
     if model.read_as == "runs":
-        sides = ([side[i] for i in sequences] for side in (gold.labels, predicted))
+        sides = ([side[i] for i in sequences] for side in (gold.labels, gold.split(answers.token_labels)))
         more["sequence_accuracy"] = sequence_accuracy(*sides)
-    return gold, model, score(gold, predicted, sequences, model), more
+    return gold, model, score(gold, answers, sequences), more
 
 
 def _documents(gold: Corpus) -> dict[str, list[int]]:

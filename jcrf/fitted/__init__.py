@@ -4,12 +4,13 @@ A kind needs `Model`, and `Answers` or `chain_answers`. The rest are parts of th
 """
 
 from jcrf.fitted._answers import Answers
-from jcrf.fitted._chain_answers import ChainAnswers, DecodedAnswers, chain_answers, with_boundaries
+from jcrf.fitted._chain_answers import ChainAnswers, DecodedAnswers, StepScores, chain_answers, with_boundaries
 from jcrf.fitted._featurisers import FineTuned
 from jcrf.fitted._inspection import Listing, Weights, extremes
 from jcrf.fitted._linear_answers import LinearAnswers
 from jcrf.fitted._log_linear import emissions_of, moves_of, params_for, pruned
 from jcrf.fitted._model import Model
+from jcrf.fitted._nested_answers import NestedAnswers
 from jcrf.fitted._params import count_active
 from jcrf.fitted._results import Candidate, Contribution, Entity, Explanation, words
 from jcrf.fitted._roles import Roles, allowed_roles
@@ -28,10 +29,12 @@ __all__ = [
     "LinearAnswers",
     "Listing",
     "Model",
+    "NestedAnswers",
     "PairStates",
     "Roles",
     "SegmentAnswers",
     "States",
+    "StepScores",
     "Weights",
     "allowed_roles",
     "chain_answers",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,6 +17,7 @@ from jcrf.fitted._entities import entities_in, reading_of
 from jcrf.fitted._model import Model
 from jcrf.fitted._results import Candidate, Entity, Explanation
 from jcrf.fitted._states import Bools, Floats, Ints
+from jcrf.schemes import Span
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -63,6 +65,16 @@ class Answers:
     def confidence(self) -> list[list[float]]:
         """For each token, the probability of its predicted label."""
         return self.corpus.split(self.token_confidence.tolist())
+
+    @cached_property
+    def inner_spans(self) -> list[list[Span]] | None:
+        """For each sequence, the predicted entities that lie inside another, so that the labels leave them out."""
+        return None
+
+    @cached_property
+    def predicted(self) -> Corpus:
+        """The corpus, with the predicted labels and inner spans in place of its own."""
+        return replace(self.corpus, token_labels=self.token_labels, inner_spans=self.inner_spans)
 
     # What only some kinds offer
 

@@ -148,7 +148,7 @@ class DecodedAnswers(Answers):
         return entities_in(self.corpus, self._chains.entities_of(self.path, reading.spelling), reading.types)
 
     def find_likely(self, min_probability: float, scheme: str | None) -> FoundEntities:
-        return self._valid_chains.likely_entities(min_probability, reading_of(self.model, scheme).spelling)
+        return self.valid_chains.likely_entities(min_probability, reading_of(self.model, scheme).spelling)
 
     @cached_property
     def path(self) -> Ints:
@@ -156,19 +156,19 @@ class DecodedAnswers(Answers):
 
     @cached_property
     def label_marginals(self) -> Floats:
-        chains = self._valid_chains
+        chains = self.valid_chains
         later = np.flatnonzero(positions(self.corpus.lengths))
         return self.model.states.label_marginals(chains.marginals(), later, lambda pairs: chains.entered(pairs)[later])
 
-    def take(self, sequences: Ints) -> Answers:
+    def take(self, sequences: Ints) -> DecodedAnswers:
         tokens = tokens_of(self.corpus.starts, self.corpus.lengths, sequences)
         steps = None if self._steps is None else self._steps._replace(matrix=self._steps.matrix[tokens])
         of_kind = ChainAnswers if isinstance(self, ChainAnswers) else DecodedAnswers
         return of_kind(self.model, self.corpus.take(sequences), self._emissions[tokens], self._moves, steps)
 
     @property
-    def _valid_chains(self) -> Chains:
-        """Decoding refuses a sequence that has no path, and so no probabilities."""
+    def valid_chains(self) -> Chains:
+        """The compiled decoder. A sequence that has no path, and so no probabilities, is refused."""
         _ = self.path
         return self._chains
 
@@ -214,7 +214,7 @@ class ChainAnswers(DecodedAnswers):
     def _candidates(self, sequence: int, k: int) -> list[Candidate]:
         if not self.corpus.lengths[sequence]:
             return [Candidate([], 1.0)]
-        paths, scores = Paths(self._valid_chains, sequence).k_best(k)
+        paths, scores = Paths(self.valid_chains, sequence).k_best(k)
         return [
             Candidate(self.model.states.spell(path), self._probability(sequence, score))
             for path, score in zip(paths, scores, strict=True)
@@ -225,4 +225,4 @@ class ChainAnswers(DecodedAnswers):
 
     @cached_property
     def _log_partitions(self) -> list[float]:
-        return self._valid_chains.log_partitions()
+        return self.valid_chains.log_partitions()

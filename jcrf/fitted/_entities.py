@@ -12,6 +12,7 @@ from jcrf.data import Corpus
 from jcrf.fitted._model import Model
 from jcrf.fitted._results import Entity, words
 from jcrf.fitted._states import Bools, Ints
+from jcrf.schemes import Span
 from jcrf.schemes._internal import joined, parse_label
 
 
@@ -48,6 +49,18 @@ def reading_of(model: Model, scheme: str | None) -> Reading:
     parts = ~joins if allowed is None else ~joins & allowed.transitions
     merges = [not parts[np.ix_(type_of == i, type_of == i)].any() for i in range(len(types))]
     return Reading(types, type_of, joins, merges)
+
+
+def inner_spans_in(found: FoundEntities, model: Model, num_sequences: int) -> list[list[Span]] | None:
+    """Each sequence's entities that lie inside another. None where there are none at all."""
+    rows = found.inner_spans()
+    if not rows:
+        return None
+    types = reading_of(model, None).types
+    inner: list[list[Span]] = [[] for _ in range(num_sequences)]
+    for sequence, begin, end, kind in rows:
+        inner[sequence].append(Span(begin, end, types[kind]))
+    return inner
 
 
 def entities_in(corpus: Corpus, found: FoundEntities, types: list[str]) -> list[list[Entity]]:

@@ -13,7 +13,7 @@ from jcrf._caching import cached_property, cached_while_alive
 from jcrf._errors import InputError
 from jcrf._native.tagging import FoundEntities
 from jcrf.fitted._answers import Answers
-from jcrf.fitted._entities import entities_in, reading_of
+from jcrf.fitted._entities import entities_in, inner_spans_in, reading_of
 from jcrf.fitted._model import Model
 from jcrf.fitted._results import Candidate, Entity, Explanation
 from jcrf.fitted._states import Floats, Ints, PairStates, States
@@ -84,40 +84,54 @@ class LikelyAnswers(Answers):
         return self._best_path.label_marginals
 
     @cached_property
-    def token_labels(self) -> list[str]:
-        begins, ends, types = self._found.spans()
-        speller = _speller_of(self.model)
-        if speller.fills_gaps:
-            cuts = self._cuts_around(begins, ends)
-            begins = cuts[:-1]
-            ends = cuts[1:]
-            types = [0] * len(begins)
-        firsts = set(accumulate(self.corpus.lengths.tolist()))
-        touches = [
-            end == begin and previous == own and begin not in firsts
-            for end, begin, (previous, own) in zip(ends, begins[1:], pairwise(types), strict=False)
-        ]
-        labels = list(map(speller.outside.__getitem__, self._best_path.token_labels))
-        for begin, end, kind, neighbours in zip(begins, ends, types, pairwise([False, *touches, False]), strict=False):
-            labels[begin:end] = speller.spell(kind, end - begin, *neighbours)
-        return labels
+    def inner_spans(self) -> list[list[schemes.Span]] | None:
+        return inner_spans_in(self._found, self.model, len(self.corpus))
 
-    def _cuts_around(self, begins: list[int], ends: list[int]) -> list[int]:
-        """The bounds of a segmenter's words: of the likely ones, and between those of the best path's."""
-        states = self._best_path.path
-        is_cut = np.ones(len(states) + 1, bool)
-        is_cut[1:-1] = ~reading_of(self.model, None).joins[states[:-1], states[1:]]
-        for begin, end in zip(begins, ends, strict=True):
-            is_cut[begin:end] = False
-        is_cut[[*begins, *ends, *self.corpus.starts.tolist()]] = True
-        return np.flatnonzero(is_cut).tolist()
+    @cached_property
+    def token_labels(self) -> list[str]:
+        return labels_spelling(self._found, self._best_path)
 
     @cached_property
     def token_confidence(self) -> Floats:
-        """A model with no label `O` gives it the probability 0."""
-        index = {label: i for i, label in enumerate(self.model.states.labels)}
-        ids = np.array([index.get(label, -1) for label in self.token_labels], int)
-        return np.where(ids < 0, 0, self.label_marginals[np.arange(len(ids)), ids])
+        return confidence_in(self)
+
+
+def labels_spelling(found: FoundEntities, best_path: Answers) -> list[str]:
+    """The labels that spell the outermost of these entities, in place of those of the best path."""
+    begins, ends, types = found.spans()
+    speller = _speller_of(best_path.model)
+    if speller.fills_gaps:
+        cuts = _cuts_around(begins, ends, best_path)
+        begins = cuts[:-1]
+        ends = cuts[1:]
+        types = [0] * len(begins)
+    firsts = set(accumulate(best_path.corpus.lengths.tolist()))
+    touches = [
+        end == begin and previous == own and begin not in firsts
+        for end, begin, (previous, own) in zip(ends, begins[1:], pairwise(types), strict=False)
+    ]
+    labels = list(map(speller.outside.__getitem__, best_path.token_labels))
+    for begin, end, kind, neighbours in zip(begins, ends, types, pairwise([False, *touches, False]), strict=False):
+        labels[begin:end] = speller.spell(kind, end - begin, *neighbours)
+    return labels
+
+
+def _cuts_around(begins: list[int], ends: list[int], best_path: Answers) -> list[int]:
+    """The bounds of a segmenter's words: of the likely ones, and between those of the best path's."""
+    states = best_path.path
+    is_cut = np.ones(len(states) + 1, bool)
+    is_cut[1:-1] = ~reading_of(best_path.model, None).joins[states[:-1], states[1:]]
+    for begin, end in zip(begins, ends, strict=True):
+        is_cut[begin:end] = False
+    is_cut[[*begins, *ends, *best_path.corpus.starts.tolist()]] = True
+    return np.flatnonzero(is_cut).tolist()
+
+
+def confidence_in(answers: Answers) -> Floats:
+    """The probability of each label, for labels that are no path's. A model with no label `O` gives that 0."""
+    index = {label: i for i, label in enumerate(answers.model.states.labels)}
+    ids = np.array([index.get(label, -1) for label in answers.token_labels], int)
+    return np.where(ids < 0, 0, answers.label_marginals[np.arange(len(ids)), ids])
 
 
 class _Speller:

@@ -49,7 +49,7 @@ class LinearAnswers(ChainAnswers):
         ours = self.path[first : first + self.corpus.lengths[sequence]] if path is None else path
         if not len(ours):
             return
-        paths = tagging.Paths(self._valid_chains, sequence)
+        paths = tagging.Paths(self.valid_chains, sequence)
         labels = states.spell(ours)
         for t in positions:
             theirs = paths.best_through(t, _rival_steps(states, t, labels[t], rival))

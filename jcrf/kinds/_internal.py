@@ -1,5 +1,5 @@
 """What jcrf's other packages may use, beside the public names."""
 
 from jcrf.kinds._job import Cache
-from jcrf.kinds._kind import BUILT_IN, Choice
+from jcrf.kinds._kind import BUILT_IN, FOR_OVERLAPS, Choice
 from jcrf.kinds._lookup import UnknownKindError, check_optimizer_keys, find, kind_for, kind_of

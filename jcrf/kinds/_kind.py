@@ -41,6 +41,7 @@ class Kind:
         weights: For a kind whose parameters are the fields of `chain_crf.Params`, a view of them. Its models can then
             be exported and started from, and the report shows their weights.
         takes_shares: Whether, with this config, it can train where each process of a cluster holds only some sequences.
+        nests: Whether it learns entities that overlap, from `corpus.spans`. Other kinds are refused such data.
     """
 
     fit: Callable[[Job], Fitted]
@@ -55,6 +56,7 @@ class Kind:
     inspect: Callable[[Model, int, Sequence[str]], list[Listing]] = summary
     weights: Callable[[Model], Weights] | None = None
     takes_shares: Callable[[Config], bool] = lambda config: False
+    nests: bool = False
 
     def __post_init__(self) -> None:
         if self.keys is not None and not (isinstance(self.keys, type) and signature(self.keys).parameters):
@@ -100,8 +102,12 @@ BUILT_IN = {
     Choice("graph_crf", "grid"): "grid",
     Choice("graph_crf", "relational"): "relational",
     Choice("semi_markov_crf"): "semi_markov_crf",
+    Choice("nested_crf"): "nested_crf",
 }
 """The module of `_built_in` that has each one's `KIND`."""
+
+FOR_OVERLAPS = "nested_crf"
+"""The default of `model.kind` where the training spans overlap."""
 
 registered: dict[str, Kind] = {}
 

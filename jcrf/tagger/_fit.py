@@ -38,7 +38,7 @@ def job_for(kind: Kind, config: Config, sets: Sets, cache: Cache, watch: Callabl
         sequences = _sets.scorable(dev, answers.model.states.labels, config.data.partial_labels)
         if not sequences:
             raise InputError(f"{dev.source}: early stopping needs a dev sequence with no partial label")
-        return _sets.headline(_sets.score(dev, dev.split(answers.token_labels), sequences, answers.model).summary())
+        return _sets.headline(_sets.score(dev, answers, sequences).summary())
 
     return Job(config, sets, kind.answers, init, cache, watch, dev_score if config.train.patience else None)
 
@@ -86,6 +86,8 @@ def fit_sentences(
         raise InputError("there is nothing to train on: the sentences hold no tokens")
     layout = Layout("conll", (*corpus.columns, "label")) if corpus.columns and corpus.vectors is None else Layout()
     held_out = _sets.read_held_out(config.data.model_copy(update={"test": None}), kind.form, Sets(corpus, {}, layout))
+    config = _sets.with_default_kind(config, corpus)
+    kind = kind_for(config)
     sets = _sets.split_sets(Sets(corpus, held_out, layout), config)
     fitted, _ = trained(kind, job_for(kind, config, sets, Cache()))
     return fitted.model

@@ -14,6 +14,7 @@ from jcrf.tagger._sets import (
     scorable,
     score,
     split_sets,
+    with_default_kind,
 )
 from jcrf.tagger._tagger import tagger_from_parts
 from jcrf.tagger._threshold import by_threshold, spans_of

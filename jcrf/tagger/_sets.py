@@ -2,16 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TypeVar
 
-from jcrf import metrics
+from jcrf import _config, metrics
 from jcrf._encoding import alternatives
 from jcrf._errors import InputError
 from jcrf._schema import Config, Data
 from jcrf.data import Corpus
 from jcrf.data._internal import UNKNOWN, WHITESPACE, Form, Layout, Precedent, Sets, counts, refusal, setting, summary
-from jcrf.fitted import Model
+from jcrf.fitted import Answers
+from jcrf.kinds._internal import FOR_OVERLAPS, kind_for
 from jcrf.schemes._internal import has_entities
 from jcrf.tagger._split import split_corpus
+
+T = TypeVar("T")
+_OUTERMOST = f"To learn the outermost spans, and be scored on all, set {setting('overlaps', 'longest')}"
 
 
 def read_sets(data: Data, form: Form, labelled: bool = True) -> Sets:
@@ -58,18 +63,37 @@ def split_sets(sets: Sets, config: Config) -> Sets:
     return sets
 
 
+def with_default_kind(config: Config, train: Corpus) -> Config:
+    """A config that names no kind gets the one for overlapping spans, if the training set has any."""
+    overlap = _first_overlap(train, config)
+    if overlap is None or "kind" in config.model.model_fields_set:
+        return config
+    try:
+        changed = _config.updated(config, {"model.kind": FOR_OVERLAPS})
+        kind_for(changed)
+    except InputError as error:
+        raise InputError(f"{overlap}, so the kind is {FOR_OVERLAPS}, but {error}. {_OUTERMOST}") from None
+    return changed
+
+
 def overlaps_in(train: Corpus, config: Config) -> str | None:
     """Why the kind cannot learn these spans, if it cannot."""
+    overlap = _first_overlap(train, config)
+    if overlap is None or kind_for(config).nests:
+        return None
+    return (
+        f"{overlap}, and the kind {config.model.kind} gives a token one label. To learn all the spans, set "
+        f"model.kind={FOR_OVERLAPS}. {_OUTERMOST}"
+    )
+
+
+def _first_overlap(train: Corpus, config: Config) -> str | None:
     inner = [(i, span) for i, spans in enumerate(train.inner_spans or ()) for span in spans]
     if not inner or config.data.overlaps == "longest":
         return None
     sequence, span = inner[0]
     more = f" (one of {len(inner):,} that do)" if len(inner) > 1 else ""
-    return (
-        f"{train.where(train.starts[sequence] + span.begin)}: a span of the type {span.type} overlaps another{more}, "
-        f"and the kind {config.model.kind} gives a token one label. To learn the outermost "
-        f"spans, and be scored on all, set {setting('overlaps', 'longest')}"
-    )
+    return f"{train.where(train.starts[sequence] + span.begin)}: a span of the type {span.type} overlaps another{more}"
 
 
 def check_question_marks(data: Data, train: Corpus) -> None:
@@ -91,13 +115,20 @@ def scorable(corpus: Corpus, known: Sequence[str], partial: bool) -> list[int]:
     return [i for i, labels in enumerate(corpus.labels) if not vague or vague.isdisjoint(labels)]
 
 
-def score(corpus: Corpus, predicted: list[list[str]], sequences: list[int], model: Model) -> metrics.Scores:
+def score(corpus: Corpus, answers: Answers, sequences: list[int]) -> metrics.Scores:
     """The model says whether labels spell entities, however few of them the sequences hold."""
-    gold = corpus.labels
-    scheme = model.read_as or model.states.scheme
-    sides = [gold[i] for i in sequences], [predicted[i] for i in sequences]
-    inner = [corpus.inner_spans[i] for i in sequences] if corpus.inner_spans else ()
-    return metrics.score(*sides, scheme=scheme, label_names=model.states.labels, inner_spans=(inner, ()))
+    model = answers.model
+
+    def chosen(rows: Sequence[T] | None) -> list[T]:
+        return [rows[i] for i in sequences] if rows else []
+
+    return metrics.score(
+        chosen(corpus.labels),
+        chosen(corpus.split(answers.token_labels)),
+        scheme=model.read_as or model.states.scheme,
+        label_names=model.states.labels,
+        inner_spans=(chosen(corpus.inner_spans), chosen(answers.inner_spans)),
+    )
 
 
 def headline(summary: dict[str, float | None]) -> float:

@@ -200,7 +200,7 @@ class Tagger:
         Args:
             sentences: Lists of tokens, or a corpus from `tokenize`, which has the offsets in the raw text.
             min_probability: With one, the entities are instead those at least that likely. Of two that overlap, the
-                likelier stays. By default it is the model's own.
+                likelier stays, unless the model nests them. By default it is the model's own.
 
         Returns:
             A list for each sentence.

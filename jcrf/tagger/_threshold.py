@@ -10,6 +10,7 @@ import numpy as np
 from jcrf import _bootstrap, schemes
 from jcrf._errors import InputError, notices
 from jcrf._schema import Config
+from jcrf.data import Corpus
 from jcrf.data._internal import Sets
 from jcrf.fitted import Answers, Model
 from jcrf.fitted._internal import is_segmenter
@@ -119,8 +120,11 @@ def standard_error(ours: np.ndarray, theirs: np.ndarray) -> float:
     return float(np.linalg.norm(influence(ours) - influence(theirs)))
 
 
-def spans_of(labels: list[str], model: Model) -> list[schemes.Span]:
-    return schemes.spans(labels, "runs" if model.read_as == "runs" else None)
+def spans_of(corpus: Corpus, model: Model) -> list[list[schemes.Span]]:
+    """Each sequence's entities as the model reads its labels, and then those inside them."""
+    scheme = "runs" if model.read_as == "runs" else None
+    inner = corpus.inner_spans or [()] * len(corpus)
+    return [[*schemes.spans(labels, scheme), *others] for labels, others in zip(corpus.labels, inner, strict=True)]
 
 
 def by_threshold(answers: Answers, sequences: list[int]) -> dict[float, Counts]:
@@ -135,9 +139,8 @@ def _counts(answers: Answers, sequences: list[int], decodings: list[Decoding]) -
     The entities of a higher threshold are among those of a lower one, so they are found only once.
     """
     model = answers.model
-    labels = answers.corpus.labels
-    inner = answers.corpus.inner_spans or [()] * len(labels)
-    gold = [{*spans_of(labels[i], model), *inner[i]} for i in sequences]
+    every_gold = spans_of(answers.corpus, model)
+    gold = [set(every_gold[i]) for i in sequences]
     entities = answers.likely_entities(min(each for each in decodings if each is not None))
     likely = [(row, entity) for row, i in enumerate(sequences) for entity in entities[i]]
     rows = np.array([row for row, _ in likely], int)
@@ -148,10 +151,9 @@ def _counts(answers: Answers, sequences: list[int], decodings: list[Decoding]) -
     counts[:, :, 0] = [len(spans) for spans in gold]
     for decoding, of_decoding in zip(decodings, counts, strict=True):
         if decoding is None:
-            paths = answers.labels()
+            best = spans_of(answers.predicted, model)
             for row, i in enumerate(sequences):
-                found = spans_of(paths[i], model)
-                of_decoding[row, 1:] = len(found), len(gold[row].intersection(found))
+                of_decoding[row, 1:] = len(best[i]), len(gold[row].intersection(best[i]))
         else:
             is_found = probabilities >= decoding
             of_decoding[:, 1] = np.bincount(rows[is_found], minlength=len(sequences))

@@ -49,7 +49,7 @@ def test_check_prints_what_a_run_starts_with_and_the_run_stores_the_roles(cli, t
 
 
 @pytest.mark.parametrize("name", ["a.ann", "layers.txt"])
-def test_overlaps_are_refused_in_training_and_all_count_in_the_scores(cli, tmp_path, name):
+def test_overlaps_are_refused_by_a_flat_kind_and_all_count_in_the_scores(cli, tmp_path, name):
     save(tmp_path, "a.txt", TEXT)
     save(tmp_path, "a.ann", ANNOTATIONS)
     save(tmp_path, "layers.txt", "Ida B-PER O\nin O O\nBern B-LOC O\n\nPort B-ORG O\nThun I-ORG B-LOC\n")

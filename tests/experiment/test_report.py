@@ -10,6 +10,8 @@ from jcrf import metrics
 from jcrf.data._lists import from_sentences
 from jcrf.experiment import _report, _report_charts, _report_entities
 from jcrf.experiment._scores import summarise
+from jcrf.schemes import Span
+from tests.experiment import samples
 from tests.fitted.test_explain import WORDS, random_tagger
 
 METRICS = {
@@ -62,17 +64,41 @@ def test_mistakes_are_the_most_confident_of_each_sequence_and_skip_partial_label
         table = tagger.marginals([sentence])[0]
         wrong = [(table[t][label], label, sentence[t]) for t, label in enumerate(labels) if label != "O"]
         expected.append(max(wrong))
-    found = _report._confidence(tagger.answers(from_sentences(sentences, gold)), True)
-    assert found["calibration"].tokens == 11
+    found = _report._probabilities(tagger.answers(from_sentences(sentences, gold)), [0, 1, 2])
+    assert found["calibration"].size == 11
     assert [(each.probability, each.predicted, each.token) for each in found["mistakes"]] == [
         (pytest.approx(probability), *rest) for probability, *rest in sorted(expected, reverse=True)
     ]
 
 
 def test_calibration_compares_each_bins_probability_with_its_accuracy():
-    found = _report._calibration(np.array([0.52, 0.58, 0.9, 1.0]), np.array([True, False, True, False]), False)
+    found = _report_charts.calibration("p", np.array([0.52, 0.58, 0.9, 1.0]), np.array([True, False, True, False]))
     assert np.array(found.bins) == pytest.approx(np.array([(2, 0.55, 0.5), (2, 0.95, 0.5)]))
     assert found.error == pytest.approx(0.25)
+
+
+def test_entities_are_calibrated_on_their_own_probabilities(tmp_path):
+    """`May` is a name in about a third of its uses, so nearly every token is sure and right, and no entity is."""
+    sentences = samples.ambiguous(200)
+    corpus = jcrf.data.read(samples.write(tmp_path / "a.txt", sentences))
+    tagger = jcrf.Tagger.fit(corpus, config={"features": samples.WORD, "model": {"kind": "naive_bayes"}})
+    stated = tagger.marginals([["w1", "w2", "May"]])[0][2]["B-PER"]
+    share = np.mean([lines[2] == "May B-PER" for lines in sentences])
+    found = _report_entities.calibration(tagger.answers(corpus))
+    assert found.bins[-1] == pytest.approx((200, stated, share))
+
+
+def test_a_right_entity_explains_no_mistake_inside_or_around_it():
+    outer, inner, other = Span(0, 4, "ORG"), Span(3, 4, "LOC"), Span(1, 2, "PER")
+    assert list(_report_entities.faults_in([outer, inner], [outer, other])) == [
+        ("missed", inner, None),
+        ("spurious", None, other),
+    ]
+    longer, retyped = Span(0, 5, "ORG"), Span(3, 4, "PER")
+    assert list(_report_entities.faults_in([outer, inner], [longer, retyped])) == [
+        ("wrong boundary", outer, longer),
+        ("wrong type", inner, retyped),
+    ]
 
 
 def test_hundreds_of_labels_make_a_small_page():
@@ -118,16 +144,19 @@ def test_mistakes_by_entity_are_told_apart_and_their_text_stays_text():
     answers = tagger.answers(from_sentences([tokens] * 20, [gold] * 20))
     answers.token_labels, train = found * 20, from_sentences([["f", "b"]], [["B-X", "O"]])
     parts = _report_entities.mistakes(answers, [0], train)
-    assert {fault: [case for case, _ in cases] for fault, (_, cases) in parts["faults"].items()} == {
+    assert {fault: [case for case, _ in cases] for fault, (_, cases) in parts.faults.items()} == {
         "missed": [(("<img>", "X"), None)],
         "spurious": [(None, ("b", "X"))],
         "wrong type": [(("<script>", "X"), ("<script>", "Y"))],
         "wrong boundary": [(("d e", "X"), ("d", "X"))],
     }
-    assert parts["novelty"] == {"Seen in training": (1, 1, 1), "Unseen": (3, 3, 0)}
+    assert parts.novelty == {"Seen in training": (1, 1, 1), "Unseen": (3, 3, 0)}
     scores = METRICS | {"test": summarise(metrics.score([gold], [found]))}
     page = Page(_report.render("train.txt", scores, [], tagger.model, answers, True, train))
-    assert {"thresholds", "entities", "novelty"} <= set(page.sections) and not page.tags & {"img", "script"}
+    assert {"thresholds", "entity-calibration", "entities", "novelty"} <= set(page.sections) and not page.tags & {
+        "img",
+        "script",
+    }
     assert "95%: 25.00 to 25.00" in page.text and "<img> X" in page.text
 
 

@@ -60,6 +60,7 @@ CASES = [
     Case(Choice("chain_crf")),
     Case(Choice("chain_crf", fine_tune=True), sections={"features": {"encoder": "FOLDER/bert"}, "train": MINIBATCHES}),
     Case(Choice("semi_markov_crf")),
+    Case(Choice("nested_crf"), "nested.txt"),
     Case(Choice("graph_crf", "skip_chain")),
     Case(Choice("graph_crf", "factorial"), "two.txt", TWO_LAYERS | {"features": WORDS, "train": STEPS}, "two.txt"),
     Case(
@@ -80,6 +81,7 @@ def write_data(folder):
     one = ["".join(f"{word} {label}\n" for word, label in each) for each in pairs]
     two = ["".join(f"{word} {'N' if word.istitle() else 'P'} {label}\n" for word, label in each) for each in pairs]
     (folder / "sentences.txt").write_text("\n".join(one))
+    (folder / "nested.txt").write_text("\n".join(one).replace("Lima B-LOC", "Lima B-LOC^B-PER"))
     (folder / "two.txt").write_text("\n".join(two))
     np.savez(folder / "grids.npz", images=PICTURES[0], labels=PICTURES[1])
     samples.nodes(folder / "nodes.csv", "n", 40)

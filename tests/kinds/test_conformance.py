@@ -66,7 +66,7 @@ def test_every_route_gives_the_same_labels(case, run, folder, cli):
     tagged = np.concatenate([np.ravel(each) for each in run.model.tag(case.inputs)]).tolist()
     assert tagged[:: 1 if answers.second is None else 2] == expected
     predictions = (folder / case.name / "predictions.txt").read_text()
-    assert [line.split()[-1] for line in predictions.splitlines() if line] == expected
+    assert [line.split()[-1].split("^")[0] for line in predictions.splitlines() if line] == expected
     status, output, errors = cli("tag", folder / case.name, folder / case.test_file, "--jsonl")
     assert status == 0, errors
     records = [json.loads(line) for line in output.splitlines()]

@@ -3,6 +3,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "found_entities.h"
+#include "nested_entities.h"
 #include "numpy_arrays.h"
 #include "rivals.h"
 #include "segment_decoding.h"
@@ -167,6 +168,8 @@ class Chains {
   }
 
  private:
+  friend class Layers;
+
   size_t tokens() const { return bounds_.back(); }
 
   // Calls visit(a thread's decoder, sequence, its chain), with the GIL released.
@@ -199,6 +202,64 @@ class Chains {
   Reals emissions_;
   const Moves& moves_;
   std::optional<Steps> steps_;
+};
+
+// Chains on the same tokens and labels, one for each layer of nested entities.
+class Layers {
+ public:
+  explicit Layers(const nb::list& layers) : owners_(layers) {
+    for (const nb::handle layer : owners_) layers_.push_back(&nb::cast<const Chains&>(layer));
+    const auto fits = [&](const Chains* each) { return each->bounds_ == bounds() && each->labels_ == labels(); };
+    require(!layers_.empty() && std::all_of(layers_.begin(), layers_.end(), fits), "the layers do not fit together");
+  }
+
+  FoundEntities entities_of(const Input<int64_t, 2>& paths, const Spelling& spelling) const {
+    const size_t tokens = bounds().back();
+    const auto is_label = [&](int64_t label) { return size_t(label) < labels(); };
+    require(
+        has_shape(paths, {layers_.size(), tokens}) && std::all_of(paths.data(), paths.data() + paths.size(), is_label),
+        "the paths do not fit");
+    return find(spelling, 0, [&](NestedEntities& nested, size_t layer, size_t sequence, const Chain<double>& chain) {
+      nested.propose_path(layer, chain, spelling, paths.data() + layer * tokens + bounds()[sequence]);
+    });
+  }
+
+  // An entity that is at least so likely has at least its share of that in some layer.
+  FoundEntities likely_entities(double least, const Spelling& spelling) const {
+    return find(spelling, least, [&](NestedEntities& nested, size_t layer, size_t, const Chain<double>& chain) {
+      nested.propose_likely(layer, chain, spelling, least / double(layers_.size()));
+    });
+  }
+
+ private:
+  struct Workspace {
+    NestedEntities nested;
+    std::vector<Chains::Buffers> buffers;
+    std::vector<Chain<double>> chains;
+  };
+
+  const Bounds& bounds() const { return layers_[0]->bounds_; }
+  size_t labels() const { return layers_[0]->labels_; }
+
+  template <class Propose>
+  FoundEntities find(const Spelling& spelling, double least, Propose propose) const {
+    check_spelling(spelling, labels());
+    FoundEntities found(bounds());
+    const nb::gil_scoped_release unlocked;
+    for_each_sequence<Workspace>(bounds(), [&](Workspace& own, size_t sequence) {
+      own.buffers.resize(layers_.size());
+      own.chains.clear();
+      for (size_t layer = 0; layer < layers_.size(); ++layer) {
+        own.chains.push_back(layers_[layer]->load_chain(sequence, own.buffers[layer]));
+        propose(own.nested, layer, sequence, own.chains.back());
+      }
+      own.nested.keep(own.chains, spelling, least, found[sequence]);
+    });
+    return found;
+  }
+
+  nb::tuple owners_;  // keeps the chains alive
+  std::vector<const Chains*> layers_;
 };
 
 // The paths of one sequence.
@@ -394,6 +455,7 @@ void bind_decoding(nb::module_& module) {
   nb::class_<Spelling>(module, "Spelling").def("__init__", &make_spelling);
   nb::class_<FoundEntities>(module, "FoundEntities")
       .def("spans", &FoundEntities::spans)
+      .def("inner_spans", &FoundEntities::inner_spans)
       .def("in_texts", &FoundEntities::in_texts)
       .def("in_tokens", &FoundEntities::in_tokens);
   nb::class_<Steps>(module, "Steps").def("__init__", &make_steps);
@@ -406,6 +468,10 @@ void bind_decoding(nb::module_& module) {
       .def("entered", &Chains::entered)
       .def("entities_of", &Chains::entities_of)
       .def("likely_entities", &Chains::likely_entities);
+  nb::class_<Layers>(module, "Layers")
+      .def(nb::init<const nb::list&>())
+      .def("entities_of", &Layers::entities_of)
+      .def("likely_entities", &Layers::likely_entities);
   nb::class_<Paths>(module, "Paths")
       .def(nb::init<const Chains&, size_t>(), nb::keep_alive<1, 2>())
       .def("score", &Paths::score)

@@ -92,7 +92,7 @@ class ChainEntities {
     }
   }
 
- private:
+  // Runs forward-backward on a chain. The methods above do so themselves.
   void start(const Chain<double>& chain, const Spelling& spelling) {
     spelling_ = &spelling;
     mass_.resize(chain.labels);
@@ -102,6 +102,14 @@ class ChainEntities {
     pairs_position_ = 0;
   }
 
+  // That of exactly this span and type, in the chain that was started last.
+  double probability_of(const Entity& entity) {
+    open(entity.begin, entity.type);
+    while (run_.end < entity.end) extend();
+    return closed().probability;
+  }
+
+ private:
   // p(y_{t-1} = i, y_t = j), as [i][j].
   Rows<const double> pairs_into(size_t t) {
     if (t != pairs_position_) pairs_ = sums_.pair_marginals(t);

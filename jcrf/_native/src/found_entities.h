@@ -19,13 +19,28 @@ class FoundEntities {
     nb::list ends;
     nb::list types;
     for (size_t sequence = 0; sequence < entities_.size(); ++sequence) {
+      size_t covered = 0;
       for (const Entity& entity : entities_[sequence]) {
+        if (entity.begin < covered) continue;
+        covered = entity.end;
         begins.append(bounds_[sequence] + entity.begin);
         ends.append(bounds_[sequence] + entity.end);
         types.append(entity.type);
       }
     }
     return nb::make_tuple(begins, ends, types);
+  }
+
+  nb::list inner_spans() const {
+    nb::list inner;
+    for (size_t sequence = 0; sequence < entities_.size(); ++sequence) {
+      size_t covered = 0;
+      for (const Entity& entity : entities_[sequence]) {
+        if (entity.begin < covered) inner.append(nb::make_tuple(sequence, entity.begin, entity.end, entity.type));
+        covered = std::max(covered, entity.end);
+      }
+    }
+    return inner;
   }
 
   nb::list in_texts(nb::type_object entity_class, const nb::list& types, const nb::list& texts,
@@ -92,7 +107,7 @@ class FoundEntities {
   }
 
   Bounds bounds_;
-  std::vector<std::vector<Entity>> entities_;  // for each sequence
+  std::vector<std::vector<Entity>> entities_;  // for each sequence, each before those inside it
 };
 
 }  // namespace jcrf
