@@ -149,7 +149,8 @@ def score(graph: FactorGraph, labels: Int[ArrayLike, " variables"]) -> Float[Arr
     Returns:
         The sum of its log-potentials; NaN if a label is negative.
 
-    >>> g = FactorGraph([2, 2], [Factors([[0, 1]], [[[0.0, 1.0], [2.0, 3.0]]])])
+    >>> from jcrf import graph
+    >>> g = graph.FactorGraph([2, 2], [graph.Factors([[0, 1]], [[[0.0, 1.0], [2.0, 3.0]]])])
     >>> float(score(g, [1, 0]))
     2.0
     """

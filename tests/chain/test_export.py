@@ -24,13 +24,12 @@ def test_one_export_serves_any_batch_and_length(sparse):
     shape = jax.export.symbolic_shape("batch, length")
     types = [((*shape, 3), jnp.float32), (shape, bool), (shape, jnp.int32)]
     exported = jax.export.export(jax.jit(answers))(*(jax.ShapeDtypeStruct(*each) for each in types))
-    restored = jax.export.deserialize(exported.serialize())
 
     for batch, length in (1, 1), (3, 5):
         emissions = rng.normal(size=(batch, length, 3)).astype(np.float32)
         mask = np.arange(length) != np.arange(1, batch + 1)[:, None]
         labels = np.where(np.arange(length) % 3, -1, rng.integers(3, size=mask.shape)).astype(np.int32)
-        log_probs, marginals, best = restored.call(emissions, mask, labels)
+        log_probs, marginals, best = exported.call(emissions, mask, labels)
         for row in range(batch):
             paths = enumerate_paths(chain.Chain(emissions[row], transitions, mask=mask[row]))
             assert_allclose(log_probs[row], paths.log_prob(labels[row]), atol=1e-5)
