@@ -13,9 +13,16 @@ from experiments.benchmarks.jobs import JCRF, measure
 from experiments.presets import TASKS as DATA
 from experiments.tables import print_table
 from jcrf import Tagger, data, encoders, metrics
+from jcrf.data._internal import Layout, read_scored
 
-TASKS = {"wikigold": ["data.split.dev=0.2"], "WNUT-17": ["model.min_probability=none"]}
-"""And the keys that give the task a dev set, to choose a threshold on."""
+_LITBANK = {"train": "dataset:litbank/train", "test": "dataset:litbank/test"}
+TASKS = {
+    "wikigold": {"data": DATA["wikigold"]},
+    "wnut17": {"data": DATA["WNUT-17"]},
+    "wnut17_best_path": {"data": DATA["WNUT-17"], "model": {"min_probability": None}},
+    "litbank": {"data": _LITBANK},
+    "litbank_outermost": {"data": _LITBANK | {"overlaps": "longest"}},
+}
 ENCODERS = {
     "none": None,
     "minilm": "sentence-transformers/all-MiniLM-L6-v2",
@@ -25,40 +32,45 @@ ENCODERS = {
 
 
 def row(task: str, encoder: str | None) -> list[str]:
-    """The first run starts with no cached vectors, and the second finds them."""
+    """The run starts with no cached vectors."""
     if encoder:
         encoders.load(encoder)  # so that the download is not timed
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
+        run = folder / "run"
         os.environ["JCRF_CACHE"] = name
-        (folder / "config.yaml").write_text(json.dumps({"data": DATA[task], "features": {"encoder": encoder}}))
-        cells = [task, encoder or "none", *run(folder, "model.min_probability=none")]
-        cells.append(sentences_alone(Tagger.load(folder / "run"), task))
-        cells += run(folder, *TASKS[task], "model.min_probability=auto")
-        return [*cells, json.loads((folder / "run/metrics.json").read_text()).get("min_probability", "none")]
+        (folder / "config.yaml").write_text(json.dumps(TASKS[task] | {"features": {"encoder": encoder}}))
+        cost = measure([*JCRF, "run", folder / "config.yaml", "--out", run], folder / "log")
+        f1 = json.loads((run / "metrics.json").read_text())["test"]["f1"]
+        alone = sentences_alone(Tagger.load(run), task) if encoder and task == "wikigold" else None
+        return [task, encoder or "none", percent(f1), f"{cost.seconds:.0f}", percent(alone), percent(inner_recall(run))]
 
 
-def run(folder: Path, *keys: str) -> list[str]:
-    """Its test F1 and its seconds."""
-    cost = measure([*JCRF, "run", folder / "config.yaml", *keys, "--out", folder / "run", "--force"], folder / "log")
-    found = json.loads((folder / "run/metrics.json").read_text())
-    return [f"{100 * found['test']['f1']:.2f}", f"{cost.seconds:.0f}"]
+def percent(share: float | None) -> str:
+    return "" if share is None else f"{100 * share:.2f}"
 
 
-def sentences_alone(tagger: Tagger, task: str) -> str:
+def sentences_alone(tagger: Tagger, task: str) -> float:
     """The test F1 of a model that reads documents, when it is given none."""
-    if not tagger.vocabulary.reads_documents:
-        return ""
-    test = data.read(DATA[task]["test"])
-    return f"{100 * metrics.score(test.labels, tagger.tag(test.sentences)).entities.f1:.2f}"
+    test = data.read(TASKS[task]["data"]["test"])
+    return metrics.score(test.labels, tagger.tag(test.sentences)).entities.f1
+
+
+def inner_recall(run: Path) -> float | None:
+    """The share that is found of the gold entities that lie inside another, if any do."""
+    predicted, gold = read_scored(run / "predictions.txt", Layout(), None)
+    if gold.inner_spans is None:
+        return None
+    found = [span in spans for inner, spans in zip(gold.inner_spans, predicted.spans, strict=True) for span in inner]
+    return sum(found) / len(found)
 
 
 def main() -> None:
-    if unknown := set(sys.argv[1:]) - {*TASKS, *ENCODERS}:
+    unknown = set(sys.argv[1:]) - {*TASKS, *ENCODERS}
+    if unknown:
         sys.exit(f"unknown name {unknown.pop()!r}; choose from: {', '.join([*TASKS, *ENCODERS])}")
     tasks, names = ([name for name in sys.argv if name in each] or list(each) for each in (TASKS, ENCODERS))
-    header = ["Data", "Encoder", "Test F1", "Seconds", "Sentences alone"]
-    header += ["With a threshold", "Seconds, cached", "Threshold"]
+    header = ["Data", "Encoder", "Test F1", "Seconds", "Sentences alone", "Inner recall"]
     print_table(header, (row(task, ENCODERS[name]) for name in names for task in tasks))
 
 
