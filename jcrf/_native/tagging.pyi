@@ -74,17 +74,22 @@ def split_fields(text: bytes, /) -> tuple[list[str], np.ndarray]:
     Equal fields are one string, which saves most of the memory.
     """
 
-def read_feature_dicts(
-    tokens: list[object], id_of: dict[str, int], grows: bool, flatten: Callable[[int], Iterable[tuple[str, float]]], /
-) -> tuple[bytes, bytes, bytes]:
-    """The ids (int32) and values (float64) of the tokens' attributes, and how many each token has (int64).
+class AttributeNames:
+    """The names of ready-made attributes. A name's id is its first index."""
 
-    Args:
-        tokens: python-crfsuite's feature dicts, or lists of names.
-        id_of: The id of each attribute's name.
-        grows: Whether a new name is added to `id_of`, or else left out.
-        flatten: From a token's index to its names and values. It is called for all but flat dicts and lists.
-    """
+    def __init__(self, names: list[str], /) -> None: ...
+    def __len__(self) -> int: ...
+    def names(self) -> list[str]: ...
+    def read(
+        self, tokens: list[object], grows: bool, flatten: Callable[[int], Iterable[tuple[str, float]]], /
+    ) -> tuple[bytes, bytes, bytes]:
+        """The ids (int32) and values (float64) of the tokens' attributes, and how many each token has (int64).
+
+        Args:
+            tokens: python-crfsuite's feature dicts, or lists of names.
+            grows: Whether a new name is added, or else left out.
+            flatten: From a token's index to its names and values. It is called for all but flat dicts and lists.
+        """
 
 class Spelling:
     """How labels spell entities.

@@ -215,7 +215,7 @@ class CRF(BaseEstimator):  # type: ignore[misc]  # scikit-learn has no types
     def attributes_(self) -> list[str] | None:
         """The attributes that have a weight other than 0, sorted."""
         fitted = self._find_model()
-        return None if fitted is None else list(fitted.attributes)
+        return None if fitted is None else list(fitted.names)
 
     @property
     def num_attributes_(self) -> int | None:

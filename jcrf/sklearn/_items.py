@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 
 from jcrf._caching import cached_property
 from jcrf._errors import InputError
-from jcrf._native.tagging import read_feature_dicts, sparse_scores
+from jcrf._native.tagging import AttributeNames, sparse_scores
 from jcrf.data import Corpus
 from jcrf.data._internal import excerpt
 from jcrf.features._internal import Encoded
@@ -70,14 +70,14 @@ class ItemAnswers(LinearAnswers):
         return self._items.encoded(len(weights), weights.dtype)
 
 
-def read(sequences: object, source: str, attributes: dict[str, int], grows: bool = False) -> Items:
+def read(sequences: object, source: str, attributes: AttributeNames, grows: bool = False) -> Items:
     """Read sequences of feature dicts.
 
     Args:
         sequences: What the user gave.
         source: Its name, for messages.
-        attributes: The id of each attribute.
-        grows: Whether an attribute that has no id is added to `attributes`, or else left out.
+        attributes: The known attributes.
+        grows: Whether any other is added to them, or else left out.
     """
     if isinstance(sequences, str | bytes | Mapping) or not isinstance(sequences, Iterable):
         raise InputError(f"{source} must be a list of sequences of feature dicts, not {type(sequences).__name__}")
@@ -88,7 +88,7 @@ def read(sequences: object, source: str, attributes: dict[str, int], grows: bool
     for i, sequence in enumerate(sequences):
         where = f"{source}[{i}]"
         tokens = _tokens(sequence, where)
-        own_ids, own_values, own_sizes = read_feature_dicts(tokens, attributes, grows, partial(_flat, tokens, where))
+        own_ids, own_values, own_sizes = attributes.read(tokens, grows, partial(_flat, tokens, where))
         ids += own_ids
         values += own_values
         sizes += own_sizes

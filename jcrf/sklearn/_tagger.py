@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jcrf._errors import InputError
+from jcrf._native.tagging import AttributeNames
 from jcrf.features._internal import GIVEN
 from jcrf.fitted import check_labels
 from jcrf.fitted._internal import in_given_units, to_bytes
@@ -43,15 +44,19 @@ class Fitted:
         self.path = path
 
     @cached_property
-    def attributes(self) -> dict[str, int]:
-        """The row of the weights that each attribute has."""
+    def names(self) -> list[str]:
+        """Of the attributes, in the order of the weights' rows."""
         vocabulary = self.tagger.vocabulary
-        names = [vocabulary.symbols[symbol - 1] for symbol in vocabulary.rows[:, 1].tolist()]
-        return {name: i for i, name in enumerate([*vocabulary.dense.attributes, *names])}
+        sparse = [vocabulary.symbols[symbol - 1] for symbol in vocabulary.rows[:, 1].tolist()]
+        return [*vocabulary.dense.attributes, *sparse]
+
+    @cached_property
+    def _lookup(self) -> AttributeNames:
+        return AttributeNames(self.names)
 
     @cached_property
     def state_features(self) -> Weights:
-        return self._named(list(self.attributes), self.tagger.model.params["weights"])
+        return self._named(self.names, self.tagger.model.params["weights"])
 
     @cached_property
     def transition_features(self) -> Weights:
@@ -74,7 +79,7 @@ class Fitted:
         return self._file
 
     def answers(self, sequences: Iterable[Tokens]) -> ItemAnswers:
-        return ItemAnswers(self.tagger.model, _items.read(sequences, "X", self.attributes))
+        return ItemAnswers(self.tagger.model, _items.read(sequences, "X", self._lookup))
 
     def _named(self, sources: Sequence[str], table: np.ndarray) -> Weights:
         labels = self.tagger.labels
@@ -144,9 +149,9 @@ class CRFsuiteTagger:
         """The model's labels, attributes and weights."""
         fitted = self._fitted
         return ModelInfo(
-            header={"num_labels": str(len(self._labels)), "num_attrs": str(len(fitted.attributes))},
+            header={"num_labels": str(len(self._labels)), "num_attrs": str(len(fitted.names))},
             labels={name: str(i) for i, name in enumerate(self._labels)},
-            attributes={name: str(i) for name, i in fitted.attributes.items()},
+            attributes={name: str(i) for i, name in enumerate(fitted.names)},
             transitions=dict(fitted.transition_features),
             state_features=dict(fitted.state_features),
         )

@@ -16,6 +16,7 @@ from jaxtyping import PyTree
 from jcrf import metrics
 from jcrf._chain_loss import LIKELIHOOD, Examples
 from jcrf._errors import InputError
+from jcrf._native.tagging import AttributeNames
 from jcrf.data import Corpus
 from jcrf.data._internal import as_lists, number
 from jcrf.features import Vocabulary
@@ -90,13 +91,13 @@ def _with_scores(lines: list[Iteration], convert: Callable[[Iterable[float]], ob
 def train(data: LabelledData, dev: LabelledData | None, options: Options, verbose: bool) -> tuple[Model, TrainingLog]:
     """Fit a model to the data. `dev` is scored for the log, and `verbose` prints that."""
     called = time.perf_counter()
-    attributes: dict[str, int] = {}
+    attributes = AttributeNames([])
     corpus, encoded = _labelled(data, "", attributes, options.dtype, grows=True)
     labels, label_ids = number(corpus.token_labels or ())
     if len(labels) > MAX_LABELS:
         raise InputError(f"y has {len(labels):,} different labels, past the limit of {MAX_LABELS:,}")
     held_out = None if dev is None else _labelled(dev, "_dev", attributes, options.dtype, grows=False)
-    vocabulary = vocabulary_of(list(attributes))
+    vocabulary = vocabulary_of(attributes.names())
 
     def as_model(params: Params) -> Model:
         return model_of(vocabulary, labels, np.asarray(params.weights), np.asarray(params.transitions))
@@ -123,7 +124,7 @@ def train(data: LabelledData, dev: LabelledData | None, options: Options, verbos
 
 
 def _labelled(
-    data: LabelledData, suffix: str, attributes: dict[str, int], dtype: str, grows: bool
+    data: LabelledData, suffix: str, attributes: AttributeNames, dtype: str, grows: bool
 ) -> tuple[Corpus, Encoded]:
     """`suffix` completes the arguments' names, X and y, in messages."""
     X, y = data

@@ -10,6 +10,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 
 from jcrf import InputError
+from jcrf._native.tagging import AttributeNames
 from jcrf.data._corpus import flatten, number
 from jcrf.sklearn import CRF, _items, _options, _training, scorers
 from tests.sklearn.samples import LABELS, feature_dicts
@@ -57,11 +58,11 @@ def test_has_the_same_arguments_and_defaults():
 
 def count_weights(X, y, **options):
     """Without the compilation that a whole `fit` would cost."""
-    attributes = {}
+    attributes = AttributeNames([])
     encoded = _items.read(X, "X", attributes, grows=True).encoded(len(attributes), "float32")
     labels, ids = number(flatten(y))
     chosen = _options.read(CRF(**options).get_params())
-    return len(_training._problem(_training.vocabulary_of(list(attributes)), encoded, ids, len(labels), chosen).start)
+    return len(_training._problem(_training.vocabulary_of(attributes.names()), encoded, ids, len(labels), chosen).start)
 
 
 @pytest.mark.parametrize("min_freq", [None, 1, 3, 7.5])
@@ -76,9 +77,10 @@ def test_a_pair_with_negative_values_keeps_its_weight():
     assert count_weights([[{"a": -2.0}], [{"a": 2.0}], [{"a": -0.5}]], [["x"], ["y"], ["z"]], min_freq=1) == 2
 
 
-def named(sequences, attributes, grows):
+def named(sequences, known, grows):
+    attributes = AttributeNames(known)
     encoded = _items.read(sequences, "X", attributes, grows).encoded(len(attributes), "float64")
-    return [{name: row[i] for name, i in attributes.items() if row[i]} for row in encoded.matrix.toarray()]
+    return [{name: row[i] for i, name in enumerate(attributes.names()) if row[i]} for row in encoded.matrix.toarray()]
 
 
 def test_reads_tokens_as_python_crfsuite_does():
@@ -87,17 +89,29 @@ def test_reads_tokens_as_python_crfsuite_does():
     sequences = [dicts[:9], [], dicts[9:], odd]
     items = flatten(pycrfsuite.ItemSequence(sequence).items() for sequence in sequences)
     expected = [{name: value for name, value in token.items() if value} for token in items]
-    assert named(sequences, {}, True) == expected
-    assert named(map(pycrfsuite.ItemSequence, sequences), {}, True) == expected
-    known = {"size": 0, "next:words:the": 1, "q": 2}
+    assert named(sequences, [], True) == expected
+    assert named(map(pycrfsuite.ItemSequence, sequences), [], True) == expected
+    known = ["size", "next:words:the", "q"]
     assert named(sequences, known, False) == [{k: v for k, v in token.items() if k in known} for token in expected]
 
 
 def test_dicts_of_strings_are_read_alike_to_train_and_to_predict():
     strings = [{"a": "x", "b": "y:z"}, {}, {np.str_("a"): np.str_("new"), "b:y": "z"}]
-    sequences, attributes = [strings, [{"a": "x", "n": 2}], [{"a": "x"}, ["ab"]], strings[::-1]], {}
-    assert named(sequences, attributes, True) == named(sequences, attributes, False)
-    assert named([strings], {"a:x": 0}, False) == [{"a:x": 1}, {}, {}]
+    sequences = [strings, [{"a": "x", "n": 2}], [{"a": "x"}, ["ab"]], strings[::-1]]
+    assert named(sequences, [], True) == named(sequences, ["n", "ab", "a:new", "b:y:z", "a:x"], False)
+    assert named([strings], ["a:x"], False) == [{"a:x": 1}, {}, {}]
+
+
+def test_names_get_the_ids_that_a_dict_would_give_them():
+    rng = np.random.default_rng(0)
+    letters = ["", "a", ":", "\0", "é", "词", "\ud83d", "\ude00", "😀", "long" * 9]
+    names = ["".join(letters[i] for i in row) for row in rng.integers(len(letters), size=(5000, 4))]
+    ids = {name: i for i, name in enumerate(dict.fromkeys(names))}
+    attributes = AttributeNames([])
+    assert _items.read([[names[:9], names[9:]]], "X", attributes, grows=True).ids.tolist() == list(map(ids.get, names))
+    assert attributes.names() == list(ids)
+    repeated = AttributeNames(["a", "a", "b"])
+    assert _items.read([[["b", "c", "a"]]], "X", repeated).ids.tolist() == [2, 0]
 
 
 def test_each_rule_stops_training_where_it_says(crf):

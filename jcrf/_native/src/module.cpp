@@ -10,6 +10,7 @@ namespace jcrf {
 void bind_attributes(nb::module_& module);
 void bind_curvature(nb::module_& module);
 void bind_decoding(nb::module_& module);
+void bind_feature_dicts(nb::module_& module);
 void bind_layer(nb::module_& module);
 void bind_sparse_inputs(nb::module_& module);
 void bind_training(nb::module_& module);
@@ -43,6 +44,7 @@ JCRF_DEFINE_MODULE(JCRF_MODULE) {
   jcrf::bind_attributes(module);
   jcrf::bind_curvature(module);
   jcrf::bind_decoding(module);
+  jcrf::bind_feature_dicts(module);
   jcrf::bind_layer(module);
   jcrf::bind_sparse_inputs(module);
   jcrf::bind_training(module);
