@@ -15,10 +15,8 @@ from pathlib import Path
 
 import pytest
 
+from docs._tools import keys
 from jcrf import _config
-from jcrf._config._validation import dotted_keys, model_section
-from jcrf.kinds import Config
-from jcrf.kinds._internal import BUILT_IN, find
 from tests.paths import ROOT, TEST, TRAIN
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -120,10 +118,8 @@ def test_configs_are_valid(tmp_path):
     assert configs and all(_config.load(path) for path in [*tmp_path.iterdir(), *(ROOT / "configs").iterdir()])
 
 
-def test_every_config_key_is_documented():
-    text = (ROOT / "docs/configs.md").read_text(encoding="utf-8")
-    keys = [*dotted_keys(Config), *(key for each in BUILT_IN for key in dotted_keys(model_section(find(each).keys)))]
-    assert [key for key in keys if not re.search(rf"[`. ]{key.split('.')[-1]}[`.\n]", text)] == []
+def test_the_table_of_config_keys_is_that_of_the_schema():
+    assert keys.PAGE.read_text(encoding="utf-8") == keys.page(), "run python -m docs._tools.keys"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -27,7 +27,9 @@ LEAST_STEPS_AN_EPOCH = 64
 @dataclass
 class LossKeys(SharedKeys):
     loss: Literal["likelihood", "softmax_margin", "hinge", "perceptron"] | None = None
+    """The likelihood, or a [margin loss](configs.md#margin-losses). Default: `likelihood`."""
     cost: float | dict[str, dict[str, float]] | None = None
+    """Of a wrong label, for `softmax_margin` and `hinge`; or a table of those that are not 1. Default: 1."""
 
 
 def optimizer(config: Config) -> str:

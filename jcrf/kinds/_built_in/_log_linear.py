@@ -22,8 +22,11 @@ class WeightKeys:
     """Which weights a chain has. None is a default that `chain_defaults` settles."""
 
     transitions: Literal["all", "seen", "none"] | None = None
+    """Which transitions have a weight; the others stay 0. Default: `all`, unless a template file has no `B`."""
     boundaries: bool = True
+    """Whether there are start and end weights."""
     bias: bool | None = None
+    """One unpenalised weight for each label. Default: true only for `maxent`."""
 
 
 @dataclass
@@ -31,8 +34,11 @@ class SharedKeys(WeightKeys):
     """Naive Bayes, the HMM, maxent and the chain CRF pass over each other's keys, so that a sweep can compare them."""
 
     constrain_training: bool = False
+    """Obey the tag scheme in training too. A label that breaks it is refused by file and line."""
     smoothing: float = field(default=1.0, metadata={"ge": 0})
+    """The pseudo-count of the generative kinds."""
     distribution: Literal["auto", "multinomial", "bernoulli", "categorical", "gaussian"] = "auto"
+    """[How the generative kinds emit attributes](models.md)."""
 
 
 def log_linear(

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 @dataclass
 class Keys(_discriminative.LossKeys):
     order: int = field(default=1, metadata={"ge": 1, "le": 2})
+    """With [2](configs.md#second-order), a label depends on the two before it."""
 
 
 def fit(job: Job) -> Fitted:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 @dataclass
 class Keys(WeightKeys):
     second_label: str | None = None
+    """The column to [predict beside the label](structures.md#factorial)."""
 
 
 def _layers(corpus: Corpus, second_label: str | None) -> tuple[Corpus, Corpus]:

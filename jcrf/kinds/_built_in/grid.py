@@ -43,6 +43,7 @@ _LOSSES: dict[str, Callable[..., Any]] = {
 @dataclass
 class Keys:
     loss: Literal["pseudolikelihood", "marginal"] | None = None
+    """How [a grid](structures.md#grid) is trained. Default: by the preset and the data."""
 
 
 def fit(job: Job) -> Fitted:

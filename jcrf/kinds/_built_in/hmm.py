@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 @dataclass
 class Keys(SharedKeys):
     states: int | None = field(default=None, metadata={"ge": 2, "le": 5000})
+    """Learn this many states from data with no labels."""
 
 
 def fit(job: Job) -> Fitted:

@@ -18,11 +18,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from jcrf import InputError
 from jcrf.data import Corpus
 from jcrf.features import encode_flat
 from jcrf.fitted import DecodedAnswers, Listing, Model, NestedAnswers, StepScores, Weights, emissions_of
-from jcrf.kinds import Fitted, Job, Kind, Sets, Targets, chain_defaults
+from jcrf.kinds import Fitted, InputError, Job, Kind, Sets, Targets, chain_defaults
 from jcrf.kinds._built_in._log_linear import WeightKeys, train_chain, trained_weights
 from jcrf.kinds._built_in.chain_crf import bias_template
 from jcrf.schemes import Span
@@ -43,6 +42,7 @@ notices = logging.getLogger("jcrf")
 @dataclass
 class Keys(WeightKeys):
     layers: int | None = field(default=None, metadata={"ge": 1, "le": MAX_LAYERS})
+    """The most layers of entities to learn. Default: all, but for those past the second that are rare."""
 
 
 def fit(job: Job) -> Fitted:

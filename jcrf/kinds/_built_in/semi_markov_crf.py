@@ -28,6 +28,7 @@ MAX_CANDIDATES = 100_000_000
 @dataclass
 class Keys(WeightKeys):
     max_length: int | None = None
+    """The most tokens in a segment. Default: the longest training segment."""
 
 
 def fit(job: Job) -> Fitted:
