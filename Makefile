@@ -1,7 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
 NATIVE := $(wildcard jcrf/_native/src/*)
-API := $(addprefix jcrf.,chain semi_markov graph models encoders training optim features data schemes metrics kinds tagger fitted experiment sklearn)
 
 # Keep bytecode, whatever the environment says: without it, each process that imports JAX takes seconds longer.
 unexport PYTHONDONTWRITEBYTECODE
@@ -24,7 +23,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 docs: .venv/.dev
-	$(BIN)/pdoc --docformat google --output-directory build/api $(API)
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 
 # `make bench` runs the headline benchmark; `make bench ONLY=all`, or names such as ONLY="tagging chains", run others.
 bench: .venv/.dev $(if $(ONLY),.venv/.bench)

@@ -76,7 +76,7 @@ jcrf() {
 
 
 @pages_with("sh")
-def test_shell_examples_run(page, tmp_path, tmp_path_factory, monkeypatch, cli):
+def test_shell_examples_run(page, tmp_path, tmp_path_factory, monkeypatch, cli, request):
     """Blocks marked `console` are left out: they install things, or take minutes."""
     for folder in ("configs", "experiments/quickstart"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
@@ -87,8 +87,12 @@ def test_shell_examples_run(page, tmp_path, tmp_path_factory, monkeypatch, cli):
         "model.uai": "MARKOV 2 2 2 1 2 0 1 4 1 2 3 4",
         "model.uai.evid": "1 0 1",
     }
+    if page.name == "tutorial.md":  # its first command downloads this
+        own_files["train.txt"] = (request.getfixturevalue("data_dir") / "wikigold/wikigold.conll.txt").read_text(
+            "utf-8"
+        )
     for name, content in own_files.items():
-        (tmp_path / name).write_text(content)
+        (tmp_path / name).write_text(content, "utf-8")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     outputs = tmp_path_factory.mktemp("outputs")
     script = "".join(f"exec >{outputs}/{i}\n{code}" for i, code in enumerate(blocks(page, "sh")))

@@ -30,7 +30,14 @@ An unknown key is refused, with the nearest known one. So is a key that has no e
 has its default value. There is one exception, so that a sweep can compare them: `naive_bayes`, `hmm`, `maxent` and
 `chain_crf` ignore those of each other's keys that all four have, and the first two ignore `features.pairs` and the penalties.
 """
-TYPE_NAMES = {bool: "true or false", int: "an integer", float: "a number", str: "text", tuple: "a list", dict: "a table"}
+TYPE_NAMES = {
+    bool: "true or false",
+    int: "an integer",
+    float: "a number",
+    str: "text",
+    tuple: "a list",
+    dict: "a table",
+}
 
 
 def docstrings(owner: type) -> dict[str, str]:
