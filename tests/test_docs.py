@@ -36,9 +36,19 @@ def examples(page, language):
     ]
 
 
-def check_output(shown, printed):
+def check_output(shown, printed, tolerance=0):
+    """White space may differ, and each decimal number by the relative `tolerance`."""
     flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
-    assert shown is None or doctest.OutputChecker().check_output(shown, printed, flags), f"it printed:\n{printed}"
+    if shown is None or doctest.OutputChecker().check_output(shown, printed, flags):
+        return
+    pieces = [piece for piece in re.split(r"(\.\.\.|\s+|\d+\.\d+(?![\d.]))", shown.strip()) if piece]
+    decimals = [piece for piece in pieces if re.fullmatch(r"\d+\.\d+", piece)]
+    patterns = {"...": ".*?"} | dict.fromkeys(decimals, r"(\d+\.\d+)")
+    pattern = "".join(r"\s+" if piece.isspace() else patterns.get(piece, re.escape(piece)) for piece in pieces)
+    found = re.fullmatch(pattern, printed.strip(), re.DOTALL)
+    assert found, f"it printed:\n{printed}"
+    expected = pytest.approx(list(map(float, decimals)), rel=tolerance, abs=0)
+    assert list(map(float, found.groups())) == expected, f"it printed:\n{printed}"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -87,7 +97,9 @@ def test_shell_examples_run(page, tmp_path, tmp_path_factory, monkeypatch, cli, 
         "model.uai": "MARKOV 2 2 2 1 2 0 1 4 1 2 3 4",
         "model.uai.evid": "1 0 1",
     }
-    if page.name == "tutorial.md":  # its first command downloads this
+    tolerance = 0
+    if page.name == "tutorial.md":  # its first command downloads this file, on which rounding moves a few entities
+        tolerance = 0.02
         own_files["train.txt"] = (request.getfixturevalue("data_dir") / "wikigold/wikigold.conll.txt").read_text(
             "utf-8"
         )
@@ -112,7 +124,7 @@ def test_shell_examples_run(page, tmp_path, tmp_path_factory, monkeypatch, cli, 
             print(file=shell.stdin)
     assert shell.returncode == 0
     for i, (_, shown) in enumerate(examples(page, "sh")):
-        check_output(shown, (outputs / str(i)).read_text(encoding="utf-8"))
+        check_output(shown, (outputs / str(i)).read_text(encoding="utf-8"), tolerance)
 
 
 def test_configs_are_valid(tmp_path):
