@@ -137,8 +137,9 @@ class _Evaluate:
 
     def _small_scores(self, params: Params, batch: Batch) -> tuple[Array, Array, Array]:
         """The transitions; the bias, start and end weights; and the dense vectors' share of the emissions."""
-        nothing = params.transitions[:0]
-        transitions = nothing if self.is_independent else params.transitions
+        table = jnp.asarray(params.transitions)
+        nothing = table[:0]
+        transitions = nothing if self.is_independent else table
         edges = jnp.stack([params.bias, params.start, params.end])
         if batch.vectors is None:
             return transitions, edges, nothing

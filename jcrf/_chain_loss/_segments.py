@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jcrf.chain import Chain
+from jcrf.chain import Chain, SparseTransitions
 from jcrf.semi_markov import SemiChain
 
 SINGLE, BEGIN, INSIDE, END = range(4)
@@ -17,6 +17,7 @@ SINGLE, BEGIN, INSIDE, END = range(4)
 def semi_chain(roles: Chain, by_end: Float[Array, "rows time longest types"]) -> SemiChain:
     """The chain's distribution over segmentations, with more scores for the segments that end at each token."""
     rows, time, longest, types = by_end.shape
+    assert not isinstance(roles.transitions, SparseTransitions) and roles.start is not None and roles.end is not None
     emissions = roles.emissions.reshape(rows, time, 4, types)
     single, begin, inside, end = jnp.unstack(emissions, axis=2)
     extra = jnp.arange(longest)

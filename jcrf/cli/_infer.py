@@ -116,7 +116,7 @@ def _integer_program(model: graph.FactorGraph, time_limit: float) -> np.ndarray 
 
 def _ruled_out(model: graph.FactorGraph, observed: np.ndarray) -> bool:
     """Whether the evidence is impossible: exactly where that is quick, and else as far as propagating zeros shows."""
-    if all(np.isfinite(group.log_potentials).all() for group in model.factors):
+    if all(np.isfinite(tables).all() for _, tables, _ in model.factors):
         return False
     try:
         plan = graph.plan(model, observed, max_entries=_QUICK_ENTRIES)

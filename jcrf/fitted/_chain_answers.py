@@ -64,14 +64,18 @@ def chain_answers(model: Model, corpus: Corpus, chain: Chain) -> Answers:
     Args:
         model: The model that `answer` was given.
         corpus: The corpus that `answer` was given.
-        chain: Scores [sequences, time, states], with one sequence in each row, padded on the right.
+        chain: Scores [sequences, time, states], with one sequence in each row, padded on the right. Sparse
+            transitions are made into a table.
 
     Returns:
         Labels, marginals, the k best, and entities with their probabilities.
     """
+    from jcrf.chain import SparseTransitions
+
     k = len(model.states)
     mask = np.arange(np.shape(chain.emissions)[1]) < corpus.lengths[:, None]
-    given = chain.transitions, chain.start, chain.end
+    table = chain.transitions.to_dense() if isinstance(chain.transitions, SparseTransitions) else chain.transitions
+    given = table, chain.start, chain.end
     transitions, start, end = (np.zeros(k, np.float32) if each is None else _floats(each) for each in given)
     shapes = np.shape(chain.emissions), transitions.shape, start.shape, end.shape
     if shapes != ((*mask.shape, k), (k, k), (k,), (k,)) or mask.sum() != corpus.num_tokens:

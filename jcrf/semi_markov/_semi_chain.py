@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Shaped
+from jaxtyping import Array, ArrayLike, Bool, Float, Shaped
 
 from jcrf import chain
 from jcrf._arrays import AnyArray
@@ -44,7 +44,7 @@ class SemiChain:
     segments: Float[AnyArray, "*batch time length label"] | None = None
     start: Float[AnyArray, "*batch label"] | None = None
     end: Float[AnyArray, "*batch label"] | None = None
-    mask: Shaped[AnyArray, "*batch time"] | None = None
+    mask: Shaped[ArrayLike, "*batch time"] | None = None
 
 
 class Lattice(NamedTuple):

@@ -13,6 +13,7 @@ from scipy import sparse
 from jcrf import _chain_loss
 from jcrf._chain_loss import LIKELIHOOD, Data, Examples, KernelName, Trained, forbidden_token
 from jcrf._errors import InputError, notices, suggestion
+from jcrf.chain import SparseTransitions
 from jcrf.features import Attributes
 from jcrf.features._internal import Encoded
 from jcrf.models import chain_crf, maxent
@@ -152,7 +153,7 @@ def packed_loss(
 
 @jax.jit
 def _loss_of_params(data: Data, order: jax.Array, like: Params, params: Params) -> jax.Array:
-    for name, given, expected in zip(Params._fields, params, like, strict=True):
+    for name, given, expected in zip(Params._fields, jax.tree.leaves(params), jax.tree.leaves(like), strict=True):
         if given.shape != expected.shape[1:]:
             raise InputError(f"params.{name} has shape {given.shape}, but the data was packed for {expected.shape[1:]}")
     flat = ravel_pytree(params)[0].astype(like.weights.dtype)
@@ -168,6 +169,8 @@ def _checked(params: object, constraints: object) -> Params:
         raise InputError(
             f"params must be chain_crf's, not {type(params).__module__}'s; train that model's loss with optax"
         )
+    if isinstance(params.transitions, SparseTransitions):
+        raise InputError("params.transitions must be a table; with SparseTransitions, train chain_crf.loss with optax")
     if constraints is not None and not (isinstance(constraints, tuple) and len(constraints) == 3):
         raise InputError("constraints must be (transitions, start, end), as from schemes.allowed")
     return params
@@ -187,7 +190,7 @@ def _examples(
     dtype = jax.dtypes.canonicalize_dtype(jnp.promote_types(params.weights.dtype, np.float32))
     if labels.ndim == 0 or labels.dtype.kind not in "iu":
         raise InputError(f"labels must be integers of shape (..., time), not {labels.dtype} of shape {labels.shape}")
-    if not all(np.isfinite(leaf).all() for leaf in params):
+    if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(params)):
         raise InputError("params holds NaN or infinity; forbid steps with `constraints`")
     kept = np.ones(labels.shape, bool)
     for each in (mask, inputs.mask if isinstance(inputs, Attributes) else None):

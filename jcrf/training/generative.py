@@ -168,7 +168,7 @@ class Observations:
         return float(self._token_weights @ ~np.isnan(varying) @ np.log(np.nanstd(varying, 0, float)))
 
     def _of_hmm(self, params: HmmParams) -> Estimate:
-        return self._log_linear(params.emissions, start=params.start, transitions=params.transitions)
+        return self._log_linear(params.emissions, start=params.start, transitions=np.asarray(params.transitions))
 
     def _log_linear(self, emissions: Any, **given: ArrayLike) -> Estimate:
         k = self._num_labels

@@ -29,6 +29,13 @@ def test_a_score_that_is_nan_or_infinite_is_an_error(field, value, monkeypatch):
         tagger.tag(SENTENCES)
 
 
+def test_sparse_transitions_allow_only_their_steps(monkeypatch):
+    in_turn = chain.SparseTransitions([0, 1, 2], [1, 2, 0], np.zeros(3), num_labels=3)
+    scores = chain.Chain(np.tile([1.0, 0.0, 0.0], (1, 4, 1)), in_turn)
+    tagger = tagger_with(lambda model, corpus: kinds.chain_answers(model, corpus, scores), monkeypatch)
+    assert tagger.tag(SENTENCES) == LABELS
+
+
 def test_nan_in_the_padding_has_no_effect(monkeypatch):
     emissions = np.tile([0.0, 0.0, 1.0], (2, 3, 1))
     steps = np.zeros((2, 2, 3, 3))

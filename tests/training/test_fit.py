@@ -9,7 +9,7 @@ import pytest
 from jax.flatten_util import ravel_pytree
 from scipy import optimize, sparse
 
-from jcrf import InputError, training
+from jcrf import InputError, chain, training
 from jcrf._chain_loss import Trained
 from jcrf.models import chain_crf, maxent
 from jcrf.training._arrays import _examples
@@ -107,6 +107,12 @@ def test_maxent_params_train_as_maximum_entropy():
     gradient = jax.grad(maxent.loss)(result.params, X.copy(), Y.copy())
     np.testing.assert_allclose(gradient.weights, -result.params.weights, atol=0.01)
     np.testing.assert_allclose(gradient.bias, 0, atol=0.01)
+
+
+def test_sparse_transitions_are_refused():
+    params = chain_crf.init(2, 2)._replace(transitions=chain.SparseTransitions([0], [1], np.zeros(1), 2))
+    with pytest.raises(InputError, match="must be a table"):
+        training.fit(params, np.eye(2), np.array([0, 1]))
 
 
 def test_a_start_with_extreme_weights_trains_on_the_exact_path():
