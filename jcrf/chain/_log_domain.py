@@ -57,13 +57,14 @@ def log_last(lattice: Lattice, alpha: Array) -> Float[Array, " label"]:
 def step_back(lattice: Lattice, marginal: Array, alpha: Array, at: Position) -> tuple[Array, Array]:
     """From a position's marginals: those of the position before, and those of the steps between the two."""
     pairs = jnp.exp(log_previous(lattice, alpha, at)) * lattice.steps.next.spread(marginal)
+    pairs = jnp.where(at.linked, pairs, 0)  # elsewhere their sum may be so small that its derivatives overflow
     previous = at.select(
         linked=normalize(lattice.steps.previous.sum(pairs)),
         restart=lambda: normalize(jnp.exp(log_last(lattice, alpha)) * marginal.sum()),
         first=marginal,
         deleted=marginal,
     )
-    return previous, jnp.where(at.linked, pairs, 0)
+    return previous, pairs
 
 
 def scan_alphas(lattice: Lattice) -> tuple[Array, tuple[Array, Array]]:
