@@ -19,7 +19,11 @@ theme:
 
 markdown_extensions:
   - tables
-  - toc: {permalink: true, toc_depth: 3}
+  - pycon  # the examples in docstrings
+  - toc:
+      permalink: true
+      toc_depth: 3
+      slugify: !!python/object/apply:pymdownx.slugs.slugify {kwds: {case: lower}}  # the anchors that code hosts make
   - pymdownx.arithmatex: {generic: true}
   - pymdownx.highlight: {pygments_lang_class: true}
   - pymdownx.superfences

@@ -320,7 +320,7 @@ class Config(_Section):
     report: bool = True
     """Whether to write `report.html`."""
     sweep: dict[str, Any] = Field(default_factory=dict)
-    """[A grid of runs](configs.md#sweeps): from dotted keys to lists of values."""
+    """A grid of runs: from dotted keys to lists of values."""
 
     def changed(self) -> list[str]:
         """The dotted keys whose values are neither the defaults nor the former defaults."""

@@ -47,6 +47,8 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
     while linked - done:
         path = min(linked - done)
         done.add(path)
+        if not (ROOT / path).is_file():  # MkDocs reports the link
+            continue
         if path.endswith(".md"):
             content = relinked((ROOT / path).read_text(encoding="utf-8"), path, linked)
         elif not path.startswith("docs/"):
