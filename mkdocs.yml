@@ -19,7 +19,6 @@ theme:
 
 markdown_extensions:
   - tables
-  - pycon  # the examples in docstrings
   - toc:
       permalink: true
       toc_depth: 3
@@ -34,7 +33,11 @@ plugins:
       handlers:
         python:
           options:
-            docstring_options: {warnings: false}  # "l1, l2: the penalties" describes two arguments at once
+            extensions: [docs/_tools/docstrings.py]
+            docstring_options:
+              returns_multiple_items: false
+              returns_named_value: false
+              warnings: false  # "l1, l2: the penalties" describes two arguments at once
             docstring_section_style: list
             heading_level: 1
             members_order: __all__
