@@ -1,7 +1,7 @@
 site_name: jcrf
 site_description: Conditional random fields in JAX, as pure functions
 site_dir: build/site
-use_directory_urls: false  # so that it opens from a folder, with no server
+use_directory_urls: false  # so that it opens from a folder too, though search needs a server
 strict: true
 exclude_docs: _tools/
 not_in_nav: source/
@@ -42,10 +42,10 @@ plugins:
             heading_level: 1
             members_order: __all__
             separate_signature: true
-            show_if_no_docstring: true
+            filters: ["!^_"]
+            merge_init_into_class: true
             show_root_heading: true
             show_source: false
-            show_submodules: false
 
 nav:
   - Getting started:

@@ -69,7 +69,8 @@ def cells(key: str, field: FieldInfo, docstring: str) -> list[str]:
     meaning, _, default = docstring.partition(" Default: ")
     if not default and field.default is not None and field.default_factory is None:
         default = f"`{str(field.default).lower()}`"
-    return [f"`{key}`", ", ".join(values_of(field.annotation)), default.removesuffix("."), meaning]
+    *values, last = values_of(field.annotation)
+    return [f"`{key}`", " or ".join(filter(None, [", ".join(values), last])), default.removesuffix("."), meaning]
 
 
 def section_rows(section: type[BaseModel], prefix: str) -> Iterator[list[str]]:
@@ -94,8 +95,12 @@ def kind_rows() -> Iterator[list[str]]:
 
 
 def table(title: str, rows: Iterator[list[str]]) -> str:
-    lines = ["| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |" for row in rows]
-    return "\n".join([f"## {title}", "", "| Key | Takes | Default | Meaning |", "|---|---|---|---|", *lines, ""])
+    lines = [f"## {title}", "", "| Key | Meaning |", "|---|---|"]
+    for key, values, default, meaning in rows:
+        text = f"{meaning}<br>Takes {values}." + (f" Default: {default}." if default else "")
+        escaped = text.replace("|", "\\|")
+        lines.append(f"| {key} | {escaped} |")
+    return "\n".join([*lines, ""])
 
 
 def page() -> str:
