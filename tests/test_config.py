@@ -1,6 +1,8 @@
 import pytest
 
+import jcrf
 from jcrf import InputError, _config
+from tests.paths import QUICKSTART
 
 
 @pytest.fixture
@@ -65,3 +67,23 @@ def test_a_mistake_is_named_with_its_line(load, text, message):
 def test_a_bad_override_is_named(load, override, message):
     with pytest.raises(InputError, match=message):
         load("seed: 1", override)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ({"train.epochs": 3}, "train.epochs: has no effect with the optimizer lbfgs"),
+        ({"train.optimizer": "sgd", "train.memory": 3}, "train.memory: has no effect with the optimizer sgd"),
+        ({"sweep": {"train.epochs": [2, 3]}}, "train.epochs: has no effect with the optimizer lbfgs"),
+        ({"features.encoder_context": 3}, "features.encoder_context: has no effect without features.encoder"),
+    ],
+)
+def test_a_key_with_no_effect_is_refused(overrides, message):
+    with pytest.raises(InputError, match=message):
+        jcrf.run(QUICKSTART, overrides=overrides)
+
+
+def test_a_sweep_takes_a_key_that_one_of_its_optimizers_reads():
+    sweep = {"train.optimizer": ["lbfgs", "adagrad"]}
+    runs = jcrf.run(QUICKSTART, overrides={"train.epochs": 1, "sweep": sweep}).metrics["runs"]
+    assert [run["metrics"]["stop_reason"] for run in runs] == ["converged", "epochs"]

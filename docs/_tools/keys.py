@@ -26,9 +26,10 @@ A key goes in a [YAML file](configs.md), or after a command:
 jcrf train train.txt data.split.dev=0.2 train.l2=0.5 --out runs/keys
 ```
 
-An unknown key is refused, with the nearest known one. So is a key that has no effect on the kind or its optimiser, unless it
-has its default value. There is one exception, so that a sweep can compare them: `naive_bayes`, `hmm`, `maxent` and
-`chain_crf` ignore those of each other's keys that all four have, and the first two ignore `features.pairs` and the penalties.
+An unknown key is refused, with the nearest known one. So is a key that has no effect on the kind or its optimiser,
+unless it has its default value. There is one exception, so that a sweep can compare them: `naive_bayes`, `hmm`,
+`maxent` and `chain_crf` accept the keys that all four list below, and the first two ignore `features.pairs` and the
+penalties.
 """
 TYPE_NAMES = {
     bool: "true or false",

@@ -228,15 +228,18 @@ class Job:
 
         make_model = to_model or self.model
         values = self.config.train.model_dump(include=set(Settings.model_fields))
-        if (optimizer is None) == (values["optimizer"] == "own"):
+        name = self.config.model.kind
+        if optimizer is None and values["optimizer"] == "own":
+            raise InputError(f"train.optimizer is own, but {name} brings no optimizer of its own")
+        if optimizer is not None and values["optimizer"] != "own":
             raise InputError(
-                f"train.optimizer is {values['optimizer']}, but {self.config.model.kind} brings "
-                + ("no optimizer of its own" if optimizer is None else "its own: give its Kind optimizer='own'")
+                f"train.optimizer is {values['optimizer']}, but {name} brings its own; remove that key, and if you "
+                "wrote the kind, give its Kind optimizer='own'"
             )
         settings = Settings(**values | {"optimizer": optimizer or values["optimizer"]}, seed=self.seed)
         for key in self.config.changed() if optimizer else ():
             if key.removeprefix("train.") in settings.unused:
-                raise InputError(f"{key}: has no effect on the optimizer of {self.config.model.kind}; remove it")
+                raise InputError(f"{key}: has no effect on the optimizer of {name}; remove it")
 
         watchers = Watchers() if self.watch is None else self.watch()
         dev_score = self.dev_score

@@ -88,6 +88,8 @@ def kind_for(config: Config) -> Kind:
     for key in config.changed():
         if key not in kind.reads and not _is_read_by_all(key, kind):
             raise InputError(f"{key}: has no effect on {choice}; remove it")
+        if key in ("features.encoder_context", "features.encoder_reading") and config.features.encoder is None:
+            raise InputError(f"{key}: has no effect without features.encoder; remove it")
     return kind
 
 
