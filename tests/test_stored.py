@@ -24,7 +24,7 @@ from jcrf.training._checkpoint import FORMAT_VERSION
 from tests.encoders import tiny
 from tests.paths import ROOT
 
-SETS = sorted(Path(__file__).with_name("stored").glob("*/"))
+SETS = sorted(Path(__file__).with_name("stored").glob("[0-9]/"))
 WORDS = [["Anna", "saw", "New", "York"], ["New", "ideas", "from", "Anna"]]
 STEPS = [[[0.5], [1.0], [8.0]], [[9.0]]]
 TEMPLATES = ["bias", "lower(word[0])", "short_shape(word[-1]) suffix2(word[0])", "repeats1(word[0])", "places(word[0])"]
