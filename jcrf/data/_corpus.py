@@ -196,7 +196,13 @@ def starts_of(lengths: np.ndarray) -> np.ndarray:
 
 
 def positions(lengths: np.ndarray) -> np.ndarray:
-    """Count from 0 inside each run.
+    """Each token's position in its sequence.
+
+    Args:
+        lengths: Those of sequences that lie end to end.
+
+    Returns:
+        [tokens], counted from 0 in each sequence.
 
     >>> positions(np.array([2, 0, 3])).tolist()
     [0, 1, 0, 1, 2]
@@ -216,7 +222,14 @@ def flatten(sequences: Iterable[Iterable[T]]) -> list[T]:
 
 
 def number(strings: Sequence[str]) -> tuple[list[str], np.ndarray]:
-    """The distinct strings, in the order in which they appear, and the index of each string among them."""
+    """Give each distinct string an index.
+
+    Args:
+        strings: Such as a column of a corpus.
+
+    Returns:
+        The distinct strings, in the order in which they appear; and the index of each string among them.
+    """
     return number_strings(strings if type(strings) is list else list(strings))
 
 

@@ -106,7 +106,15 @@ def encode_flat(
 
 
 def all_vectors(vocabulary: Vocabulary, corpus: Corpus) -> np.ndarray:
-    """The corpus's own as the vocabulary reads them, and then its featurisers'."""
+    """The dense attributes of each token.
+
+    Args:
+        vocabulary: It must have some.
+        corpus: The tokens.
+
+    Returns:
+        [tokens, dimensions]: the corpus's own vectors as the vocabulary reads them, and then its featurisers'.
+    """
     parts = [each(corpus, main_column(vocabulary.columns)) for each in vocabulary.featurisers]
     if vocabulary.width and corpus.vectors is not None:
         parts.insert(0, vocabulary.dense.read(corpus.vectors, corpus.lengths))

@@ -46,7 +46,14 @@ _PRESETS: dict[str, Callable[[str], list[str]]] = {"words": _words, "characters"
 
 
 def main_column(columns: Sequence[str]) -> str:
-    """The one that holds the tokens."""
+    """The column that holds the tokens.
+
+    Args:
+        columns: The names of the input columns.
+
+    Returns:
+        `word` or `text` where there is one, and else the first.
+    """
     return next((column for column in columns if column in ("word", "text")), columns[0])
 
 

@@ -48,14 +48,34 @@ def _keys(vocabulary: Vocabulary, corpus: Corpus, longest: int) -> Iterator[np.n
 
 
 def segment_attributes(vocabulary: Vocabulary, corpus: Corpus, sizes: np.ndarray, min_count: int) -> np.ndarray:
-    """The sorted keys that `min_count` segments have. `sizes` is that of the segment which ends at each token, or 0."""
+    """The attributes of a training set's segments.
+
+    Args:
+        vocabulary: The attributes of the tokens.
+        corpus: The tokens.
+        sizes: [tokens]: the length of the segment that ends at each, or 0.
+        min_count: An attribute that fewer segments have is left out.
+
+    Returns:
+        Their keys, sorted.
+    """
     found = [keys[sizes == size].ravel() for size, keys in enumerate(_keys(vocabulary, corpus, sizes.max()), 1)]
     keys, counts = np.unique(np.concatenate(found), return_counts=True)
     return keys[(counts >= min_count) & (keys > 0)]
 
 
 def encode_segments(vocabulary: Vocabulary, corpus: Corpus, known: np.ndarray, longest: int) -> np.ndarray:
-    """[last token, length - 1, slots]: each attribute's index among the `known`, or -1."""
+    """The attributes of every candidate segment.
+
+    Args:
+        vocabulary: The attributes of the tokens.
+        corpus: The tokens.
+        known: From `segment_attributes`.
+        longest: The most tokens in a segment.
+
+    Returns:
+        [last token, length - 1, slots]: each attribute's index among the `known`, or -1.
+    """
     table = KeyTable(known)
     ids = [table.find(keys.ravel()).reshape(keys.shape) for keys in _keys(vocabulary, corpus, longest)]
     return np.stack(ids, 1)

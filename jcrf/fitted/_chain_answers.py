@@ -50,7 +50,16 @@ def constrained(model: Model, moves: Moves) -> Moves:
 
 
 def with_boundaries(emissions: Floats, corpus: Corpus, start: Floats, end: Floats) -> Floats:
-    """The emissions [tokens, states] with the start and end scores added: all but the transitions."""
+    """Add the start and end scores to the emissions.
+
+    Args:
+        emissions: [tokens, states], with the sequences end to end.
+        corpus: It has their lengths.
+        start, end: [states].
+
+    Returns:
+        [tokens, states]: all of a chain's score but its transitions.
+    """
     scores = emissions.astype(np.promote_types(emissions.dtype, np.float32))
     lengths = corpus.lengths[corpus.lengths > 0]
     scores[lengths.cumsum() - lengths] += start

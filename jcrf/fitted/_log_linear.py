@@ -53,12 +53,28 @@ def params_for(vocabulary: Vocabulary, num_states: int, dtype: DTypeLike, **give
 
 
 def moves_of(model: Model) -> Moves:
-    """A log-linear model's transition, start and end scores, with no constraints."""
+    """The scores of a log-linear model that do not depend on the tokens.
+
+    Args:
+        model: One whose parameters are the fields of `chain_crf.Params`.
+
+    Returns:
+        The transition, start and end scores, with no constraints.
+    """
     return model.params["transitions"], model.params["start"], model.params["end"]
 
 
 def emissions_of(model: Model, corpus: Corpus, encoded: Encoded | None = None) -> Floats:
-    """A log-linear model's scores [tokens, states]. A caller that has the corpus `encoded` already may give that."""
+    """A log-linear model's scores for each token.
+
+    Args:
+        model: One whose parameters are the fields of `chain_crf.Params`.
+        corpus: The tokens.
+        encoded: Their attributes, where the caller has them already.
+
+    Returns:
+        [tokens, states], with the bias.
+    """
     weights = model.params["weights"]
     scores = encoded.times(weights) if encoded else scores_of(model.vocabulary, corpus, weights)
     return with_bias(model, corpus, np.ascontiguousarray(scores))
@@ -73,9 +89,15 @@ def with_bias(model: Model, corpus: Corpus, emissions: Floats) -> Floats:
 
 
 def pruned(model: Model) -> Model:
-    """A log-linear model without the attributes whose weights are all 0, and with the others sorted.
+    """Drop the attributes whose weights are all 0, and sort the others.
 
     Training numbers the attributes as it meets them, and a model file in that order would spell out the text.
+
+    Args:
+        model: One whose parameters are the fields of `chain_crf.Params`.
+
+    Returns:
+        A model with the same answers.
     """
     params = dict(model.params)
     vocabulary, ids = model.vocabulary.sorted(params["weights"].any(1))

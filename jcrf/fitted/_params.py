@@ -26,7 +26,14 @@ def arrays_in(params: Params) -> Iterator[NDArray[Any]]:
 
 
 def count_active(params: Params) -> int:
-    """The number of entries that are not 0, in the arrays of plain parameters."""
+    """Count the weights that are not 0.
+
+    Args:
+        params: Dicts and lists of arrays, as a `Model` has them.
+
+    Returns:
+        The total over all the arrays.
+    """
     return sum(int(np.count_nonzero(array)) for array in arrays_in(params))
 
 

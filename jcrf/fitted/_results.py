@@ -60,7 +60,14 @@ for _result in (Candidate, Entity, Contribution, Explanation):
 
 
 def words(corpus: Corpus) -> Sequence[str]:
-    """What stands for each token in a result: its `word` column, or else its first."""
+    """What stands for each token in a result.
+
+    Args:
+        corpus: The tokens.
+
+    Returns:
+        Its `word` column, or else its first.
+    """
     return corpus.columns.get("word") or next(iter(corpus.columns.values()), None) or ["_"] * corpus.num_tokens
 
 

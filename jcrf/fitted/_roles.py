@@ -64,7 +64,15 @@ class Roles(NamedTuple):
 
 
 def allowed_roles(model: Model, written: Ints) -> Allowed:
-    """The steps between roles that make segments, and whose labels are valid and spell the same segments."""
+    """The constraints of a semi-Markov CRF's chain.
+
+    Args:
+        model: Its states and tag scheme count.
+        written: The state with which each role of each type is written.
+
+    Returns:
+        The steps between roles that make segments, and whose labels are valid and spell the same segments.
+    """
     role, own_type = np.divmod(np.arange(len(written)), len(written) // NUM_ROLES)
     opens = np.isin(role, OPENING)
     closes = np.isin(role, CLOSING)

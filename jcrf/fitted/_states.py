@@ -148,7 +148,13 @@ def spelling_by_name(names: Sequence[str], scheme: str) -> tuple[list[str], list
 
 
 def check_labels(given: Sequence[str], known: Sequence[str], owner: str = "the model") -> None:
-    """Refuse a given label that is not among the known ones of this owner, and suggest the nearest."""
+    """Refuse an unknown label, and suggest the nearest known one.
+
+    Args:
+        given: The labels that a user named.
+        known: Those that exist.
+        owner: What has the known ones, for the message.
+    """
     for label in given:
         if label not in known:
             raise InputError(f"{owner} has no label {label!r}; {suggestion(str(label), known)}")

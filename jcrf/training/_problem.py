@@ -177,7 +177,14 @@ class _OfChange:
 
 
 def penalised_from_start(problem: Problem) -> Problem:
-    """A problem of one vector, restated for the change in that vector: its penalties pull toward the start."""
+    """Restate a problem for the change in its weights, so that its penalties pull toward the start and not toward 0.
+
+    Args:
+        problem: One whose weights are one vector, as from `chain_problem`.
+
+    Returns:
+        A problem with the same loss and the same kind of result.
+    """
     return replace(
         problem,
         loss=_OfChange(problem.loss),
