@@ -23,6 +23,7 @@ def suggestion(wrong: str, choices: Iterable[str]) -> str:
 
 
 def check_count(name: str, value: object, least: int) -> int:
+    """The argument of this name, which must be an integer of at least `least`."""
     if not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} is {value!r}, but must be an integer of at least {least}")
     return int(value)

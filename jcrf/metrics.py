@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from jcrf import schemes
 from jcrf._errors import InputError, notices
-from jcrf.data._internal import flatten
+from jcrf.data._internal import JsonObject, flatten
 from jcrf.schemes._internal import as_tags, has_entities, nearest_scheme, parse_label, strict_spans
 
 __all__ = ["Counts", "Scores", "score", "sequence_accuracy"]
@@ -22,14 +22,17 @@ class Counts(NamedTuple):
 
     @property
     def precision(self) -> float:
+        """The share of the predicted that are right."""
         return self.correct / max(self.found, 1)
 
     @property
     def recall(self) -> float:
+        """The share of the gold that were found."""
         return self.correct / max(self.gold, 1)
 
     @property
     def f1(self) -> float:
+        """The harmonic mean of precision and recall."""
         return 2 * self.correct / max(self.gold + self.found, 1)
 
 
@@ -38,14 +41,17 @@ class Scores(NamedTuple):
 
     tokens: Counts
     by_label: dict[str, Counts]
+    """Of tokens."""
     entities: Counts | None
     """None where the labels follow no tag scheme."""
     by_type: dict[str, Counts]
+    """Of entities."""
     confusion: dict[tuple[str, str], int]
     """Tokens for each (gold, predicted) pair that occurs."""
 
     @property
     def accuracy(self) -> float:
+        """The share of the tokens whose label is right."""
         return self.tokens.recall
 
     @property
@@ -65,7 +71,7 @@ class Scores(NamedTuple):
             message = "%s: labels with no prefix, such as B- or I-, are not counted as entities: %s"
             notices.warning(message, source, ", ".join(bare[:10]))
 
-    def figures(self) -> dict[str, Any]:
+    def figures(self) -> JsonObject:
         """The summary, and under `by_type` the figures of each type of entity or, with no scheme, of each label."""
         by_type = {
             name: {"precision": counts.precision, "recall": counts.recall, "f1": counts.f1, "support": counts.gold}

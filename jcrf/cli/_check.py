@@ -14,11 +14,13 @@ from jcrf.tagger._internal import (
 )
 
 
-def check(file: str, arguments: list[str]) -> None:
+def check(file: str, overrides: list[str]) -> None:
+    """Print the summary of a data file, or of a config's data, and refuse or note what training would."""
     source = file if file.lower().endswith((".yaml", ".yml")) else {"data": {"train": file}}
-    config = with_disjoint_files(_config.load(source, _config.parse_overrides(arguments)))
+    config = with_disjoint_files(_config.load(source, _config.parse_overrides(overrides)))
     sets = read_sets(config.data, kind_for(config).form, labelled=config.model.hidden_states is None)
     show(describe_sets(sets) + "\n")
     check_question_marks(config.data, sets.train)
-    if problem := overlaps_in(sets.train, with_default_kind(config, sets.train)):
+    problem = overlaps_in(sets.train, with_default_kind(config, sets.train))
+    if problem:
         notices.warning("%s", problem)

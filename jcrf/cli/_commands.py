@@ -172,9 +172,9 @@ def tag(
 
     A file has the training columns, with or without the label, and is printed with the prediction last.
     """
-    from jcrf.cli import _tag
+    from jcrf.cli import _input, _tag
 
-    options = _tag.Options(
+    options = _input.Options(
         text=text or sentences,
         sentences=sentences,
         whitespace=whitespace,
@@ -277,9 +277,9 @@ def select(
 
     They are those of which the model is least sure, and come with its guesses to correct.
     """
-    from jcrf.cli import _select, _tag
+    from jcrf.cli import _input, _select
 
-    options = _tag.Options(
+    options = _input.Options(
         text=text or sentences,
         sentences=sentences,
         encoding=encoding,
@@ -308,9 +308,9 @@ def attributes(
 
     They are in CRFsuite's text format.
     """
-    from jcrf.cli import _export, _tag
+    from jcrf.cli import _export, _input
 
-    _export.attributes(model, _path(file), _tag.Options(text=text, encoding=encoding, format=_name(format)))
+    _export.attributes(model, _path(file), _input.Options(text=text, encoding=encoding, format=_name(format)))
 
 
 @_command("jcrf infer model.uai --evidence model.uai.evid --task MAP")

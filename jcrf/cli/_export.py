@@ -4,13 +4,14 @@ from pathlib import Path
 
 from jcrf import _files
 from jcrf._errors import InputError
-from jcrf.cli import _tag
+from jcrf.cli import _input
 from jcrf.cli._terminal import show
 from jcrf.tagger import Tagger
 from jcrf.tagger._internal import Export, recognises
 
 
 def export(model: Path, out: Path) -> None:
+    """Write the CRFsuite model. It takes the place only of an earlier one."""
     if out.is_dir():
         raise InputError(f"{out}: is a folder; name a file, such as model.crfsuite")
     exported = Export(Tagger.load(model).model)
@@ -21,8 +22,9 @@ def export(model: Path, out: Path) -> None:
     _files.write_whole(out, exported.to_bytes())
 
 
-def attributes(model: Path, path: Path | None, options: _tag.Options) -> None:
-    tagger = _tag.opened(model, options)
+def attributes(model: Path, path: Path | None, options: _input.Options) -> None:
+    """Print the file, or with none standard input, as the exported model reads it."""
+    tagger = _input.opened(model, options)
     exported = Export(tagger.model)
-    for _, part in _tag.parts(tagger, [path] if path else [], options):
+    for _, part in _input.parts(tagger, [path] if path else [], options):
         show(exported.text_of(part.corpus))

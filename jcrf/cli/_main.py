@@ -50,7 +50,8 @@ def plain_tag(words: Sequence[str]) -> PlainTag | None:
 def _tag(command: PlainTag) -> NoReturn:
     """It ends as Typer would."""
     try:
-        from jcrf.cli._tag import Options, tag
+        from jcrf.cli._input import Options
+        from jcrf.cli._tag import tag
 
         options = Options(
             marginals="--marginals" in command.switches,

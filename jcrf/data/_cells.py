@@ -6,13 +6,8 @@ import re
 import warnings
 from collections.abc import Iterable, Sequence
 from itertools import islice
-from typing import Any, TypeAlias
 
 from jcrf.data._corpus import UNKNOWN
-
-Json: TypeAlias = Any
-"""A value as `json.loads` gives it. Only a file says which, so the code that reads one checks its shape."""
-JsonObject = dict[str, Json]
 
 MISSING = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?"])
 """How tools write a missing number, in lower case."""

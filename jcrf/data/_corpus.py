@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from itertools import accumulate, chain, pairwise
-from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -19,7 +19,11 @@ MAX_LENGTH = 1_000_000
 """The most tokens in one sequence."""
 
 T = TypeVar("T")
-Token = str | Sequence[str] | Mapping[str, Any] | np.ndarray
+Json: TypeAlias = Any
+"""A value as `json.loads` gives it. Only a file says which, so the code that reads one checks its shape."""
+JsonObject = dict[str, Json]
+Token = str | Sequence[str] | Mapping[str, object] | np.ndarray
+"""A word, the strings of several columns, inputs by their names, or a vector."""
 
 
 class Origin(NamedTuple):
@@ -108,13 +112,16 @@ class Corpus:
         return self.documents if self.lacks_document is None else np.where(self.lacks_document, -1, self.documents)
 
     @property
-    def sentences(self) -> list[list[Any]]:
+    def sentences(self) -> list[list[Any]]:  # which kind of `Token` depends on the file
         """The tokens, as `Tagger` takes them: strings for one column, tuples for several, otherwise mappings."""
         if self.attributes is None and self.vectors is None:
             columns = list(self.columns.values())
             return self.split(columns[0] if len(columns) == 1 else list(zip(*columns, strict=True)))
-        inputs: dict[str, Any] = {**self.columns, "attributes": self.attributes, "vector": self.vectors}
-        inputs = {name: values for name, values in inputs.items() if values is not None}
+        inputs: dict[str, Iterable[object]] = dict(self.columns)
+        if self.attributes is not None:
+            inputs["attributes"] = self.attributes
+        if self.vectors is not None:
+            inputs["vector"] = self.vectors
         return self.split([dict(zip(inputs, token, strict=True)) for token in zip(*inputs.values(), strict=True)])
 
     @property
@@ -179,7 +186,7 @@ class Corpus:
         )
 
 
-def _pick(values: Any, indices: np.ndarray) -> Any:
+def _pick(values: Sequence[T] | np.ndarray | None, indices: np.ndarray) -> Any:  # of the same type as the values
     if values is None:
         return None
     return values[indices] if isinstance(values, np.ndarray) else [values[i] for i in indices.tolist()]
@@ -196,13 +203,13 @@ def starts_of(lengths: np.ndarray) -> np.ndarray:
 
 
 def positions(lengths: np.ndarray) -> np.ndarray:
-    """Each token's position in its sequence.
+    """Each token's position in its sequence, from 0.
 
     Args:
-        lengths: Those of sequences that lie end to end.
+        lengths: [sequences], which lie end to end.
 
     Returns:
-        [tokens], counted from 0 in each sequence.
+        [tokens].
 
     >>> positions(np.array([2, 0, 3])).tolist()
     [0, 1, 0, 1, 2]
@@ -222,13 +229,17 @@ def flatten(sequences: Iterable[Iterable[T]]) -> list[T]:
 
 
 def number(strings: Sequence[str]) -> tuple[list[str], np.ndarray]:
-    """Give each distinct string an index.
+    """Give each distinct string an id, in the order in which they first appear.
 
     Args:
         strings: Such as a column of a corpus.
 
     Returns:
-        The distinct strings, in the order in which they appear; and the index of each string among them.
+        The distinct strings, and the id of each of the given ones.
+
+    >>> names, ids = number(["to", "be", "to"])
+    >>> names, ids.tolist()
+    (['to', 'be'], [0, 1, 0])
     """
     return number_strings(strings if type(strings) is list else list(strings))
 

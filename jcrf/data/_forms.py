@@ -35,21 +35,25 @@ class Sets(NamedTuple):
 
 
 class Form:
-    """Sequences of tokens, each labelled alone. The other forms say where they differ."""
+    """The form of a kind's data: how it is read, how Python gives it, and how the labels go back.
+
+    This class is for sequences of tokens, each labelled alone. Documents, grids and networks override what differs.
+    A kind names its form, and jcrf calls the methods.
+    """
 
     is_whole = False
     """Whether a label may depend on any part of the input, so that it cannot be read a block at a time."""
     refused: tuple[str, ...] = ()
-    """The options of `jcrf tag` that do not apply."""
+    """@private The options of `jcrf tag` that do not apply."""
 
     def read(
         self, source: Source, layout: Layout, labelled: bool, precedent: Precedent | None = None
     ) -> tuple[Corpus, Layout]:
-        """To train or test on."""
+        """@private The data to train or test on, and the layout with which to read more like it."""
         return read_labelled(source, layout, labelled, precedent)
 
     def layout_of(self, path: Path | None, format: str | None, trained: Layout, columns: Sequence[str]) -> Layout:
-        """That of training, unless the `format` or the file's extension names another."""
+        """@private How to read a file to tag: as in training, unless the `format` or its extension names another."""
         by_name = formats.by_name(path)
         usual = "conll" if trained.format in formats.ANNOTATED else trained.format
         format = format or (by_name if by_name != "tsv" or usual == "csv" else None) or usual
@@ -62,31 +66,31 @@ class Form:
         return layout._replace(columns=named, label=None, text=None, sequence=alone, numeric=None, roles=())
 
     def parts(self, path: Path | None, layout: Layout) -> Parts:
-        """To tag."""
+        """@private A file to tag, a part at a time."""
         return stream(path, layout, self.is_whole)
 
     def gather(self, inputs: Any, columns: Sequence[str]) -> Corpus:
-        """From Python."""
+        """@private A corpus from what a user gives `Tagger`, whose type depends on the form."""
         return from_sentences(inputs, columns=columns)
 
-    def shaped(self, corpus: Corpus, values: Sequence[Any]) -> list[Any]:
-        """One value a token, in the shape of the inputs."""
+    def shaped(self, corpus: Corpus, values: Sequence[object]) -> list[Any]:
+        """@private One value a token, in the shape of the inputs."""
         return corpus.split(values)
 
-    def named(self, table: np.ndarray, labels: Sequence[str]) -> Any:
-        """Each token's probabilities, as users get them."""
+    def named(self, table: np.ndarray, labels: Sequence[str]) -> list[dict[str, float]] | np.ndarray:
+        """@private Each token's probabilities, as users get them."""
         return [dict(zip(labels, row, strict=True)) for row in table.tolist()]
 
     def scored(self, corpus: Corpus) -> Corpus:
-        """In the units that an unknown label leaves unscored."""
+        """@private The corpus, in the units that an unknown label leaves unscored."""
         return corpus
 
     def identifying(self, corpus: Corpus) -> Mapping[str, Sequence[str]]:
-        """The columns that tell a reader which token a prediction is of."""
+        """@private The columns that tell a reader which token a prediction is of."""
         return corpus.columns
 
     def written(self, tagged: Tagged) -> str:
-        """The input, with the answers."""
+        """@private The input, with the answers."""
         return written(tagged)
 
 
@@ -116,11 +120,11 @@ class _Grids(Form):
     def gather(self, inputs: Any, columns: Sequence[str]) -> Corpus:
         return inputs if isinstance(inputs, _grids.Grids) else _grids.from_images(inputs)
 
-    def shaped(self, corpus: Corpus, values: Sequence[Any]) -> list[Any]:
+    def shaped(self, corpus: Corpus, values: Sequence[object]) -> list[Any]:
         assert isinstance(corpus, _grids.Grids)
-        return corpus.fold(values)
+        return corpus.fold(np.asarray(values))
 
-    def named(self, table: np.ndarray, labels: Sequence[str]) -> Any:
+    def named(self, table: np.ndarray, labels: Sequence[str]) -> list[dict[str, float]] | np.ndarray:
         return table
 
     def scored(self, corpus: Corpus) -> Corpus:
@@ -167,7 +171,7 @@ class _Nodes(Form):
     def gather(self, inputs: Any, columns: Sequence[str]) -> Corpus:
         return inputs if isinstance(inputs, _nodes.Nodes) else _nodes.from_mappings(inputs, columns)
 
-    def shaped(self, corpus: Corpus, values: Sequence[Any]) -> list[Any]:
+    def shaped(self, corpus: Corpus, values: Sequence[object]) -> list[Any]:
         return list(values)
 
     def identifying(self, corpus: Corpus) -> Mapping[str, Sequence[str]]:

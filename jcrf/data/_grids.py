@@ -15,7 +15,7 @@ from jcrf.data.formats import _npz
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Grids(Corpus):
-    """A sequence is a grid's cells, row by row, and a cell's vector is its channels."""
+    """Grids, such as images. A sequence is a grid's cells, row by row, and a cell's vector is its channels."""
 
     shapes: np.ndarray = field(default_factory=lambda: np.zeros((0, 2), int))
     """[grids, 2]: height and width."""
@@ -27,7 +27,14 @@ class Grids(Corpus):
         return f"{self.source}, grid {grid}, row {row}, column {column}"
 
     def fold(self, values: ArrayLike) -> list[np.ndarray]:
-        """Cut [cells, ...] into a [height, width, ...] for each grid."""
+        """Put one value a cell into the shapes of the grids.
+
+        Args:
+            values: [cells, ...], for all the grids end to end.
+
+        Returns:
+            [height, width, ...] for each grid.
+        """
         parts = np.split(np.asarray(values), self.starts[1:])
         return [part.reshape(*shape, *part.shape[1:]) for part, shape in zip(parts, self.shapes, strict=False)]
 
@@ -43,7 +50,8 @@ def from_arrays(arrays: Mapping[str, np.ndarray], source: str, labelled: bool) -
         raise InputError(f"{source}: has no array {'labels' if 'images' in arrays else 'images'!r}")
     images = arrays["images"]
     flat = "shapes" in arrays
-    rank, wanted = (1, "cells") if flat else (3, "grids, height, width")
+    rank = 1 if flat else 3
+    wanted = "cells" if flat else "grids, height, width"
     if images.dtype.kind not in "biuf" or images.ndim not in (rank, rank + 1) or not images.size:
         raise InputError(
             f"{source}: 'images' must hold numbers, as [{wanted}] or [{wanted}, channels], "

@@ -1,8 +1,7 @@
 """What jcrf's other packages may use, beside the public names."""
 
 from jcrf.data._advice import excerpt, refusal, setting
-from jcrf.data._cells import Json, JsonObject
-from jcrf.data._corpus import UNKNOWN, Origin, Token, flatten, number, positions, starts_of, tokens_of
+from jcrf.data._corpus import UNKNOWN, Json, JsonObject, Origin, Token, flatten, number, positions, starts_of, tokens_of
 from jcrf.data._datasets import PREFIX, locate
 from jcrf.data._documents import read_documents
 from jcrf.data._forms import DOCUMENTS, GRIDS, NODES, SEQUENCES, Form, Sets

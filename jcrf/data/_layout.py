@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from jcrf._errors import InputError, suggestion
+from jcrf.data._corpus import Json, JsonObject
 from jcrf.data._lines import DEFAULT_ENCODING
 from jcrf.data._names import key
 from jcrf.data.text._tokenizer import Tokenizer
@@ -51,7 +52,7 @@ class Layout(NamedTuple):
         sequence: str | Sequence[str] | None = None,
         label_names: Sequence[str] | None = None,
         roles: Mapping[str, str] | None = None,
-        **others: Any,
+        **others: Json,
     ) -> "Layout":
         """From what a user writes."""
         if isinstance(label_names, str) or len(set(label_names or ())) < len(label_names or ()):
@@ -78,9 +79,9 @@ class Layout(NamedTuple):
         )
 
     @staticmethod
-    def restore(description: Mapping[str, Any]) -> "Layout":
+    def restore(description: JsonObject) -> "Layout":
         """From `_asdict` of this release or an earlier one, after JSON."""
-        fields: dict[str, Any] = {name: _frozen(description[name]) for name in Layout._fields if name in description}
+        fields: JsonObject = {name: _frozen(description[name]) for name in Layout._fields if name in description}
         layout = Layout(**fields)._replace(is_settled=True)
         if "sequence" in description:
             return layout

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
-from typing import Any, TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -56,9 +56,9 @@ def as_lists(sequences: Iterable[Iterable[T]], name: str) -> list[list[T]]:
     return rows
 
 
-def _strings(values: list[Any], corpus: Corpus, name: str) -> list[str]:
+def _strings(values: Sequence[object], corpus: Corpus, name: str) -> list[str]:
     if {str}.issuperset(map(type, values)):
-        return values
+        return cast(list[str], values)
     for i, value in enumerate(values):
         if not isinstance(value, str):
             raise InputError(f"{corpus.where(i)}: {name} must be a string, not {value!r}")
@@ -73,7 +73,7 @@ def _gather(sentences: Iterable[Iterable[Token]], names: Sequence[str] | None) -
     rows = as_lists(sentences, "sentences")
     columns: dict[str, Sequence[str]] = {}
     corpus = Corpus(np.array(list(map(len, rows)), int), columns)
-    tokens: list[Any] = flatten(rows)
+    tokens = flatten(rows)
     if not tokens:
         return replace(corpus, columns={name: [] for name in names or ["word"]})
     if isinstance(tokens[0], Mapping):
@@ -105,14 +105,16 @@ def _is_vector(token: object) -> bool:
     return array.dtype.kind in "biuf" and array.ndim == 1
 
 
-def _by_key(tokens: list[Any], names: Sequence[str], corpus: Corpus) -> dict[str, list[Any]]:
+def _by_key(tokens: list[Token], names: Sequence[str], corpus: Corpus) -> dict[str, Sequence[object]]:
+    mappings = []
     for i, token in enumerate(tokens):
         if not isinstance(token, Mapping) or any(name not in token for name in names):
             raise InputError(f"{corpus.where(i)}: expected a mapping with the keys {', '.join(names)}; got {token!r}")
-    return {name: [token[name] for token in tokens] for name in names}
+        mappings.append(token)
+    return {name: [token[name] for token in mappings] for name in names}
 
 
-def _by_place(tokens: list[Any], names: Sequence[str] | None, corpus: Corpus) -> dict[str, list[Any]]:
+def _by_place(tokens: list[Token], names: Sequence[str] | None, corpus: Corpus) -> dict[str, Sequence[object]]:
     if names is None:
         names = default_columns(len(tokens[0]) if isinstance(tokens[0], _ROWS) else 1)
     for i, token in enumerate(tokens):
@@ -124,7 +126,7 @@ def _by_place(tokens: list[Any], names: Sequence[str] | None, corpus: Corpus) ->
     return {name: values[i :: len(names)] for i, name in enumerate(names)}
 
 
-def _vectors(vectors: list[Any], corpus: Corpus) -> np.ndarray:
+def _vectors(vectors: Sequence[object], corpus: Corpus) -> np.ndarray:
     try:
         array = np.array(vectors, float).reshape(len(vectors), -1)
     except (TypeError, ValueError):

@@ -5,14 +5,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from jcrf._errors import InputError
 from jcrf.data import formats
 from jcrf.data._advice import excerpt
-from jcrf.data._corpus import Corpus
+from jcrf.data._corpus import Corpus, Json
 from jcrf.data._layout import Layout
 from jcrf.data._lines import File
 from jcrf.data._lists import from_sentences
@@ -24,9 +23,10 @@ _SEPARATOR = re.compile(r"[\s,;]+")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Nodes(Corpus):
-    """A node is a sequence of one token."""
+    """The nodes of a network. A node is a sequence of one token."""
 
     ids: Sequence[str] = ()
+    """That of each node. They all differ."""
     links: Sequence[Sequence[str]] = ()
     """The ids that each node names, which may be of nodes in another set."""
     SEQUENCE_FIELDS = (*Corpus.SEQUENCE_FIELDS, "ids", "links")
@@ -59,7 +59,7 @@ def read(path: Path | None, layout: Layout, labelled: bool) -> tuple[Part, Layou
     return part._replace(corpus=linked(part.corpus, sheet.strings("id"), links), sheet=sheet), layout
 
 
-def from_mappings(nodes: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> Nodes:
+def from_mappings(nodes: Iterable[Mapping[str, Json]], columns: Sequence[str]) -> Nodes:
     """Each has an `id`, perhaps `links`, and a `text` or a `vector`."""
     if isinstance(nodes, str | Mapping) or not isinstance(nodes, Iterable):
         raise InputError("the nodes must be a list of mappings, such as [{'id': 'a', 'links': ['b'], 'text': '...'}]")

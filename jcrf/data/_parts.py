@@ -1,12 +1,12 @@
 """A part of a file that is being tagged: on its way to the model, and on its way back to a writer."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from jcrf._errors import InputError
-from jcrf.data._corpus import Corpus
+from jcrf.data._corpus import Corpus, JsonObject
 from jcrf.data._layout import Layout
 from jcrf.data._lines import Block
 from jcrf.data._sheet import Sheet
@@ -30,7 +30,7 @@ class Tagged(NamedTuple):
     layout: Layout
     columns: Mapping[str, Sequence[str]]
     """A string a token, by their headings. The prediction is last."""
-    records: Callable[[], list[dict[str, Any]]] = list
+    records: Callable[[], list[JsonObject]] = list
     """An object for each sequence."""
     field: str | None = None
     """The field of CoNLL-U that holds such labels, if any does."""
@@ -39,7 +39,7 @@ class Tagged(NamedTuple):
     format: str | None = None
     """The output format that was asked for."""
 
-    def added(self) -> list[dict[str, Any]]:
+    def added(self) -> list[JsonObject]:
         """For each sequence, the prediction and what else was asked for, with any tokens that were cut from a text."""
         corpus = self.part.corpus
         left_out = {"text", "labels", "prediction", "id", "start", "end"}
@@ -67,7 +67,8 @@ class Tagged(NamedTuple):
         assert sheet is not None and corpus.lines is not None
         if len(self.columns) > 1:
             raise InputError(f"{sheet.format} has no place for the {next(iter(self.columns))}; write conll")
-        block: Block = sheet.original
+        block = sheet.original
+        assert isinstance(block, Block)
         lines = block.text.removesuffix("\n").split("\n")
         for index, first, count in zip(*np.unique(corpus.lines, return_index=True, return_counts=True), strict=True):
             lines[index - block.first_line] = make(lines[index - block.first_line], range(first, first + count))

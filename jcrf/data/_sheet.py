@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, islice
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +13,7 @@ from numpy.typing import ArrayLike
 from jcrf._errors import InputError, suggestion
 from jcrf.data._advice import excerpt
 from jcrf.data._cells import parse_list
-from jcrf.data._corpus import Corpus, flatten
+from jcrf.data._corpus import Corpus, Json, flatten
 from jcrf.data._lines import Block
 from jcrf.data._names import key
 
@@ -33,7 +32,7 @@ class Sheet:
     format: str
     rows: Corpus
     """A token for each row, with what the syntax says of it: its line, its sentence, its attributes or its vector."""
-    columns: Mapping[str, Sequence[Any]]
+    columns: Mapping[str, Sequence[Json]]
     """By their names in lower case; or where the file names none, by their numbers from 1."""
     has_header: bool = True
     """Whether the columns have names."""
@@ -58,10 +57,10 @@ class Sheet:
     """What the format passed over: a place and a description for each."""
     label_names: tuple[str, ...] | None = None
     """The names of the labels 0, 1, ..., if the file stores them."""
-    original: Any = None
+    original: object = None
     """What the format needs, to write the file back."""
-    original_rows: Sequence[Any] = ()
-    """Likewise, for each row."""
+    original_rows: Sequence[Json] = ()
+    """Each row as the file had it: its cells, or its object."""
     _strings: dict[str, Sequence[str]] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
@@ -101,11 +100,11 @@ class Sheet:
         lists = sample if self.is_typed else map(parse_list, sample)
         return self.is_flat and 2 * sum(isinstance(cell, list) for cell in lists) >= len(sample) > 0
 
-    def filled(self, name: str) -> list[tuple[int, Any]]:
+    def filled(self, name: str) -> list[tuple[int, Json]]:
         """A column's first cells that are not empty, with their rows."""
         return list(islice((pair for pair in enumerate(self.columns[name]) if pair[1] not in (None, "")), SAMPLE))
 
-    def values(self, name: str) -> Sequence[Any]:
+    def values(self, name: str) -> Sequence[Json]:
         """A column's cells as JSON would have them."""
         cells = self.columns[name]
         if self.is_typed or not self.holds_lists(name):
@@ -138,7 +137,7 @@ def check_text(strings: Iterable[str], name: str, where: str) -> None:
         raise InputError(f"{where}: a {name} holds half of a surrogate pair (\\ud800 to \\udfff), which is not text")
 
 
-def by_name(names: Sequence[str], columns: Iterable[Sequence[Any]], source: str) -> dict[str, Sequence[Any]]:
+def by_name(names: Sequence[str], columns: Iterable[Sequence[Json]], source: str) -> dict[str, Sequence[Json]]:
     """The columns under their keys. One with no name is called as pandas calls it."""
     keys = [key(name) or f"unnamed: {place}" for place, name in enumerate(names)]
     for name, count in Counter(keys).items():

@@ -77,7 +77,7 @@ def joined(parts: Sequence[AnyCorpus]) -> AnyCorpus:
     for part in parts:
         _check_alike(part, first)
 
-    def gathered(name: str) -> Any:
+    def gathered(name: str) -> Any:  # of that field's type
         values = [getattr(part, name) for part in parts]
         if any(each is None for each in values):
             return None

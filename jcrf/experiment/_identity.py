@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from jcrf._config import value_at
 from jcrf._encoding import hashed
@@ -11,7 +10,7 @@ from jcrf._errors import InputError
 from jcrf._migrations import FORMER_DEFAULTS, STORED_MODEL_KEYS
 from jcrf._schema import PATH_KEYS, Config
 from jcrf.data import Corpus
-from jcrf.data._internal import locate
+from jcrf.data._internal import JsonObject, locate
 from jcrf.fitted._internal import sequence_hashes
 from jcrf.kinds import Job
 
@@ -27,9 +26,15 @@ _ALWAYS = {
 _NEVER = {*PATH_KEYS, "data.roles", "train.checkpoint_every", "train.kernel"}
 
 
-def identity_of(job: Job, digest: str) -> dict[str, Any]:
-    """What the paths held is in the digest of the data."""
-    config, identity = job.config, dict[str, Any](seed=job.seed)
+def identity_of(job: Job, digest: str) -> JsonObject:
+    """The settings and the data that decide a run's weights, by a name for messages.
+
+    Args:
+        job: The run.
+        digest: That of its encoded training set. It stands for the paths too, which may change.
+    """
+    config = job.config
+    identity: JsonObject = {"seed": job.seed}
     counted = {*config.changed(), *(f"model.{key}" for key in job.keys if key not in STORED_MODEL_KEYS)} - _NEVER
     plain = config.model_dump(mode="json")
     plain["model"] = STORED_MODEL_KEYS | plain["model"]
@@ -38,9 +43,10 @@ def identity_of(job: Job, digest: str) -> dict[str, Any]:
     if "data.split.shuffle" in counted:
         identity["data.split.shuffle"] = shuffle
     for section, always in _ALWAYS.items():
-        values = plain[section]
         counted |= {f"{section}.{key}" for key in always.split()}
-        identity |= {name: value for key, value in values.items() if (name := f"{section}.{key}") in counted}
+        for key, value in plain[section].items():
+            if f"{section}.{key}" in counted:
+                identity[f"{section}.{key}"] = value
     if config.train.patience:
         dev = job.sets.held_out["dev"]
         identity["the dev set"] = hashed((dev.columns, dev.token_labels))

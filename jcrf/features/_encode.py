@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 class Attributes(NamedTuple):
     """Sparse inputs, padded. A slot with no attribute has the value 0. The arrays are NumPy's or JAX's."""
 
+    # This package may not import JAX, even for its types.
     ids: Any
     """[..., time, slots], integers."""
     values: Any

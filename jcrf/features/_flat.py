@@ -32,6 +32,7 @@ class Encoded(NamedTuple):
     """A data set's inputs with no padding: the sequences lie end to end."""
 
     lengths: np.ndarray
+    """[sequences]."""
     matrix: csr_array
     """[tokens, attributes]. An entry may be repeated, and then counts twice."""
     vectors: np.ndarray | None = None
@@ -42,23 +43,46 @@ class Encoded(NamedTuple):
     """[tokens, dimensions]: where a Gaussian's number is missing. It and its square are 0 in the vectors."""
 
     def take(self, sequences: np.ndarray) -> Encoded:
+        """Pick sequences.
+
+        Args:
+            sequences: Their indices, in the order wanted.
+
+        Returns:
+            The inputs of those.
+        """
         lengths = self.lengths[sequences]
         tokens = self.tokens_of(sequences)
         return Encoded(lengths, *(None if part is None else part[tokens] for part in self[1:]))
 
     def tokens_of(self, sequences: np.ndarray) -> np.ndarray:
+        """Find the rows of some sequences.
+
+        Args:
+            sequences: Their indices.
+
+        Returns:
+            The indices of their tokens, end to end.
+        """
         return tokens_of(starts_of(self.lengths), self.lengths, sequences)
 
     @np.errstate(over="ignore", invalid="ignore")
     def times(self, weights: np.ndarray) -> np.ndarray:
-        """[tokens, attributes] @ [attributes, labels], on the host. The caller checks for overflow."""
+        """Multiply the inputs by weights, on the host. The caller checks for overflow.
+
+        Args:
+            weights: [attributes, labels].
+
+        Returns:
+            [tokens, labels]: the emission scores.
+        """
         scores: np.ndarray = self.matrix @ weights
         if self.gaps is not None:
             scores = scores + self.gaps @ self.gap_weights(weights)
         return scores if self.vectors is None else scores + self.vectors @ weights[: self.vectors.shape[1]]
 
     def gap_weights(self, weights: np.ndarray) -> np.ndarray:
-        """[dimensions, labels]: -log N(0; mean, variance), which cancels a dimension's part of the bias.
+        """@private [dimensions, labels]: -log N(0; mean, variance), which cancels a dimension's part of the bias.
 
         The weight of x is mean / variance, and that of its square is -1 / (2 variance), or 0 for a constant.
         """
@@ -79,6 +103,9 @@ def encode_flat(
         corpus: The tokens.
         dtype: That of the values.
         values: Where `build` has read the corpus, these save evaluating the templates again.
+
+    Returns:
+        The inputs of all the tokens, end to end and with no padding.
     """
     if not corpus.num_tokens:  # it may have no columns either
         corpus = replace(corpus, columns=dict.fromkeys(vocabulary.columns, ()))
@@ -106,14 +133,15 @@ def encode_flat(
 
 
 def all_vectors(vocabulary: Vocabulary, corpus: Corpus) -> np.ndarray:
-    """The dense attributes of each token.
+    """The dense inputs of each token.
 
     Args:
-        vocabulary: It must have some.
+        vocabulary: One that reads vectors.
         corpus: The tokens.
 
     Returns:
-        [tokens, dimensions]: the corpus's own vectors as the vocabulary reads them, and then its featurisers'.
+        [tokens, dimensions]: the corpus's own numbers, rescaled and in their window, and then those of any encoder
+        or word vectors.
     """
     parts = [each(corpus, main_column(vocabulary.columns)) for each in vocabulary.featurisers]
     if vocabulary.width and corpus.vectors is not None:

@@ -98,5 +98,7 @@ def bag(name: str, text: str) -> list[str]:
     (['to be', 'be or'], ['ab', 'bc'])
     """
     family, n = numbered(name)
-    units, joint = (text.split(), " ") if family == "ngrams" else (list(text), "")
-    return [joint.join(units[i : i + n]) for i in range(len(units) - n + 1)]
+    if family == "char_ngrams":
+        return [text[i : i + n] for i in range(len(text) - n + 1)]
+    words = text.split()
+    return [" ".join(words[i : i + n]) for i in range(len(words) - n + 1)]

@@ -46,13 +46,13 @@ _PRESETS: dict[str, Callable[[str], list[str]]] = {"words": _words, "characters"
 
 
 def main_column(columns: Sequence[str]) -> str:
-    """The column that holds the tokens.
+    """Find the column that holds the tokens.
 
     Args:
         columns: The names of the input columns.
 
     Returns:
-        `word` or `text` where there is one, and else the first.
+        `word` or `text`, or else the first.
     """
     return next((column for column in columns if column in ("word", "text")), columns[0])
 

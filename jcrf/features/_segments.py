@@ -35,7 +35,8 @@ def _keys(vocabulary: Vocabulary, corpus: Corpus, longest: int) -> Iterator[np.n
     main = main_column(vocabulary.columns) if vocabulary.columns else ""
     views: list[View] = [(main, (name,)) for name in ("lower", "short_shape") if main]
     views += [(column, ()) for column in vocabulary.columns if column != main]
-    tokens = np.column_stack([np.ones(len(depth), np.uint64), *(_hashes(values[v][0])[values[v][1]] for v in views)])
+    hashed_views = [_hashes(strings)[codes] for strings, codes in map(values.__getitem__, views)]
+    tokens = np.column_stack([np.ones(len(depth), np.uint64), *hashed_views])
     keys = np.broadcast_to(_hashes(["length", *map(ascii, views)]), tokens.shape)
     held = np.zeros((longest, len(depth), len(gazetteers)), np.uint64)
     for slot, (name, gazetteer) in enumerate(sorted(gazetteers.items())):
@@ -48,16 +49,16 @@ def _keys(vocabulary: Vocabulary, corpus: Corpus, longest: int) -> Iterator[np.n
 
 
 def segment_attributes(vocabulary: Vocabulary, corpus: Corpus, sizes: np.ndarray, min_count: int) -> np.ndarray:
-    """The attributes of a training set's segments.
+    """Collect the attributes of a training set's segments.
 
     Args:
-        vocabulary: The attributes of the tokens.
-        corpus: The tokens.
-        sizes: [tokens]: the length of the segment that ends at each, or 0.
+        vocabulary: Names the columns and the gazetteers.
+        corpus: The training set.
+        sizes: [tokens]: the length of the gold segment that ends at each token, or 0 where none does.
         min_count: An attribute that fewer segments have is left out.
 
     Returns:
-        Their keys, sorted.
+        The attributes' keys, sorted, for `encode_segments`.
     """
     found = [keys[sizes == size].ravel() for size, keys in enumerate(_keys(vocabulary, corpus, sizes.max()), 1)]
     keys, counts = np.unique(np.concatenate(found), return_counts=True)
@@ -65,10 +66,10 @@ def segment_attributes(vocabulary: Vocabulary, corpus: Corpus, sizes: np.ndarray
 
 
 def encode_segments(vocabulary: Vocabulary, corpus: Corpus, known: np.ndarray, longest: int) -> np.ndarray:
-    """The attributes of every candidate segment.
+    """Look up the attributes of every candidate segment.
 
     Args:
-        vocabulary: The attributes of the tokens.
+        vocabulary: Names the columns and the gazetteers.
         corpus: The tokens.
         known: From `segment_attributes`.
         longest: The most tokens in a segment.

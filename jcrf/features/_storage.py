@@ -1,10 +1,10 @@
 """A vocabulary as JSON values and arrays, for a model file."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
+from jcrf.data._internal import JsonObject
 from jcrf.features._dimensions import Dimensions
 from jcrf.features._gazetteer import Gazetteer
 from jcrf.features._lexicon import Lexicon
@@ -13,9 +13,7 @@ from jcrf.features._templates import Template, Term, checked
 from jcrf.features._vocabulary import Vocabulary
 
 
-def describe_vocabulary(
-    vocabulary: Vocabulary, name: str = "attributes"
-) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+def describe_vocabulary(vocabulary: Vocabulary, name: str = "attributes") -> tuple[JsonObject, dict[str, np.ndarray]]:
     """Its JSON values, and its arrays under this name."""
     arrays = {name: vocabulary.rows}
     steps = None
@@ -40,7 +38,7 @@ def describe_vocabulary(
 
 
 def restore_vocabulary(
-    description: Mapping[str, Any], arrays: Mapping[str, np.ndarray], name: str = "attributes"
+    description: JsonObject, arrays: Mapping[str, np.ndarray], name: str = "attributes"
 ) -> Vocabulary:
     """Undo `describe_vocabulary`. Raises `ValueError` where the parts do not fit each other."""
     columns = tuple(description["columns"])

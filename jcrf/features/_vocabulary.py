@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from itertools import repeat
-from typing import Any, ClassVar, Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 
@@ -89,7 +89,7 @@ class Vocabulary:
     def __getstate__(self) -> dict[str, object]:
         return {each.name: getattr(self, each.name) for each in fields(self)}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, object]) -> None:
         """What a pickle holds beside the fields is worked out anew. Earlier releases named the fields `_rows` etc."""
         state = {name.removeprefix("_"): value for name, value in state.items()}
         self.__dict__.update({each.name: state[each.name] for each in fields(self) if each.name in state})

@@ -20,14 +20,18 @@ class Span(NamedTuple):
     begin: int
     end: int
     type: str
+    """Such as `PER`. It is empty for tags with no type, as in word segmentation."""
 
 
 class Allowed(NamedTuple):
     """Booleans, in the order that `chain.constrain` takes them."""
 
     transitions: np.ndarray
+    """[previous label, next label]."""
     start: np.ndarray
+    """[labels]: those that may come first."""
     end: np.ndarray
+    """[labels]: those that may come last."""
 
 
 @lru_cache(maxsize=1 << 14)
@@ -265,7 +269,7 @@ def convert(labels: Sequence[str], scheme: str) -> list[str]:
     for begin, end, kind in spans(labels):
         prefixes = ["M" if scheme == "bmes" else "I"] * (end - begin)
         if scheme in ("bioes", "bmes"):
-            prefixes[0], prefixes[-1] = ("B", "E") if end - begin > 1 else ("S", "S")
+            prefixes = ["B", *prefixes[2:], "E"] if end - begin > 1 else ["S"]
         elif scheme == "bio" or (scheme == "iob1" and _is_of(_at(labels, begin - 1), kind)):
             prefixes[0] = "B"
         elif scheme == "ioe2" or (scheme == "ioe1" and _is_of(_at(labels, end), kind)):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,13 +27,19 @@ _BREAKS_FIELD = re.compile(f"[{_BREAKS}]")
 _MISREAD_FIRST = re.compile(r"^(?=-DOCSTART-\t|\ufeff)", re.MULTILINE | re.IGNORECASE)
 
 
+class _Original(NamedTuple):
+    block: Block
+    header_line: int | None = None
+    """Its index in the block, if there is a header."""
+
+
 def read(file: File, layout: Layout) -> Iterator[Sheet]:
     for block in file.sequences(_TO_SENTENCE_END, _DOCUMENT if layout.keeps_documents else None):
         yield parse(block, layout)
 
 
 def parse(block: Block, layout: Layout) -> Sheet:
-    """The sheet keeps the block, and the index of the header's line if there is one."""
+    """The block's tokens, without its comments, its title and the lines that mark documents."""
     text, markers = _without_markers(block.text)
     cells, widths = _fields(text)
     blanks = np.flatnonzero(widths == 0)
@@ -58,7 +65,7 @@ def parse(block: Block, layout: Layout) -> Sheet:
     if block.first_line > 1 or not _is_header(cells, width, layout):
         columns = by_number(cells[place::width] for place in range(width))
         return Sheet(
-            "conll", sentences_of(block, rows, blanks, markers), columns, has_header=False, original=(block, None)
+            "conll", sentences_of(block, rows, blanks, markers), columns, has_header=False, original=_Original(block)
         )
     sentences = sentences_of(block, rows[1:], blanks, markers)
     named = by_name(cells[:width], (cells[width + place :: width] for place in range(width)), block.source)
@@ -66,7 +73,7 @@ def parse(block: Block, layout: Layout) -> Sheet:
         match = SEQUENCE.fullmatch(name)
         if len(sentences) == 1 and match and match["sure"] and len(set(column)) > 1:
             raise InputError(f"{block.source}: is a table with the column {name!r}; read it as the format tsv")
-    return Sheet("conll", sentences, named, original=(block, rows[0]))
+    return Sheet("conll", sentences, named, original=_Original(block, rows[0]))
 
 
 def _without_markers(text: str) -> tuple[str, np.ndarray]:
@@ -197,9 +204,9 @@ def fields(values: Sequence[str]) -> Sequence[str]:
 def rewrite(tagged: Tagged) -> str:
     """The same lines. The new columns take the place of an earlier tagging's."""
     sheet = tagged.part.sheet
-    assert sheet is not None and sheet.rows.lines is not None
+    assert sheet is not None and sheet.rows.lines is not None and isinstance(sheet.original, _Original)
     block, header_line = sheet.original
-    text: str = block.text.removesuffix("\n") + "\n"
+    text = block.text.removesuffix("\n") + "\n"
     rows = sheet.rows.lines - block.first_line
     added = list(map(fields, tagged.columns.values()))
     names = list(sheet.columns)

@@ -103,7 +103,8 @@ def rewrite(tagged: Tagged) -> str:
     """Labels that have no field of their own go in MISC, as do the probabilities."""
     _, sheet, _, label = tagged.part
     assert sheet is not None and sheet.rows.lines is not None
-    block: Block = sheet.original
+    block = sheet.original
+    assert isinstance(block, Block)
     lines = block.text.removesuffix("\n").split("\n")
     in_misc = sheet.parts.get("misc", ())
     fields = [name for name in sheet.columns if name not in in_misc]

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
 from jcrf._errors import InputError
 from jcrf.data._advice import Remarks, excerpt, refusal, setting
-from jcrf.data._corpus import UNKNOWN
+from jcrf.data._corpus import UNKNOWN, JsonObject
 from jcrf.data._layout import Layout
 from jcrf.data._names import LABELS, TEXTS, WORDS, first_of, key
 from jcrf.data._sheet import Sheet
@@ -17,6 +17,19 @@ _NOT_ANNOTATED = "not annotated"
 _REPEATED = "a further annotation of a task"
 _SPAN_TYPES = ("labels", "taxonomy")
 _CLASS_TYPES = ("choices", "taxonomy")
+
+
+class _Result(NamedTuple):
+    """One thing that an annotator did in Label Studio: a region, or a choice."""
+
+    value: JsonObject
+    type: str
+    control: str
+    """The name of the control with which it was done: its `from_name`."""
+
+    @property
+    def is_read(self) -> bool:
+        return self.type in ("", *(_SPAN_TYPES if "start" in self.value else _CLASS_TYPES))
 
 
 def plain(sheet: Sheet, layout: Layout) -> Sheet:
@@ -105,11 +118,11 @@ def _label_studio_tasks(sheet: Sheet, layout: Layout) -> Sheet:
     tasks = [dict(zip(sheet.columns, cells, strict=True)) for cells in zip(*sheet.columns.values(), strict=True)]
     remarks = Remarks()
     results = [_results(task, sheet.where(row), remarks) for row, task in enumerate(tasks)]
-    controls = {key(each["from_name"]) for own in results for each in own or ()}
+    controls = {key(each.control) for own in results for each in own or ()}
     chosen = key(layout.label) if layout.label and key(layout.label) in controls else None
-    results = [own and [each for each in own if chosen in (None, key(each["from_name"]))] for own in results]
+    results = [own and [each for each in own if chosen in (None, key(each.control))] for own in results]
     _check_types(sheet, results)
-    values = [[each["value"] for each in own or ()] for own in results]
+    values = [[each.value for each in own or ()] for own in results]
     spans = [[_region(value) for value in own if "start" in value] for own in values]
     classes = [[name for value in own for name in _classes(value)] for own in values]
     by_class = "text" in layout.columns if layout.columns else any(classes) and not any(spans)
@@ -138,8 +151,8 @@ def _task_data(data: Mapping[str, object]) -> dict[str, object]:
     return {"text": texts[0]} | fields if len(texts) == 1 else fields
 
 
-def _results(task: Mapping[str, Any], where: str, remarks: Remarks) -> list[dict[str, Any]] | None:
-    """Those with a value, each with its `type` and `from_name`. None where the task was not annotated."""
+def _results(task: JsonObject, where: str, remarks: Remarks) -> list[_Result] | None:
+    """Those with a value. None where the task was not annotated."""
     try:
         task["data"].items()
         given = task.get("annotations") or task.get("completions") or []
@@ -148,11 +161,7 @@ def _results(task: Mapping[str, Any], where: str, remarks: Remarks) -> list[dict
             return None
         results = max(done, key=lambda each: bool(each.get("ground_truth")))["result"]
         valued = [
-            {
-                "value": {**each["value"]},
-                "type": key(each.get("type", "")),
-                "from_name": each.get("from_name", "").strip(),
-            }
+            _Result({**each["value"]}, key(each.get("type", "")), each.get("from_name", "").strip())
             for each in results
             if "value" in each
         ]
@@ -171,14 +180,11 @@ def _classes(value: Mapping[str, object]) -> list[object]:
     return choices if isinstance(choices, list) else _leaves(value.get("taxonomy"))
 
 
-def _check_types(sheet: Sheet, results: Sequence[list[dict[str, Any]] | None]) -> None:
-    def is_read(result: dict[str, Any]) -> bool:
-        return result["type"] in ("", *(_SPAN_TYPES if "start" in result["value"] else _CLASS_TYPES))
-
+def _check_types(sheet: Sheet, results: Sequence[list[_Result] | None]) -> None:
     for row, own in enumerate(results):
         for result in own or ():
-            if not is_read(result):
-                problem = f"{sheet.where(row)}: has a result of the type {result['type']!r}, which is not read"
-                controls = {each["from_name"] for some in results for each in some or () if is_read(each)} - {""}
+            if not result.is_read:
+                problem = f"{sheet.where(row)}: has a result of the type {result.type!r}, which is not read"
+                controls = {each.control for some in results for each in some or () if each.is_read} - {""}
                 readings = {f"only {name}": setting("label", name) for name in sorted(controls)}
                 raise refusal(problem, readings) if readings else InputError(f"{problem}; labels and choices are")

@@ -3,10 +3,10 @@
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
 
 from jcrf._errors import InputError
 from jcrf.data._advice import excerpt
+from jcrf.data._corpus import Json, JsonObject
 from jcrf.data._layout import Layout
 from jcrf.data._lines import Block, File
 from jcrf.data._names import ANSWER, key
@@ -19,8 +19,6 @@ MAX_KEYS = 10_000
 
 _SPREAD = re.compile(r"\s*(?:\[|\{[ \t]*\n)")
 _VALUE_START = re.compile(r"[^\s,\[\]]")
-
-Object = dict[str, Any]
 
 
 def read(file: File, layout: Layout) -> Iterator[Sheet]:
@@ -35,9 +33,9 @@ def read(file: File, layout: Layout) -> Iterator[Sheet]:
         yield _sheet(block.source, objects, list(lines), False, layout)
 
 
-def _sheet(source: str, objects: list[Object], lines: list[int], is_array: bool, layout: Layout) -> Sheet:
+def _sheet(source: str, objects: list[JsonObject], lines: list[int], is_array: bool, layout: Layout) -> Sheet:
     """A key is a column."""
-    columns: dict[str, list[Any]] = {}
+    columns: dict[str, list[Json]] = {}
     for row, record in enumerate(objects):
         for name, value in record.items():
             if value is None:
@@ -52,7 +50,7 @@ def _sheet(source: str, objects: list[Object], lines: list[int], is_array: bool,
     return _exports.plain(sheet, layout)
 
 
-def _object(line: str, where: str) -> Object:
+def _object(line: str, where: str) -> JsonObject:
     try:
         record = json.loads(line)
     except (ValueError, RecursionError) as error:
@@ -67,7 +65,7 @@ def _not_json(error: Exception) -> str:
     return f"is not JSON ({cause})"
 
 
-def _spread(block: Block) -> tuple[list[Object], list[int]]:
+def _spread(block: Block) -> tuple[list[JsonObject], list[int]]:
     """The objects are decoded one by one, to learn their lines. spaCy's `[text, {...}]` is an object with that text."""
     text = block.text
     decoder = json.JSONDecoder()
@@ -96,13 +94,13 @@ def _spread(block: Block) -> tuple[list[Object], list[int]]:
     return objects, lines
 
 
-def _line(record: Object) -> str:
+def _line(record: JsonObject) -> str:
     return json.dumps(record, ensure_ascii=False, default=str)
 
 
 def write(tagged: Tagged) -> str:
     corpus = tagged.part.corpus
-    golds: list[Object] = [{}] * len(corpus)
+    golds: list[JsonObject] = [{}] * len(corpus)
     if corpus.token_labels is not None:
         golds = [{"gold": labels} for labels in corpus.split(stacked_labels(corpus))]
     return "".join(_line(record | gold) + "\n" for record, gold in zip(tagged.records(), golds, strict=True))

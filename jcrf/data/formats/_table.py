@@ -58,6 +58,8 @@ class _Style(NamedTuple):
     """Empty where there is no header, and in all sheets of a file but the first."""
     is_bare: bool
     """Whether each line is a row, whose cells are kept with their quotation marks, as most TSV files have them."""
+    keys: tuple[str, ...] = ()
+    """Those of the columns, in the file's order."""
 
 
 def read(file: File, layout: Layout) -> Iterator[Sheet]:
@@ -96,7 +98,7 @@ def _sheet(
         is_flat=True,
         has_decimal_commas=style.delimiter == ";",
         breaks=breaks,
-        original=(style._replace(names=names if style.names else []), list(named)),
+        original=style._replace(names=names if style.names else [], keys=tuple(named)),
         original_rows=cells,
     )
 
@@ -309,7 +311,9 @@ def rewrite(tagged: Tagged) -> str:
     """The rows in the file's order, with the new columns in place of an earlier tagging's."""
     corpus, sheet, rows, _ = tagged.part
     assert sheet is not None
-    style, keys = sheet.original
+    style = sheet.original
+    assert isinstance(style, _Style)
+    keys = style.keys
     added: Mapping[str, Sequence[str]]
     if rows is None and len(sheet):
         records = tagged.added()

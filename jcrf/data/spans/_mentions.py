@@ -3,11 +3,11 @@
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from jcrf._errors import InputError
 from jcrf.data._advice import Remark, excerpt
-from jcrf.data._corpus import UNKNOWN
+from jcrf.data._corpus import UNKNOWN, Json
 from jcrf.schemes import Span
 
 Offsets = list[tuple[int, int]]
@@ -44,7 +44,7 @@ def _mentions(span: object, text: str, where: str, remark: Remark) -> list[Menti
     if isinstance(span, Mention):
         return [span]
     pieces: object = None
-    kinds: Any = None
+    kinds: Json = None
     quoted = None
     if isinstance(span, dict):
         fields = {name.lower(): value for name, value in span.items() if value is not None}

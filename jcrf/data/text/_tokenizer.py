@@ -7,7 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import chain, islice, pairwise
-from typing import Any
+
+from jcrf.data._corpus import JsonObject
 
 _UNSPACED = (
     "\u0e00-\u0fff"  # Thai, Lao, Tibetan
@@ -99,7 +100,7 @@ class Tokenizer:
     """The marks that stay on the end of the token before them."""
 
     @staticmethod
-    def restore(description: Mapping[str, Any]) -> "Tokenizer":
+    def restore(description: JsonObject) -> "Tokenizer":
         """From `asdict`, after JSON. A rule that this release lacks is a `KeyError`."""
         rules = {name: _RULES[name] for name in description.get("rules", ())}
         words = tuple(description.get("words", ()))
