@@ -183,6 +183,7 @@ def test_webanno(tmp_path):
     corpus = read(save(tmp_path, "a.tsv", WEBANNO))
     assert entities(corpus) == [[("Port of Thun", "ORG"), ("Thun", "LOC")], [("Ida", "MY_PER")]]
     assert (corpus.sentences[0][-1], corpus.labels[1]) == ("[sic]", ["B-MY_PER", "?"])
+    assert entities(read(save(tmp_path, "a.tsv", WEBANNO.replace("NamedEntity", " ")))) == entities(corpus)
     both = each_reading(save(tmp_path, "a.tsv", WEBANNO.replace("*\t*\t_", "_\t_\tglad")), "several layers")
     assert [entities(each)[1] for each in both] == [[("Ida", "MY_PER")], [("sang", "glad")]]
 

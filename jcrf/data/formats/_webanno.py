@@ -11,6 +11,7 @@ from jcrf.data._advice import Remarks, excerpt
 from jcrf.data._corpus import UNKNOWN
 from jcrf.data._layout import Layout
 from jcrf.data._lines import Block, File
+from jcrf.data._names import key
 from jcrf.data._sheet import Sheet, by_name, lone_rows
 from jcrf.data.spans._mentions import Mention
 
@@ -43,7 +44,7 @@ def read(file: File, layout: Layout) -> Iterator[Sheet]:
         if name is not None and name not in columns:
             columns[name] = _as_tags(cells) if _is_plain(name, cells) else list(map(_spans, cells))
             if is_used:
-                used.append(name.casefold())
+                used.append(key(name))
     # A layer's other features are offered only where its main one is not used.
     choices = [name for name in used if "." not in name or name.partition(".")[0] not in used]
     rows = replace(lone_rows(block.source, list(sentences)), documents=np.zeros(len(sentences), int))
@@ -64,7 +65,7 @@ def _column_names(block: Block) -> list[str | None]:
     """A layer's main feature has the layer's name, and the others `LAYER.FEATURE`. Only span layers have names."""
     names: list[str | None] = []
     for match in filter(None, map(_LAYER.match, block.text.split("\n"))):
-        layer = match["type"].rpartition(".")[2].strip()
+        layer = match["type"].rpartition(".")[2].strip() or "Unnamed"
         features = match["features"].strip().split("|")
         main = next((name for name in ("value", "PosValue") if name in features), features[-1])
         own = [layer if feature == main else f"{layer}.{feature}" for feature in features]
