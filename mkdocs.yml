@@ -57,9 +57,11 @@ nav:
       - Data: data.md
       - Features: features.md
       - Encoders: encoders.md
+      - Nested entities: nested.md
       - Configs and sweeps: configs.md
       - Taggers in Python: taggers.md
       - Schemes and scores: scoring.md
+      - Reading a report: reports.md
       - Improving a model: improving.md
       - Structures: structures.md
       - Serving: serving.md
@@ -75,6 +77,7 @@ nav:
   - Reference:
       - Command line: cli.md
       - Config keys: keys.md
+      - Accuracy: accuracy.md
       - Speed: benchmarks.md
       - Changelog: changelog.md
       - API:
@@ -101,6 +104,5 @@ nav:
           - fitted: api/jcrf.fitted.md
           - sklearn: api/jcrf.sklearn.md
   - Background:
-      - Studies: studies.md
       - Architecture: architecture.md
       - Contributing: contributing.md

@@ -163,8 +163,8 @@ class Features(_Section):
     encoder: Annotated[str, Field(min_length=1)] | None = None
     """A [pretrained encoder](encoders.md): its name on the Hugging Face hub, or a folder."""
     encoder_context: Annotated[int, Field(ge=0)] | None = None
-    """The most pieces of a document that an encoder reads together. Default: 512, or 128 to fine-tune; 0 if training
-    marks no documents.
+    """The most pieces of a [document](encoders.md#documents) that an encoder reads together. Default: 512, or 128 to
+    fine-tune; 0 if training marks no documents.
     """
     encoder_reading: Literal[1, 2] = 2
     """How an encoder reads words. `1` ignores `tokenizer_config.json`, and reads only the start of a word or text that
@@ -184,7 +184,9 @@ class ModelSection(_Section):
     """The keys under `model` that every kind has. A kind's `keys` are added in a subclass."""
 
     kind: str = "chain_crf"
-    """One of [the built-in kinds](kinds.md#what-each-kind-supports), or [your own](kinds.md)."""
+    """One of [the built-in kinds](kinds.md#what-each-kind-supports), or [your own](kinds.md). Default: `chain_crf`, or
+    [`nested_crf`](nested.md) where the training spans overlap.
+    """
     structure: Literal["skip_chain", "factorial", "grid", "relational"] | None = None
     """For the kind [`graph_crf`](structures.md)."""
     constraints: Literal["auto", "bio", "iob1", "bioes", "bmes", "ioe1", "ioe2", "none"] = "auto"
