@@ -110,10 +110,13 @@ class Worker {
   }
 
   // `dense_scores` are the sequence's own rows of those, if there are any, and `dense_gradient` is where theirs goes.
-  Judgement add(const Sequence& sequence, Rows<const Real> dense_scores, Rows<Real> dense_gradient) {
+  Judgement add(const Sequence& sequence, const Sequence& next, Rows<const Real> dense_scores,
+                Rows<Real> dense_gradient) {
     const Real weight = operands_.sequence_weights[sequence.index];
     if (weight == 0 || sequence.length == 0) return {};
     compute_scores(sequence, dense_scores);
+    prefetch_singles(operands_.inputs, sequence, weights.data);
+    prefetch_singles(operands_.inputs, next, operands_.weights.data);
     Judgement judgement = judge(sequence, weight);
     add_gradient(sequence, dense_gradient);
     judgement.loss *= weight;
@@ -245,7 +248,8 @@ void evaluate(Call& call, Criterion criterion, size_t threads) {
     Rows<Real> dense_gradient{results.dense_scores.data, dense_width};
     for (size_t item = 0; item < bounds[thread + 1]; ++item) {
       if (item >= bounds[thread]) {
-        const Judgement judgement = workers[thread]->add(operands.sequence(item), dense_scores, dense_gradient);
+        const Sequence next = operands.sequence(std::min(item + 1, operands.batch.size - 1));
+        const Judgement judgement = workers[thread]->add(operands.sequence(item), next, dense_scores, dense_gradient);
         results.losses[item] = Real(judgement.loss);
         results.mistakes[item] = Real(judgement.mistakes);
       }

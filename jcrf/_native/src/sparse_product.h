@@ -92,6 +92,16 @@ JCRF_INLINE void prefetch_row(const uint32_t* entry, Rows<Real> table) {
   __builtin_prefetch(row + table.width - 1);
 }
 
+// Asks for a sequence's single weights, or their gradients, which then arrive while forward-backward runs.
+// GCC would drop a call to this, as it has no effect, so it is inlined.
+template <class Real>
+JCRF_INLINE void prefetch_singles(const SparseInputs<Real>& inputs, const Sequence& sequence, const Real* flat) {
+  constexpr size_t kMost = 1024;  // more would push each other out of the cache
+  const size_t first = inputs.single_offsets[sequence.index];
+  const size_t end = std::min<size_t>(inputs.single_offsets[sequence.index + 1], first + kMost);
+  for (size_t i = first; i < end; ++i) __builtin_prefetch(flat + inputs.single_weights[i]);
+}
+
 // Writes a sequence's scores [places, outcomes].
 template <class Real>
 void multiply(const SparseInputs<Real>& inputs, const Sequence& sequence, const SparseWeights<const Real>& weights,
