@@ -20,9 +20,13 @@ ROUNDS, PEER_SECONDS = 3, 100
 
 
 def score(tag: list[object], folder: Path) -> str:
+    """Both tools write each token's gold label, and then their own."""
     measure(tag, folder / "tagged.txt")
-    tagged = data.read(folder / "tagged.txt")
-    summary = metrics.score(tagged.split(list(tagged.columns.values())[-1]), tagged.labels).summary()
+    sentences = (folder / "tagged.txt").read_text(encoding="utf-8").strip("\n").split("\n\n")
+    rows = [[line.split() for line in sentence.split("\n")] for sentence in sentences]
+    gold = [[row[-2] for row in sentence] for sentence in rows]
+    predicted = [[row[-1] for row in sentence] for sentence in rows]
+    summary = metrics.score(gold, predicted).summary()
     return f"F1 {100 * summary['f1']:.2f}" if summary["f1"] else f"accuracy {100 * summary['accuracy']:.2f}"
 
 
