@@ -13,7 +13,7 @@ demo: .venv/.base
 
 # The workers fill the cores, so BLAS's threads would only spin.
 test: .venv/.dev
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist worksteal
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist worksteal --durations 20
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -9,7 +9,8 @@ import os
 import subprocess
 import sys
 import tempfile
-from contextlib import chdir
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import chdir, contextmanager
 from pathlib import Path
 
 import jax
@@ -25,13 +26,14 @@ from jcrf.data._datasets import folder as data_folder
 from jcrf.features._internal import Encoded, Values, build, encode_flat, parse_crfpp
 from jcrf.training.chains import chain_problem
 from tests.encoders import tiny
+from tests.paths import ROOT
 from tests.test_stored import MODELS, answers, leaves, write_training_files
 
 TOLERANCES = {"objective": 1e-3, "marginals": 2e-2, "layer": 1e-4, "chunking": 1e-4, "in bfloat16": 5e-2}
 """Two runs stop at slightly different points near one optimum, so a trained model has more room than a function."""
 KINDS = (
     *("naive_bayes", "hmm", "maxent", "chain_crf", "transitions", "second_order", "semi_markov_crf"),
-    *("skip_chain", "factorial", "grid", "relational", "frozen", "fine_tuned"),
+    *("nested_crf", "skip_chain", "factorial", "grid", "relational", "frozen", "fine_tuned"),
 )
 """The other stored models differ from these only on the host, or in their sizes, and each would cost a compilation."""
 LAYER_SHAPES = (32, 128, 17), (32, 128, 100)
@@ -111,31 +113,51 @@ def time_fine_tuning():
     return (records[-1]["seconds"] - records[FINE_TUNING_STEPS - 1]["seconds"]) / FINE_TUNING_STEPS
 
 
-def measure(kernel):
-    """The answers and the seconds, each by name."""
+@contextmanager
+def in_temporary_folder():
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        yield
+
+
+def measure_kinds(kernel):
+    """The answers, by name."""
+    with in_temporary_folder():
         write_training_files()
         tiny.write(Path("encoder"), hidden_dropout_prob=0, attention_probs_dropout_prob=0)  # its masks follow shapes
-        results, seconds = train_every_kind(kernel), {}
-        for shape in LAYER_SHAPES:
-            results[f"{shape}: layer"], seconds[f"the layer's loss and gradient at {shape}"] = run_layer(shape)
-        name, results["loss and gradient: chunking"], elapsed = run_chunking(kernel)
-        seconds[f"an evaluation of {name}"] = elapsed
+        return train_every_kind(kernel)
+
+
+def measure_jobs(kernel):
+    """The answers and the seconds, each by name."""
+    results, seconds = {}, {}
+    for shape in LAYER_SHAPES:
+        results[f"{shape}: layer"], seconds[f"the layer's loss and gradient at {shape}"] = run_layer(shape)
+    name, results["loss and gradient: chunking"], elapsed = run_chunking(kernel)
+    seconds[f"an evaluation of {name}"] = elapsed
+    with in_temporary_folder():
         seconds["a step of fine-tuning an encoder of MiniLM's size, on 16 sentences"] = time_fine_tuning()
     return results, seconds
 
 
-def measure_on_cpu():
+PARTS = {"kinds": measure_kinds, "jobs": measure_jobs}
+
+
+def measure_on_cpu(part):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "cpu.json")
-        command = [sys.executable, "-m", __spec__.name, path]
-        subprocess.run(command, env=os.environ | {"JAX_PLATFORMS": "cpu"}, check=True)
+        command = [sys.executable, "-m", __spec__.name, part, path]
+        subprocess.run(command, cwd=ROOT, env=os.environ | {"JAX_PLATFORMS": "cpu"}, check=True)
         return json.loads(path.read_text())
 
 
 def main():
-    expected, cpu_seconds = measure_on_cpu()
-    found, seconds = measure("jax")
+    with ThreadPoolExecutor(1) as pool:  # the kinds are not timed, so the two sides can compile at once
+        on_cpu = pool.submit(measure_on_cpu, "kinds")
+        found = measure_kinds("jax")
+    expected_of_jobs, cpu_seconds = measure_on_cpu("jobs")
+    found_of_jobs, seconds = measure_jobs("jax")
+    expected = on_cpu.result() | expected_of_jobs
+    found |= found_of_jobs
     failures, rows = 0, []
     for name, theirs in expected.items():
         difference = np.abs(np.subtract(found[name], theirs)).max() / max(np.abs(theirs).max(), 1)
@@ -155,6 +177,6 @@ def main():
 
 if __name__ == "__main__":
     if sys.argv[1:]:
-        Path(sys.argv[1]).write_text(json.dumps(measure("native")))
+        Path(sys.argv[2]).write_text(json.dumps(PARTS[sys.argv[1]]("native")))
     else:
         main()

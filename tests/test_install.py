@@ -6,8 +6,6 @@ import subprocess
 import sys
 import sysconfig
 
-import pytest
-
 from tests.compilation import default_environment
 from tests.paths import ROOT, TRAIN
 
@@ -16,33 +14,28 @@ QUICK_BUILD = {
     "SKBUILD_CMAKE_DEFINE": "JCRF_WIDE_VECTORS=OFF;CMAKE_CXX_FLAGS_DEBUG=-g0",
 }
 """The tests' own installation is the full build, which takes minutes."""
-PIP_INSTALL = sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--no-build-isolation"
+PIP = sys.executable, "-m", "pip"
+OFFLINE = "--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir"
 
 
 def call(*command, **options):
     return subprocess.run(list(map(str, command)), check=True, stdout=subprocess.PIPE, text=True, **options).stdout
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_package_trains_and_tags(tmp_path, source):
-    building = os.environ | QUICK_BUILD
-    if source == "wheel":
-        call(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT, env=building)
-        (package,) = tmp_path.glob("*.whl")
-    elif (ROOT / ".git").exists():
-        package = f"git+{ROOT.as_uri()}"
-    else:
-        pytest.skip("needs a git checkout")
+def test_a_wheel_built_from_a_git_url_installs_trains_and_tags(tmp_path):
+    """These are the two steps of `pip install git+URL`, so one build checks both ways to install."""
+    source = f"git+{ROOT.as_uri()}" if (ROOT / ".git").exists() else ROOT
+    call(*PIP, "wheel", *OFFLINE, "--wheel-dir", tmp_path, source, env=os.environ | QUICK_BUILD)
+    (wheel,) = tmp_path.glob("*.whl")
     site = tmp_path / "site"
-    call(*PIP_INSTALL, "--target", site, package, env=building)
+    call(*PIP, "install", *OFFLINE, "--target", site, wheel)
     shutil.copy(TRAIN, tmp_path)
     (tmp_path / "config.yaml").write_text("data: {train: train.txt}")
 
     # Without `site`, an editable installation cannot redirect the imports to the checkout.
     python = sys.executable, "-S"
     path = os.pathsep.join([str(site), sysconfig.get_path("purelib")])
-    environment = default_environment() if source == "wheel" else os.environ
-    outside = {"cwd": tmp_path, "env": environment | {"PYTHONPATH": path}}
+    outside = {"cwd": tmp_path, "env": default_environment() | {"PYTHONPATH": path}}
     found = "from jcrf.data import _datasets; from jcrf._native import extension; assert _datasets.downloads(); "
     for file in call(*python, "-c", found + "print(_datasets.__file__, extension.__file__)", **outside).split():
         assert file.startswith(str(site))
@@ -52,6 +45,6 @@ def test_an_installed_package_trains_and_tags(tmp_path, source):
 
 
 def test_a_build_with_no_compiler_says_how_to_get_one(tmp_path):
-    command = [*PIP_INSTALL, "--target", tmp_path, ROOT]
+    command = [*PIP, "install", *OFFLINE, "--target", tmp_path, ROOT]
     done = subprocess.run(command, env=os.environ | {"CXX": "false"}, capture_output=True, text=True, check=False)
     assert done.returncode and "jcrf needs a C++17 compiler" in done.stderr and "apt install g++" in done.stderr
