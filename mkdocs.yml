@@ -69,8 +69,10 @@ nav:
       - Accelerators and clusters: accelerators.md
   - Guides to the functions:
       - Chains: chains.md
+      - A CRF layer: layer.md
       - Segments: segments.md
       - Graphs: graphs.md
+      - Fully connected CRFs: dense.md
       - Models: models.md
       - Training: training.md
       - Your own kind of model: kinds.md
@@ -104,5 +106,6 @@ nav:
           - fitted: api/jcrf.fitted.md
           - sklearn: api/jcrf.sklearn.md
   - Background:
+      - From naive Bayes to CRFs: background.md
       - Architecture: architecture.md
       - Contributing: contributing.md

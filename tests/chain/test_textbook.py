@@ -65,4 +65,4 @@ def test_the_fast_recursions_equal_the_textbook(k):
 
 @pytest.mark.parametrize("name", textbook.__all__)
 def test_the_manual_shows_the_source(name):
-    assert inspect.getsource(getattr(textbook, name)) in (ROOT / "docs/chains.md").read_text(encoding="utf-8")
+    assert inspect.getsource(getattr(textbook, name)) in (ROOT / "docs/background.md").read_text(encoding="utf-8")
