@@ -48,7 +48,9 @@ def row(name, compiled):
     image, unaries = problem(name)
     energies = np.ascontiguousarray(-unaries.reshape(-1, LABELS).T)
     our_build, their_build = race(partial(build_jcrf, image), partial(build_peer, image, energies), turn=0)
-    ours, theirs = race(partial(compiled, unaries, our_build.answer), partial(their_build.answer.inference, ITERATIONS))
+    ours, theirs = race(
+        partial(compiled, unaries, our_build.answer), partial(their_build.answer.inference, ITERATIONS), rounds=5
+    )
     labels = np.array(theirs.answer).argmax(0).reshape(ROWS, COLUMNS)
     agreement = (ours.answer.argmax(-1) == labels).mean()
     assert agreement >= 0.99, f"the labels agree at only {agreement:.2%} of the pixels"

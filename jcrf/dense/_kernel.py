@@ -21,8 +21,12 @@ _MAX_LINKS = 2**31
 """The most entries in a kernel's table of neighbours: 8 GB."""
 _CHUNK = 512
 """How many points are splatted at a time, so that their weighted values stay in the cache."""
-_SMALL_LATTICE = 16_384
-"""The number of vertices up to which no smaller copy of the filter is compiled."""
+_PARTS = (4, 16, 40)
+"""The filter is compiled for a kernel's whole room, and for that divided by each of these."""
+_SMALL_LATTICE = 4096
+"""It is not compiled for a part with fewer vertices than this."""
+
+Rows = Float[Array, "rows channels"]
 
 
 @jax.tree_util.register_dataclass
@@ -150,52 +154,54 @@ def convolve(kernel: Kernel, values: Float[ArrayLike, "*points channels"]) -> Fl
     values = jnp.asarray(values)
     check_points(kernel, "the kernel", values.shape, "values")
     values = jnp.where(kernel.mask[..., None], values.astype(jnp.promote_types(values.dtype, jnp.float32)), 0)
-    return from_rows(product(kernel, to_rows(values)), values.shape)
+    rows = to_rows(values)
+    return from_rows(add_product(jnp.zeros_like(rows), kernel, rows, jnp.ones_like(rows[:, :1])), values.shape)
 
 
 def _padding(count: int) -> int:
     return -count % _CHUNK
 
 
-def to_rows(values: Float[Array, "*points channels"]) -> Float[Array, "rows channels"]:
+def to_rows(values: Float[Array, "*points channels"]) -> Rows:
     """A row for each point, and then zeros up to a whole number of chunks."""
     rows = values.reshape(-1, values.shape[-1])
     return jnp.pad(rows, ((0, _padding(len(rows))), (0, 0)))
 
 
-def from_rows(rows: Float[Array, "rows channels"], shape: tuple[int, ...]) -> Float[Array, "*points channels"]:
+def from_rows(rows: Rows, shape: tuple[int, ...]) -> Float[Array, "*points channels"]:
     return rows[: math.prod(shape[:-1])].reshape(shape)
 
 
-def product(kernel: Kernel, values: Float[Array, "rows channels"]) -> Float[Array, "rows channels"]:
-    """`convolve`, for rows that are finite at the deleted points too.
+def add_product(total: Rows, kernel: Kernel, values: Rows, scales: Float[Array, "rows 1"]) -> Rows:
+    """total + kernel @ (scales * values), for values that are finite in every row.
+
+    The scales and the sum are part of it because that spares two passes over arrays as large as the values.
 
     Most lattices use a small part of their room. So that they neither pay for the rest nor compile again, the filter is
     compiled for a few sizes, and the smallest that fits is chosen when it runs.
     """
-    sizes = [kernel.neighbors.shape[-1]]
-    while sizes[-1] > _SMALL_LATTICE and len(sizes) < 4:
-        sizes.append(sizes[-1] // 4)
+
+    def with_room_for(size: int) -> Rows:
+        weights = kernel.weights.astype(values.dtype)
+        vertices = _splat(kernel.corners, weights, values, scales, size)
+        vertices, _ = lax.scan(_blur, vertices, kernel.neighbors[..., :size])
+        return total + _slice(kernel.corners, weights, vertices)
+
+    room = kernel.neighbors.shape[-1]
+    sizes = [room, *(room // part for part in _PARTS if room // part >= _SMALL_LATTICE)]
     choice = sum(~anywhere(kernel.num_vertices >= size) for size in sizes[1:])
-    return lax.switch(choice, [partial(_filter, size) for size in sizes], kernel, values)
+    return lax.switch(choice, [partial(with_room_for, size) for size in sizes])
 
 
-def _filter(size: int, kernel: Kernel, values: Array) -> Array:
-    weights = kernel.weights.astype(values.dtype)
-    vertices = _splat(kernel.corners, weights, values, size)
-    vertices, _ = lax.scan(_blur, vertices, kernel.neighbors[..., :size])
-    return _slice(kernel.corners, weights, vertices)
-
-
-def _splat(corners: Array, weights: Array, values: Array, size: int) -> Float[Array, "vertices channels"]:
+def _splat(corners: Array, weights: Array, values: Rows, scales: Array, size: int) -> Float[Array, "vertices channels"]:
     """Share out each point's values among the corners of its simplex."""
 
     def add(vertices: Array, chunk: list[Array]) -> tuple[Array, None]:
-        targets, shares, rows = chunk
-        updates = shares[:, :, None] * rows[:, None]
+        targets, shares, rows, scale = chunk
+        updates = (shares * scale)[:, :, None] * rows[:, None]
         return vertices.at[targets].add(updates, mode="promise_in_bounds", wrap_negative_indices=False), None
 
-    chunks = [rows.reshape(-1, _CHUNK, rows.shape[1]) for rows in (corners, weights, values)]
+    chunks = [rows.reshape(-1, _CHUNK, rows.shape[1]) for rows in (corners, weights, values, scales)]
     return lax.scan(add, jnp.zeros_like(values, shape=(size, values.shape[1])), chunks)[0]
 
 
@@ -205,7 +211,7 @@ def _blur(vertices: Array, neighbors: Int[Array, "2 vertices"]) -> tuple[Array, 
     return vertices + (take(vertices, lower) + take(vertices, upper)) / 2, None
 
 
-def _slice(corners: Array, weights: Array, vertices: Array) -> Float[Array, "rows channels"]:
+def _slice(corners: Array, weights: Array, vertices: Array) -> Rows:
     """Interpolate between the corners of each point's simplex. XLA fuses a sum that is written out with its gathers."""
     terms = [take(vertices, corners[:, corner]) * weights[:, corner, None] for corner in range(corners.shape[1])]
     return sum(terms[1:], terms[0])

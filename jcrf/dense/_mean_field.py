@@ -11,8 +11,8 @@ from jaxtyping import Array, ArrayLike, Float
 
 from jcrf._arrays import AnyArray, as_array, is_concrete
 from jcrf._errors import InputError, check_count
-from jcrf._log_space import log_softmax, normalize, peak
-from jcrf.dense._kernel import Kernel, check_points, from_rows, product, to_rows
+from jcrf._log_space import log_softmax, peak
+from jcrf.dense._kernel import Kernel, add_product, check_points, from_rows, to_rows
 
 Unaries = Float[ArrayLike, "*points labels"]
 Pairwise = Sequence[tuple[Kernel, Float[ArrayLike, " *labels"]]]
@@ -43,7 +43,7 @@ def mean_field(unaries: Unaries, pairwise: Pairwise, *, iterations: int = 5) -> 
     >>> mean_field(unaries, [(nearby, 3.0)]).argmax(-1).tolist()
     [0, 0, 0, 0, 0]
     """
-    return jnp.exp(log_mean_field(unaries, pairwise, iterations=iterations))
+    return _mean_field(*_checked(unaries, pairwise), check_count("iterations", iterations, 0))
 
 
 def log_mean_field(unaries: Unaries, pairwise: Pairwise, *, iterations: int = 5) -> Float[Array, "*points labels"]:
@@ -57,12 +57,16 @@ def log_mean_field(unaries: Unaries, pairwise: Pairwise, *, iterations: int = 5)
     Returns:
         The log-probability of each label at each point.
     """
+    return _log_mean_field(*_checked(unaries, pairwise), check_count("iterations", iterations, 0))
+
+
+def _checked(unaries: Unaries, pairwise: Pairwise) -> tuple[AnyArray, list[Kernel], list[AnyArray]]:
     scores = as_array(unaries)
     if scores.ndim < 2 or not scores.size:
         raise InputError(f"unaries has shape {scores.shape}, but needs (..., points, labels), with none of them 0")
     kernels, rewards = _checked_pairs(pairwise, scores.shape)
     _check_unaries(scores, kernels)
-    return _log_mean_field(scores, kernels, rewards, check_count("iterations", iterations, 0))
+    return scores, kernels, rewards
 
 
 def _checked_pairs(pairwise: Pairwise, shape: tuple[int, ...]) -> tuple[list[Kernel], list[AnyArray]]:
@@ -98,6 +102,11 @@ def _check_unaries(unaries: AnyArray, kernels: list[Kernel]) -> None:
 
 
 @partial(jax.jit, static_argnames="iterations")
+def _mean_field(unaries: Array, kernels: list[Kernel], rewards: list[Array], iterations: int) -> Array:
+    return jnp.exp(_log_mean_field(unaries, kernels, rewards, iterations))
+
+
+@partial(jax.jit, static_argnames="iterations")
 def _log_mean_field(unaries: Array, kernels: list[Kernel], rewards: list[Array], iterations: int) -> Array:
     shape = unaries.shape
     unaries = unaries.astype(jnp.promote_types(unaries.dtype, jnp.float32))
@@ -105,19 +114,21 @@ def _log_mean_field(unaries: Array, kernels: list[Kernel], rewards: list[Array],
         unaries = jnp.where(kernel.mask[..., None], unaries, -jnp.inf)
     unaries = to_rows(unaries)
     unaries -= peak(unaries)  # or a large offset would round the messages away
+    rewards = [reward.astype(unaries.dtype) for reward in rewards]
 
     @jax.checkpoint  # a gradient then keeps one array for each iteration
     def update(logits: Array, _: None) -> tuple[Array, None]:
-        q = normalize(jnp.exp(logits - peak(logits)))
-        messages = [_rewarded(product(kernel, q), reward) for kernel, reward in zip(kernels, rewards, strict=True)]
-        return sum(messages, unaries), None
+        weights = jnp.exp(logits - peak(logits))
+        totals = weights.sum(1, keepdims=True)
+        scales = 1 / jnp.where(totals == 0, 1, totals)  # so q = scales * weights
+        logits = unaries
+        for kernel, reward in zip(kernels, rewards, strict=True):
+            if reward.ndim == 0:
+                logits = add_product(logits, kernel, weights, scales * reward)
+            else:
+                rewarded = jnp.matmul(weights, (reward + reward.T) / 2, precision="highest")
+                logits = add_product(logits, kernel, rewarded, scales)
+        return logits, None
 
     logits, _ = lax.scan(update, unaries, length=iterations)
     return from_rows(log_softmax(logits), shape)
-
-
-def _rewarded(votes: Float[Array, "points labels"], reward: Array) -> Float[Array, "points labels"]:
-    reward = reward.astype(votes.dtype)
-    if reward.ndim == 0:
-        return reward * votes
-    return jnp.matmul(votes, (reward + reward.T) / 2, precision="highest")
