@@ -10,8 +10,20 @@ import pytest
 
 import jcrf
 from jcrf.data import read
+from tests.data.formats.test_layouts import (
+    FILES,
+    MISREAD,
+    NAMES,
+    NUMBERS,
+    TAGS,
+    TEXTS,
+    WORDS,
+    advice,
+    columns,
+    lines,
+    table,
+)
 from tests.data.samples import SAMPLES, save
-from tests.data.test_layouts import FILES, MISREAD, NAMES, NUMBERS, TAGS, TEXTS, WORDS, advice, columns, lines, table
 
 COUNTED = "model.kind=hmm", "model.smoothing=0.001", "features.templates=['word[0]']", "report=false"
 FORMATS = "conll", "conllu", "jsonl", "csv", "tsv", "same"

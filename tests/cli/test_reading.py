@@ -10,9 +10,9 @@ import yaml
 import jcrf
 from jcrf.data import read
 from tests.data.advice import readings
+from tests.data.formats.test_layouts import TAGS, WORDS, columns, table
 from tests.data.samples import save
-from tests.data.test_layouts import TAGS, WORDS, columns, table
-from tests.data.test_spans import ANNOTATIONS, PUBTATOR, TEXT
+from tests.data.spans.test_spans import ANNOTATIONS, PUBTATOR, TEXT
 
 COUNTED = "model.kind=hmm", "model.smoothing=0.001", "features.templates=['word[0]']", "report=false"
 WEIGHED = "height,weight,label\n1.6,90,p\n1.8,92,p\n1.7,50,q\n1.5,53,q\n"

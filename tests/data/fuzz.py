@@ -19,9 +19,9 @@ from jcrf.data._pipeline import stream
 from jcrf.data._scored import read_scored
 from jcrf.data._summary import summary
 from jcrf.data.formats._output import written
+from tests.data.formats.test_layouts import FILES, MISREAD
 from tests.data.samples import SAMPLES, save
-from tests.data.test_layouts import FILES, MISREAD
-from tests.data.test_spans import ANNOTATIONS, PUBTATOR, TEXT, WEBANNO
+from tests.data.spans.test_spans import ANNOTATIONS, PUBTATOR, TEXT, WEBANNO
 
 _ALL = SAMPLES | FILES | MISREAD
 

@@ -18,8 +18,8 @@ from jcrf.data.formats._output import written
 from jcrf.data.spans._layers import with_spans
 from jcrf.schemes import Span
 from tests.data import fuzz
+from tests.data.formats.test_layouts import table
 from tests.data.samples import SAMPLES, save
-from tests.data.test_layouts import table
 
 PIECES = ["a", "Bé", "東", "🙂", "7", ",", ";", '"', "'", "#", "|", "\\", "=", "/", "\u3000x", "word", "label", "O"]
 

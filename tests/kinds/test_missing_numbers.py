@@ -6,7 +6,7 @@ from scipy.special import softmax
 from scipy.stats import norm
 
 import jcrf
-from tests.data.test_layouts import table
+from tests.data.formats.test_layouts import table
 
 RANDOM = np.random.default_rng(0)
 STATES = (RANDOM.random(200) < 0.1).cumsum() % 2

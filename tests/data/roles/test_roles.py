@@ -12,8 +12,8 @@ from jcrf.data._read import read_labelled
 from jcrf.data.roles._precedent import Precedent
 from jcrf.schemes import Span
 from tests.data.advice import each_reading
+from tests.data.formats.test_layouts import FILES, NAMES, TAGS, TOKENS, WORDS, columns, table
 from tests.data.samples import SAMPLES, content, save
-from tests.data.test_layouts import FILES, NAMES, TAGS, TOKENS, WORDS, columns, table
 
 NESTED = [
     ("Port", "B-ORG", "O"),

@@ -7,8 +7,8 @@ import pytest
 from jcrf import InputError
 from jcrf.data import read
 from tests.data.advice import each_reading
+from tests.data.formats.test_layouts import table
 from tests.data.samples import save
-from tests.data.test_layouts import table
 
 TEXT = "Ida Berg left Bern.\nThe Port of Thun hired her.\n"
 ANNOTATIONS = "T1\tPER 0 8\tIda Berg\nT2\tLOC 14 18\tBern\nT3\tORG 24 36\tPort of Thun\nT4\tLOC 32 36\tThun\n"
