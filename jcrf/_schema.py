@@ -102,8 +102,8 @@ class Data(_Section):
     """
     encoding: str = DEFAULT_ENCODING
     """Any text encoding that Python knows, such as `cp1252` or `utf-16`."""
-    label: str | None = None
-    """The column, field or key with the labels, in a format that names them. Default: by the format."""
+    label: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
+    """The column, field or key with the labels; with no header, its number. Default: by the format."""
     text: str | None = None
     """The column or key with the text, in JSON Lines and tables. Default: `text`, `sentence` or `content`."""
     sequence: str | tuple[str, ...] | None = None

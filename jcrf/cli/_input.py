@@ -181,6 +181,9 @@ def _documents(tagger: Tagger, path: Path | None, layout: Layout, file_id: str |
     """They are tagged some sentences at a time."""
     for source, texts, ids in read_documents(path, layout, file_id):
         corpus = tagger.cut_texts(list(texts), source, from_documents)
+        blank = [own for own, text in zip(ids, texts, strict=True) if not text.strip() and own is not None]
+        if blank:
+            notices.warning("%s: the document %r is empty, and has no output (%d in all)", source, blank[0], len(blank))
         is_whole = tagger.kind.form.is_whole or layout.keeps_documents
         step = max(len(corpus), 1) if is_whole else _SENTENCES_AT_ONCE
         for begin in range(0, len(corpus), step):

@@ -39,7 +39,7 @@ def train(
     if is_first:
         show((out / "summary.md").read_text(encoding="utf-8") if config.sweep else _results(metrics, out))
         for line in _scores(metrics.get("final", {})):
-            say(f"the saved model, trained on all the folds, {line}")
+            show(f"the saved model, trained on all the folds, {line}\n")
     if metrics["stop_reason"] == "interrupted":
         say("interrupted; go on with --resume")
         sys.exit(130)

@@ -9,7 +9,7 @@ import numpy as np
 from jcrf._errors import InputError
 from jcrf.data import _records
 from jcrf.data._advice import Remarks, excerpt, role_setting
-from jcrf.data._cells import MISSING, as_written, to_float
+from jcrf.data._cells import MISSING, are_entity_tags, as_written, to_float
 from jcrf.data._corpus import UNKNOWN, Corpus, number
 from jcrf.data._layout import Layout
 from jcrf.data._parts import Part
@@ -59,7 +59,7 @@ def build(sheet: Sheet, roles: Roles, layout: Layout, labelled: bool, remarks: R
 def _annotated(sheet: Sheet, roles: Roles, layout: Layout, remarks: Remarks) -> Sheet:
     """Only an empty list says that a text has no entities."""
     doubts = list(sheet.doubts) or [""] * len(sheet)
-    if _records.has_spans(sheet, roles):
+    if sheet.offsets or _records.has_spans(sheet, roles):
         layers = zip(*(sheet.columns[name] for name in roles.labels), strict=True)
         lacking = [all(cell in (None, "") for cell in cells) for cells in layers]
         if layout.checks:
@@ -134,7 +134,9 @@ def _known(
     for label in number(labels)[0]:
         is_negative = label[:1] == "-" and label[1:].isdigit()
         if labelled and not label:
-            raise InputError(f"{corpus.where(labels.index(label))}: has no label; write {UNKNOWN} for an unknown one")
+            outside = "O outside an entity, or " if are_entity_tags(labels) else ""
+            where = corpus.where(labels.index(label))
+            raise InputError(f"{where}: has no label; write {outside}{UNKNOWN} for an unknown one")
         if not label or (is_negative and names) or (label == _IGNORED and sheet.is_flat):
             changes[label] = UNKNOWN
         elif label in numbered:
@@ -183,6 +185,11 @@ def _vectors(sheet: Sheet, roles: Roles, layout: Layout) -> np.ndarray:
         cell = columns[name][row]
         if cell.lower() in MISSING:
             continue
+        if has_commas and np.isfinite(to_float(cell)):
+            raise InputError(
+                f"{sheet.where(row)}: {excerpt(cell)} in the column {name!r} has a point, but {excerpt(marked[0])} has "
+                "a comma; write all numbers with the same decimal mark, and with no mark between thousands"
+            )
         problem = (
             f"{sheet.where(row)}: {excerpt(cell)} in the column {name!r} is not a plain number, "
             f"such as {'1234,5' if has_commas else '1234.5'}"

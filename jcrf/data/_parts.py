@@ -21,6 +21,8 @@ class Part(NamedTuple):
     """The row of each token. None where each sequence is a row."""
     label: str | None = None
     """The column that has the labels."""
+    num_placed: int | None = None
+    """How many columns are the data's own. In a column file with no header, any more are an earlier tagging's."""
 
 
 class Tagged(NamedTuple):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from jcrf.data import _names, _sources, formats
 from jcrf.data._advice import Remarks, advised, excerpt, setting
 from jcrf.data._build import build
 from jcrf.data._corpus import UNKNOWN, Corpus, without_empty_sequences
-from jcrf.data._layout import Layout
+from jcrf.data._layout import Layout, input_names
 from jcrf.data._lines import File
 from jcrf.data._parts import Part
 from jcrf.data._sheet import Sheet, stacked
@@ -18,6 +19,7 @@ from jcrf.data.formats._looks import other_than_columns
 from jcrf.data.roles._checks import checked_roles
 from jcrf.data.roles._decide import decide
 from jcrf.data.roles._precedent import Precedent, roles_of_files
+from jcrf.data.roles._roles import Roles
 
 _OPENING_LINES = 200
 _OPENING_SIZE = 100_000
@@ -38,7 +40,7 @@ def read_files(
     remarks = Remarks()
     with _sources.advice_for(paths):
         sheets = [_sheet_to_learn_from(path, layout) for path in paths]
-        sheets = [sheet for sheet in sheets if len(sheet)]
+        sheets = _with_same_layers([sheet for sheet in sheets if len(sheet)])
         if not sheets:
             raise InputError(f"{paths[0]}: holds no data")
         roles, settled = roles_of_files(sheets, layout, labelled, precedent)
@@ -72,6 +74,17 @@ def _sheet_to_learn_from(path: Path, layout: Layout) -> Sheet:
     if not len(sheet) and name != "brat":
         raise InputError(f"{path}: holds no data")
     return replace(sheet, original=None, original_rows=())
+
+
+def _with_same_layers(sheets: list[Sheet]) -> list[Sheet]:
+    """INCEpTION exports only the layers that a document uses. In the others, its sentences are not annotated."""
+    names = dict.fromkeys(name for sheet in sheets if sheet.format == "webanno" for name in sheet.columns)
+    return [
+        replace(sheet, columns={name: sheet.columns.get(name, [None] * len(sheet)) for name in names})
+        if sheet.format == "webanno"
+        else sheet
+        for sheet in sheets
+    ]
 
 
 def _as_columns(file: File, layout: Layout) -> Sheet:
@@ -115,12 +128,15 @@ def stream(path: Path | None, layout: Layout, is_whole: bool = False) -> Iterato
         if not len(sheet):
             yield Part(sheet.rows, sheet)
             continue
-        # A column file must keep to the columns with which it began.
-        roles = decide(sheet, layout, labelled=name == "conll" and bool(has_labels))
+        if name == "conll" and has_labels is None:
+            roles = _roles_to_tag(sheet, layout)
+        else:  # a column file must keep to the columns with which it began
+            roles = decide(sheet, layout, labelled=name == "conll" and bool(has_labels))
+        num_placed = max(len(layout.columns or sheet.columns), roles.last_place(sheet))
         if name == "conll" or not layout.is_settled:
             layout = roles.settled(sheet, layout)
         remarks = Remarks()
-        part = build(sheet, roles, layout, labelled=False, remarks=remarks)
+        part = build(sheet, roles, layout, labelled=False, remarks=remarks)._replace(num_placed=num_placed)
         remarks.report()
         corpus = part.corpus
         if has_labels is None and corpus.num_tokens:
@@ -129,6 +145,18 @@ def stream(path: Path | None, layout: Layout, is_whole: bool = False) -> Iterato
             labels = [UNKNOWN] * corpus.num_tokens if has_labels else None
             part = part._replace(corpus=replace(corpus, token_labels=labels, inner_spans=None))
         yield part
+
+
+def _roles_to_tag(sheet: Sheet, layout: Layout) -> Roles:
+    """A column file of another width than in training is read as a test set is: it must come to the same inputs."""
+    try:
+        return decide(sheet, layout, labelled=False)
+    except InputError:
+        with suppress(InputError):
+            roles = decide(sheet, Layout(checks=layout.checks), labelled=True)
+            if list(roles.inputs) == input_names(layout.columns or ()):
+                return roles
+        raise
 
 
 def _may_have_sequences(sheet: Sheet, layout: Layout) -> bool:

@@ -86,6 +86,7 @@ def read_labelled(
     """
     from jcrf.data._loaders import LOADERS
 
+    _sources.note_unannotated(source)
     parts = []
     for are_loaded, names in groupby(_sources.expanded(source), LOADERS.__contains__):
         if are_loaded:

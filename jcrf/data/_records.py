@@ -117,6 +117,8 @@ def _spanned(
     unit = sheet.offsets or layout.offsets
     if unit is None and any(isinstance(text, list) for text in texts):
         unit = _offsets.unit_in_tokens(texts, mentions)
+        if labelled:
+            _offsets.note_unit_in_tokens(unit, texts, mentions, places)
     elif unit is None:
         unit = _offsets.unit_in_texts(texts, mentions, places, layout.cut_by or BASIC, labelled and layout.checks)
     misaligned = layout.misaligned

@@ -122,7 +122,10 @@ class Sheet:
 
     def without(self, names: Iterable[str]) -> "Sheet":
         left_out = set(names)
-        return replace(self, columns={name: cells for name, cells in self.columns.items() if name not in left_out})
+        columns = {name: cells for name, cells in self.columns.items() if name not in left_out}
+        return replace(
+            self, columns=columns, label_choices=tuple(name for name in self.label_choices if name in columns)
+        )
 
 
 def _as_string(cell: object) -> str:

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from jcrf import _scratch
-from jcrf._errors import InputError
+from jcrf._errors import InputError, notices
 from jcrf.data._corpus import Corpus, Origin, flatten, starts_of
 from jcrf.data._datasets import PREFIX
 
@@ -29,6 +29,15 @@ def expanded(source: Source) -> list[str]:
     if not names:
         raise InputError("the list of files is empty")
     return _without_brat_companions(list(dict.fromkeys(names)))
+
+
+def note_unannotated(source: Source) -> None:
+    """Tell of the texts in brat's folders that have no `.ann` file."""
+    for name in [source] if isinstance(source, str | os.PathLike) else source:
+        texts = sorted(Path(name).rglob("*.txt")) if os.path.isdir(name) else []  # noqa: PTH112 - this never raises
+        alone = [text for text in texts if not text.with_suffix(".ann").exists()]
+        if 0 < len(alone) < len(texts):
+            notices.warning("%s: a text has no .ann file, and is left out (%d in all)", alone[0], len(alone))
 
 
 def _without_brat_companions(names: list[str]) -> list[str]:

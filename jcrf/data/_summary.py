@@ -5,6 +5,7 @@ import numpy as np
 from jcrf.data._advice import excerpt
 from jcrf.data._corpus import UNKNOWN, Corpus, number
 from jcrf.data._layout import Layout
+from jcrf.data._nodes import Nodes
 from jcrf.schemes._internal import has_entities, joined, parse_label
 
 _TOKENS_SHOWN = 8
@@ -72,6 +73,8 @@ def _columns_by_role(corpus: Corpus, layout: Layout) -> dict[str, str]:
         groups["input"].append("ready-made attributes")
     if corpus.vectors is not None and not layout.numeric:
         groups["input"].append(f"a vector of {corpus.vectors.shape[1]}")
+    if isinstance(corpus, Nodes):
+        groups["network"] = ["id", f"links ({sum(map(len, corpus.links)):,} in all)"]
     return {role: _listed(names) for role, names in groups.items() if names}
 
 

@@ -102,6 +102,17 @@ def test_a_raw_line_is_not_taken_for_a_word_and_its_label(cli, model):
     assert cli("tag", model, stdin="Ida B-CITY\n")[0] == 0
 
 
+@pytest.mark.parametrize("text", [columns("{n} {w} {t}"), "Ida B-PER O\nSan B-LOC O\nRemo I-LOC B-PER\n"])
+def test_what_is_read_as_a_test_set_is_tagged_and_keeps_its_columns(cli, model, text):
+    status, out, error = cli("tag", model, stdin=text)
+    assert status == 0, error
+    assert [line.rpartition(" ")[0] for line in out.splitlines()] == text.splitlines()
+
+
+def test_an_empty_document_is_noted(cli, model):
+    assert "the document 'b' is empty" in cli("tag", model, "--sentences", stdin='{"id": "b", "text": " "}')[2]
+
+
 def test_tags_with_underscores_spell_entities(cli):
     rows = "Ida B_PER B_PER\nBerg I_PER O\nsaw O O\nBern B_LOC B_LOC\n"
     assert records(cli("score", "--json", stdin=rows))[0]["f1"] == 0.5

@@ -210,7 +210,7 @@ def rewrite(tagged: Tagged) -> str:
     rows = sheet.rows.lines - block.first_line
     added = list(map(fields, tagged.columns.values()))
     names = list(sheet.columns)
-    num_stale = max(len(names) - len(tagged.layout.columns or names), 0)
+    num_stale = max(len(names) - (tagged.part.num_placed or len(names)), 0)
     if header_line is not None:
         rows = np.r_[header_line, rows]
         added = [[name, *column] for name, column in zip(tagged.columns, added, strict=True)]

@@ -101,7 +101,8 @@ def _keys_of(misc: Sequence[str]) -> dict[str, list[str]]:
 
 def rewrite(tagged: Tagged) -> str:
     """Labels that have no field of their own go in MISC, as do the probabilities."""
-    _, sheet, _, label = tagged.part
+    sheet = tagged.part.sheet
+    label = tagged.part.label
     assert sheet is not None and sheet.rows.lines is not None
     block = sheet.original
     assert isinstance(block, Block)

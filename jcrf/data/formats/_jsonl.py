@@ -108,7 +108,7 @@ def write(tagged: Tagged) -> str:
 
 def rewrite(tagged: Tagged) -> str:
     """Each object, with the answers in place of an earlier tagging's."""
-    corpus, sheet, rows, _ = tagged.part
+    corpus, sheet, rows, *_ = tagged.part
     assert sheet is not None
     if not len(sheet):
         answers = []

@@ -309,7 +309,7 @@ def write(tagged: Tagged) -> str:
 
 def rewrite(tagged: Tagged) -> str:
     """The rows in the file's order, with the new columns in place of an earlier tagging's."""
-    corpus, sheet, rows, _ = tagged.part
+    corpus, sheet, rows, *_ = tagged.part
     assert sheet is not None
     style = sheet.original
     assert isinstance(style, _Style)

@@ -8,5 +8,6 @@
 | `_labels`, `_inputs`, `_rows` | the rules for labels and weights, for inputs, and for a table of tokens or examples |
 | `_shapes`, `_sequences` | what the cells show: tags or spans; runs, counters and offsets |
 | `_checks` | the refusal of roles that are in doubt |
+| `_settings` | the settings that name no column, or have no effect |
 | `_precedent` | the roles of a run's later files, which must agree with the first |
 """

@@ -15,7 +15,7 @@ import numpy as np
 from jcrf._errors import InputError, notices
 from jcrf.data import _names
 from jcrf.data._advice import advised, excerpt, refusal, role_setting, setting
-from jcrf.data._cells import MISSING, are_entity_tags, are_prose, parse_list, split_tags, to_float
+from jcrf.data._cells import MISSING, are_entity_tags, are_numbers, are_prose, parse_list, split_tags, to_float
 from jcrf.data._corpus import UNKNOWN, number
 from jcrf.data._layout import Layout
 from jcrf.data._sheet import SAMPLE, Sheet
@@ -45,6 +45,8 @@ def _check(sheet: Sheet, roles: Roles, layout: Layout) -> None:
     if layout.checks:
         if roles.labels:
             _check_label(sheet, roles, layout)
+        if roles.labels and not roles.inputs and is_inferred:
+            _check_words_are_found(sheet, roles)
         if roles.inputs and not roles.has_sequence_rows:
             _check_words(sheet, roles, is_inferred)
         if roles.labels and is_inferred and not roles.has_sequence_rows:
@@ -72,7 +74,8 @@ def _as_label(sheet: Sheet, roles: Roles, name: str) -> str:
     inputs = [other for other in varied if other in (*roles.inputs.values(), *roles.labels)] or [roles.labels[0]]
     word = inputs[0] if name != roles.inputs["word"] else max(inputs, key=lambda other: len(set(sheet.strings(other))))
     labels = sheet.strings(name)[:_CELLS_STUDIED]
-    others = [other for other in inputs if not _gives_away(sheet.strings(other)[:_CELLS_STUDIED], labels)]
+    cells = {other: sheet.strings(other)[:_CELLS_STUDIED] for other in inputs}
+    others = [other for other in inputs if not _gives_away(cells[other], labels) and not are_numbers(cells[other])]
     names = {"word": word} | {f"col{int(other) - 1}": other for other in others if other != word}
     return setting("columns", Roles(names, labels=(name,)).in_order(sheet))
 
@@ -183,6 +186,8 @@ def _check_words(sheet: Sheet, roles: Roles, is_inferred: bool) -> None:
     advice = "name the words' column in data.text" if sheet.is_flat else "name the columns in order in data.columns"
     if not any(words):
         raise InputError(f"{sheet.where(0)}: the words, {_title(sheet, name)}, are all empty; {advice}")
+    if is_inferred or _names.SEQUENCE.fullmatch(next(iter(roles.inputs))):
+        _check_not_sentence_numbers(sheet, roles, name)
     if not is_inferred or not roles.are_words:
         return
     if roles.labels and not sheet.has_header:
@@ -196,6 +201,36 @@ def _check_words(sheet: Sheet, roles: Roles, is_inferred: bool) -> None:
         fault = "is the same all through each sentence" if is_constant else "only counts up"
         problem = f"{_title(sheet, name)} is taken for the words, but {fault}"
         raise InputError(f"{sheet.where(0)}: {problem} ({excerpt(words[0])}); {advice}")
+
+
+def _check_not_sentence_numbers(sheet: Sheet, roles: Roles, name: str) -> None:
+    """In a column file with no blank lines, the first input may be what tells the sentences apart."""
+    if (
+        sheet.format != "conll"
+        or len(sheet.rows) > 1
+        or len(roles.inputs) < 2
+        or not _sequences.numbering(sheet, [name])
+    ):
+        return
+    _, word, *others = roles.inputs.values()
+    inputs = {"sentence": name, "word": word} | {f"col{i}": other for i, other in enumerate(others, 1)}
+    columns = setting("columns", replace(roles, inputs=inputs).in_order(sheet))
+    problem = (
+        f"{sheet.source}: has no blank lines, and {_title(sheet, name)} seems to number its sentences. Put a blank "
+        "line between them; or if tabs separate the columns, it is a table"
+    )
+    raise advised(problem, setting("format", "tsv"), columns, setting("sequence", "sentence"))
+
+
+def _check_words_are_found(sheet: Sheet, roles: Roles) -> None:
+    """For a table with no input of a usual name. Entity tags are on words, so its most varied text holds those."""
+    texts = [name for name in roles.numbers if not are_numbers(sheet.strings(name))]
+    if not texts or not are_entity_tags(sheet.strings(roles.labels[0])):
+        return
+    word = max(texts, key=lambda name: len(set(sheet.strings(name))))
+    marks = _sequences.numbering(sheet, roles.numbers)[:1]
+    problem = f"{sheet.source}: has entity tags, but no column with a usual name for their words"
+    raise advised(problem, setting("text", word), *(setting("sequence", name) for name in marks))
 
 
 def _check_header_is_not_repeated(sheet: Sheet, words: Sequence[str], labels: Sequence[str]) -> None:
@@ -220,6 +255,9 @@ def _check_no_copy(sheet: Sheet, roles: Roles, layout: Layout) -> None:
                 "to leave it out": _without(sheet, roles, name),
                 "to use it, if new data will have it too": as_input,
             }
+            if are_entity_tags(sheet.strings(name)) and has_entities(set(sheet.strings(name))):
+                old_label = [role_setting(roles.labels[0], "skip")] if sheet.has_header else []
+                readings["to learn it, in the label's place"] = " ".join([_as_label(sheet, roles, name), *old_label])
             problem = f"{sheet.where(0)}: {_title(sheet, name)} would be an input, but it gives the label away"
             raise refusal(problem, readings)
 
@@ -293,7 +331,7 @@ def _note_skipped(sheet: Sheet, roles: Roles, layout: Layout) -> None:
     stated = dict(layout.roles)
     skipped = [name for name, role in roles.by_column(sheet).items() if role == "skip" and name not in stated]
     if skipped and layout.columns is None and (not sheet.has_fixed_fields or set(skipped) & set(sheet.label_choices)):
-        notices.info("%s: leaves out these columns: %s; see data.roles", sheet.source, ", ".join(skipped))
+        notices.warning("%s: leaves out these columns: %s; see data.roles", sheet.source, ", ".join(skipped))
 
 
 def _note_missing_settings(sheet: Sheet, roles: Roles, layout: Layout) -> None:

@@ -20,7 +20,7 @@ def words_and_text(pool: Pool) -> tuple[str | None, str | None]:
     if not sheet.has_header and not sheet.is_flat:
         sequences = sequence_of_rows(sheet, (), are_words=True)
         counters = [name for name in pool.free[:-2] if _is_position(pool, name, sequences, are_words=True)]
-        return next((name for name in pool.free if name not in counters), None), None
+        return next((name for name in pool.free if name not in (*counters, pool.layout.label)), None), None
     text = pool.named(pool.layout.text)
     if text is not None:
         return None, text

@@ -19,7 +19,7 @@ def label_column(pool: Pool, word: str | None, text: str | None, labelled: bool)
     """
     sheet = pool.sheet
     layout = pool.layout
-    named = pool.named(layout.label) if sheet.has_header else None
+    named = pool.named(layout.label) if sheet.has_header or layout.label in sheet.columns else None
     if named:
         return named
     stated = pool.stated_as("label")

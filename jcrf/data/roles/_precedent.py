@@ -5,11 +5,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from jcrf._errors import InputError
-from jcrf.data._advice import advised, role_setting
+from jcrf.data._advice import role_setting
 from jcrf.data._layout import Layout, input_names
 from jcrf.data._names import LABELS, identifier
 from jcrf.data._sheet import Sheet, stacked
 from jcrf.data.formats import FLAT
+from jcrf.data.roles import _settings
 from jcrf.data.roles._checks import check_alone, checked_roles
 from jcrf.data.roles._decide import decide
 from jcrf.data.roles._roles import Roles
@@ -39,14 +40,17 @@ def roles_of_files(
     groups: dict[object, list[Sheet]] = {}
     for sheet in sheets:
         groups.setdefault((sheet.format, frozenset(sheet.columns)), []).append(sheet)
+    layout = _settings.with_column_numbers(layout, sheets)
     is_training = precedent is None
+    if is_training and not layout.is_settled:
+        _settings.check_named_columns(sheets, layout)
     roles_of = {}
     layouts = []
     for group in groups.values():
         pooled = stacked(group)
         if precedent is None:
             roles = checked_roles(pooled, layout, labelled)
-            _check_sequence_is_used(pooled, roles, layout)
+            _settings.check_used(pooled, roles, layout)
             precedent = Precedent(pooled.source, roles.settled(pooled, layout))
         else:
             roles = _roles_after(precedent, pooled, layout, labelled, is_training)
@@ -55,14 +59,6 @@ def roles_of_files(
             roles_of[sheet] = roles
         layouts.append(roles.settled(pooled, layout))
     return roles_of, layouts[0]
-
-
-def _check_sequence_is_used(sheet: Sheet, roles: Roles, layout: Layout) -> None:
-    if layout.sequence and not roles.sequence:
-        raise InputError(
-            f"{sheet.source}: data.sequence is for a table, or for objects that are each a token with that key, but "
-            f"this is read as {sheet.format} with its sequences marked; see data.format"
-        )
 
 
 def _roles_after(precedent: Precedent, sheet: Sheet, layout: Layout, labelled: bool, is_training: bool) -> Roles:
@@ -107,5 +103,5 @@ def _check_same_columns(precedent: Precedent, sheet: Sheet, own: Roles, layout: 
     odd += [(name, precedent.source, sheet.source) for name in theirs if name not in sheet.columns]
     if odd:
         name, having, lacking = odd[0]
-        problem = f"{having}: has the column {name!r}, which {lacking} lacks; to leave that out"
-        raise advised(problem, *(role_setting(each, "skip") for each, *_ in odd))
+        settings = " ".join(role_setting(each, "skip") for each, *_ in odd)
+        raise InputError(f"{having}: has the column {name!r}, which {lacking} lacks; to leave it out, set {settings}")

@@ -50,6 +50,10 @@ class Roles:
         names |= dict.fromkeys(self.labels, "label") | {self.weight or "": "weight"}
         return tuple(names.get(column, "_") for column in sheet.columns)
 
+    def last_place(self, sheet: Sheet) -> int:
+        """That of the last column with a role, counted from 1."""
+        return max((place for place, name in enumerate(self.in_order(sheet), 1) if name != "_"), default=0)
+
     def settled(self, sheet: Sheet, layout: Layout) -> Layout:
         """The layout with nothing left to infer."""
         label_names = layout.label_names or sheet.label_names

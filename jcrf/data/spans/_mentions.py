@@ -113,7 +113,7 @@ def check(mention: Mention, text: str, where: str, remark: Remark) -> None:
     if len(quoted) != end - begin or 5 * sum(map(str.__ne__, quoted, text[begin:end])) > len(quoted):
         raise InputError(
             f"{where}: the span {begin}-{end} says {excerpt(quoted)} but covers {excerpt(text[begin:end])}; "
-            "offsets count characters, not bytes"
+            f"offsets count characters from 0{'' if text.isascii() else ', not bytes'}, and leave out the end"
         )
     remark("a span quotes a slightly different text, and is read by its offsets")
 

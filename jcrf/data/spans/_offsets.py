@@ -4,7 +4,8 @@ import re
 from bisect import bisect_left
 from collections.abc import Sequence
 
-from jcrf.data._advice import refusal, setting
+from jcrf._errors import notices
+from jcrf.data._advice import excerpt, refusal, setting
 from jcrf.data.spans._mentions import Mention, Offsets, is_quoted, quotes_tokens
 from jcrf.data.text._raw import token_spans
 from jcrf.data.text._tokenizer import Tokenizer
@@ -28,6 +29,28 @@ def unit_in_tokens(rows: Sequence[object], mentions: Sequence[Sequence[Mention] 
             if isinstance(words, list) and not quotes_tokens(mention, words) and quotes_tokens(longer, words):
                 return "inclusive"
     return "tokens"
+
+
+def note_unit_in_tokens(
+    unit: str, rows: Sequence[object], mentions: Sequence[Sequence[Mention] | None], places: Sequence[str]
+) -> None:
+    """Show how ends are read, unless they are exclusive and the file proves it, by a quotation or a last token."""
+    spans = [
+        (where, words, mention)
+        for where, words, own in zip(places, rows, mentions, strict=True)
+        if isinstance(words, list)
+        for mention in own or ()
+    ]
+    is_proved = any(mention.quoted is not None or mention.end == len(words) for _, words, mention in spans)
+    if not spans or (unit == "tokens" and is_proved):
+        return
+    where, words, (begin, end, *_) = spans[0]
+    is_inclusive = unit == "inclusive"
+    covered = excerpt(" ".join(map(str, words[begin : end + is_inclusive])))
+    reading = "take in" if is_inclusive else "leave out"
+    other = setting("offsets", "tokens" if is_inclusive else "inclusive")
+    message = "%s: spans are read to %s the token at their end, so %d-%d is %s; if that is wrong, set %s"
+    notices.warning(message, where, reading, begin, end, covered, other)
 
 
 def unit_in_texts(

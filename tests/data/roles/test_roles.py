@@ -11,7 +11,7 @@ from jcrf.data._layout import Layout
 from jcrf.data._read import read_labelled
 from jcrf.data.roles._precedent import Precedent
 from jcrf.schemes import Span
-from tests.data.advice import each_reading
+from tests.data.advice import each_reading, read_with
 from tests.data.formats.test_layouts import FILES, NAMES, TAGS, TOKENS, WORDS, columns, table
 from tests.data.samples import SAMPLES, content, save
 
@@ -83,7 +83,8 @@ def test_offsets_and_counters_are_no_inputs(tmp_path, line):
     ],
 )
 def test_a_copy_of_the_label_is_refused(tmp_path, name, text):
-    without, with_it = each_reading(save(tmp_path, name, text), "gives the label away")
+    without, with_it, *instead = each_reading(save(tmp_path, name, text), "gives the label away")
+    assert [corpus.sentences for corpus in instead] == ([WORDS] if name == "a.txt" else [])
     assert (without.sentences, without.labels, with_it.labels) == (WORDS, TAGS, TAGS)
     assert len(with_it.columns) == 2 or with_it.vectors is not None
 
@@ -236,6 +237,56 @@ def test_a_tsv_file_with_a_header_may_have_comments(tmp_path):
 def test_a_column_file_may_have_quotation_marks_around_all_its_text(tmp_path, header):
     corpus = read(save(tmp_path, "a.txt", header + columns('"{w}" "{t}"') + '\n"\\"" "O"\n'))
     assert (corpus.sentences, corpus.labels) == ([*WORDS, ['"']], [*TAGS, ["O"]])
+
+
+def test_a_role_for_no_column_is_refused_or_noted(tmp_path, caplog):
+    path = save(tmp_path, "a.csv", "sent,word,pos,tag\n1,Ida,N,B-PER\n1,ran,V,O\n")
+    with pytest.raises(InputError, match=r"no column 'tagg', which data\.roles names; did you mean 'tag'"):
+        read(path, roles={"tagg": "label"})
+    read(path, roles={"poss": "skip"})  # a held-out file may have it
+    assert "no column 'poss', which data.roles names; did you mean 'pos'" in caplog.text
+    assert read(path, roles={"1": "input", "2": "label"}).labels == [["B-PER", "O"]]  # as another run stored them
+
+
+def test_with_no_header_a_column_goes_by_its_number_or_its_name_in_templates(tmp_path):
+    path = save(tmp_path, "a.txt", columns("{n} {w} X {t}"))
+    assert read(path, roles={"col2": "skip"}).sentences == read(path, roles={"3": "skip"}).sentences == WORDS
+    corpus = read_with(save(tmp_path, "b.txt", columns("{t} {w}")), ["data.label=1"])
+    assert (corpus.sentences, corpus.labels) == (WORDS, TAGS)
+
+
+def test_a_key_with_no_effect_is_noted(tmp_path, caplog):
+    read(save(tmp_path, "a.txt", columns("{w} {t}")), label="ner", text="word", offsets="utf16")
+    assert all(f"data.{name} has no effect" in caplog.text for name in ("label", "text", "offsets"))
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.txt", "".join(f"{s}\t{w}\t{t}\n" for s, _, w, t in TOKENS)),
+        ("a.csv", table("Satz,Wort,Etikett", [(s, w, t) for s, _, w, t in TOKENS])),
+    ],
+)
+def test_advice_finds_the_words_and_the_sentences_of_a_table(tmp_path, name, text):
+    [corpus] = each_reading(save(tmp_path, name, text))
+    assert (corpus.sentences, corpus.labels) == (WORDS, TAGS)
+
+
+def test_advice_leaves_out_a_confidence_after_the_label(tmp_path):
+    entities, _ = each_reading(save(tmp_path, "a.txt", columns("{w} {t} 0.{n}")), "holds entities")
+    assert entities.sentences == WORDS
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("x;y;label\n-2.16;1,175;a\n", "'-2.16' .* has a point, but '1,175' has a comma"),
+        ("sent,word,tag\n1,In,\n1,Bern,B-LOC\n", "write O outside an entity"),
+    ],
+)
+def test_a_mistake_in_a_table_is_given_its_cause(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        read(save(tmp_path, "a.csv", text))
 
 
 def test_a_span_a_row_is_not_taken_for_a_class(tmp_path):

@@ -134,6 +134,23 @@ def test_the_words_of_spans_may_be_under_any_key(tmp_path):
     assert entities(corpus) == [[("Ida Berg", "PER")]]
 
 
+@pytest.mark.parametrize(("end", "note"), [(1, "so 0-1 is 'Ida'"), (0, "take in the token at their end"), (3, "")])
+def test_how_the_ends_of_token_spans_are_read_is_noted_unless_the_file_proves_it(tmp_path, caplog, end, note):
+    read(objects(tmp_path, {"tokens": ["Ida", "Berg", "sang"], "spans": [[0, end, "PER"]]}))
+    assert note in caplog.text and bool(note) == bool(caplog.text)
+
+
+def test_documents_that_were_not_annotated_are_left_out_with_a_note(tmp_path, caplog):
+    save(tmp_path, "a.txt", TEXT)
+    save(tmp_path, "a.ann", ANNOTATIONS)
+    save(tmp_path, "b.txt", TEXT)
+    assert entities(read(tmp_path)) == ENTITIES and "b.txt: a text has no .ann file" in caplog.text
+    save(tmp_path, "a.tsv", "#FORMAT=WebAnno TSV 3.3\n\n\n#Text=No one\n1-1\t0-2\tNo\t\n1-2\t3-6\tone\t\n")
+    alone = read(save(tmp_path, "b.tsv", WEBANNO))
+    assert entities(read(tmp_path / "*.tsv")) == entities(alone)
+    assert "a.tsv:5: an example is not annotated" in caplog.text
+
+
 def test_crossing_spans_are_kept_and_the_longest_is_spelled(tmp_path):
     corpus = read(objects(tmp_path, {"text": "a b c d", "spans": [[0, 3, "X"], [2, 7, "Y"]]}))
     assert (entities(corpus), corpus.labels) == ([[("a b", "X"), ("b c d", "Y")]], [["O", "B-Y", "I-Y", "I-Y"]])
@@ -177,6 +194,11 @@ def test_tokens_do_not_give_the_edges_of_gold_spans_away(tmp_path, caplog):
     annotated = read(save(tmp_path, "a.ann", "T1\tX 4 5\tp\nT2\tGene 5 9\tGOUT\n"))
     assert annotated.sentences == bare.sentences == [["The", "pGOUT", "gene"]]
     assert entities(annotated) == [[("pGOUT", "X")]] and "is left out (1 in all)" in caplog.text
+
+
+def test_a_webanno_layer_that_is_named_prediction_is_no_gold(cli, tmp_path):
+    path = save(tmp_path, "a.tsv", WEBANNO.replace("NamedEntity", "prediction"))
+    assert cli("score", path, "--gold", path)[0] == 2
 
 
 def test_webanno(tmp_path):
