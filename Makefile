@@ -29,13 +29,13 @@ docs: .venv/.dev
 bench: .venv/.dev $(if $(ONLY),.venv/.bench)
 	$(BIN)/python -m experiments.benchmarks $(ONLY)
 
-# The kernel's property suite, the decoders and damaged model files, on a copy of the package built with sanitizers.
+# The kernel's property suite, the decoders, feature dicts and damaged models, on a copy of the package built with sanitizers.
 # Python is not built so, and must preload their runtime; and libstdc++, or they cannot follow an exception.
 # With -S, the editable installation does not redirect the imports to the ordinary build.
 SANITIZED := tests/chain_loss/test_kernels.py tests/optim/test_native.py tests/native tests/chain/test_native.py tests/tagger/test_crfsuite.py \
-	tests/tagger/test_tagger.py::test_a_cut_or_corrupted_model_is_refused_or_unharmed
+	tests/sklearn/test_estimator.py tests/tagger/test_tagger.py::test_a_cut_or_corrupted_model_is_refused_or_unharmed
 sanitize: .venv/.dev
-	cmake -S . -B build/sanitizers -DJCRF_SANITIZE=ON -DPython_EXECUTABLE=$(abspath $(BIN))/python
+	cmake -S . -B build/sanitizers -DJCRF_SANITIZE=ON -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 -DPython_EXECUTABLE=$(abspath $(BIN))/python
 	cmake --build build/sanitizers --parallel 2
 	rm -rf build/sanitized && mkdir build/sanitized && cp -R jcrf tests experiments configs pyproject.toml build/sanitized
 	cmake --install build/sanitizers --prefix build/sanitized
