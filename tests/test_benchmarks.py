@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from experiments.benchmarks import __main__ as runner
 from experiments.benchmarks import graphs, training
 from tests.paths import ROOT
 
@@ -26,3 +27,9 @@ def test_a_benchmark_with_no_peer_fails(monkeypatch):
     monkeypatch.delenv("PGMAX_PYTHON", raising=False)
     with pytest.raises(SystemExit, match=r"(?s)PGMAX_PYTHON is not set.*pip install"):
         graphs.main()
+
+
+def test_the_runner_goes_on_after_a_failure_and_then_fails(monkeypatch):
+    monkeypatch.setattr(runner, "BENCHMARKS", {"first": ["absent"], "second": ["absent"]})
+    with pytest.raises(SystemExit, match="these benchmarks failed: first, second"):
+        runner.main(["first", "second"])

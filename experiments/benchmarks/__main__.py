@@ -11,10 +11,24 @@ BENCHMARKS = {
     **{name: [name] for name in ("sparse", "dense")},
 }
 
+
+def main(names: list[str]) -> None:
+    """A failure does not stop the other benchmarks, but the exit status and the last line tell of it."""
+    if names == ["all"]:
+        names = list(BENCHMARKS)[1:]
+    for name in names:
+        if name not in BENCHMARKS:
+            sys.exit(f"unknown benchmark {name!r}; choose from: all, {', '.join(BENCHMARKS)}")
+    failed = []
+    for name in names:
+        module, *arguments = BENCHMARKS[name]
+        print(f"\n## {name}", flush=True)
+        command = [sys.executable, "-m", f"experiments.benchmarks.{module}", *arguments]
+        if subprocess.run(command, check=False).returncode:
+            failed.append(name)
+    if failed:
+        sys.exit(f"these benchmarks failed: {', '.join(failed)}")
+
+
 if __name__ == "__main__":
-    names = sys.argv[1:] or ["chunking"]
-    names = list(BENCHMARKS)[1:] if names == ["all"] else names
-    if unknown := set(names) - set(BENCHMARKS):
-        sys.exit(f"unknown benchmark {unknown.pop()!r}; choose from: all, {', '.join(BENCHMARKS)}")
-    for module, *arguments in map(BENCHMARKS.__getitem__, names):
-        subprocess.run([sys.executable, "-m", f"experiments.benchmarks.{module}", *arguments], check=True)
+    main(sys.argv[1:] or ["chunking"])
