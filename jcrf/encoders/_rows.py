@@ -33,7 +33,7 @@ class Parts(NamedTuple):
 def _sharding(*axes: str) -> NamedSharding:
     is_cpu = jax.default_backend() == "cpu"  # where one device has all the cores
     mesh = Mesh(jax.local_devices()[: 1 if is_cpu else None], ["rows"])
-    return NamedSharding(mesh, PartitionSpec(*axes))  # type: ignore[no-untyped-call]  # JAX does not annotate it
+    return NamedSharding(mesh, PartitionSpec(*axes))
 
 
 def replicated(params: Params) -> Params:

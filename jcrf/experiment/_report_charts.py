@@ -76,8 +76,10 @@ def logarithmic(name: str, low: float, high: float) -> Axis:
 
 
 def _short(value: float) -> str:
-    size, suffix = next((pair for pair in ((1e6, "M"), (1e3, "k")) if pair[0] <= abs(value) < 1e9), (1, ""))
-    return f"{value / size + 0:.4g}{suffix}"
+    for size, suffix in ((1e6, "M"), (1e3, "k")):
+        if size <= abs(value) < 1e9:
+            return f"{value / size:.4g}{suffix}"
+    return f"{value + 0:.4g}"  # adding 0 turns -0 into 0
 
 
 def chart(x: Axis, y: Axis, xs: np.ndarray, ys: np.ndarray) -> Chart:

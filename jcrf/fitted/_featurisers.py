@@ -45,6 +45,8 @@ _prepared: WeakKeyDictionary[Corpus, _Prepared] = WeakKeyDictionary()
 
 @dataclass(frozen=True, eq=False)
 class WordVectors:
+    """A table of words' vectors, which the model file holds whole."""
+
     name: ClassVar[str] = "word_vectors"
     context: ClassVar[int] = 0
     checksum: str
@@ -70,6 +72,8 @@ class WordVectors:
 
 @dataclass(frozen=True, eq=False)
 class Frozen:
+    """A published encoder, which the model file names, and the mean and scale that standardise its vectors."""
+
     name: ClassVar[str] = "encoder"
     checksum: str
     width: int
@@ -101,6 +105,8 @@ class Frozen:
 
 @dataclass(frozen=True, eq=False)
 class FineTuned:
+    """An encoder that was trained with the model, whose file holds its weights."""
+
     name: ClassVar[str] = "fine_tuned"
     checksum: str
     """That of the encoder from which it began."""

@@ -154,8 +154,9 @@ def _layers_of(model: Model) -> list[Params]:
     }
     for name in _STATE_AXES:
         array = params.get(name)
-        is_floats = isinstance(array, np.ndarray) and array.dtype in (np.float32, np.float64)
-        if not is_floats or np.shape(array) != shapes.get(name, (width,)) or not width or width % k:
+        shape = shapes.get(name, (width,))
+        fits = isinstance(array, np.ndarray) and array.dtype in (np.float32, np.float64) and array.shape == shape
+        if not fits or not width or width % k:
             raise InputError(f"the model is damaged: its {name} do not fit its attributes, labels and layers")
     parts = {name: np.split(params[name], width // k, axis) for name, axis in _STATE_AXES.items()}
     return [{name: own[layer] for name, own in parts.items()} for layer in range(width // k)]
