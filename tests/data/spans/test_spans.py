@@ -198,7 +198,7 @@ def test_tokens_do_not_give_the_edges_of_gold_spans_away(tmp_path, caplog):
 
 def test_a_webanno_layer_that_is_named_prediction_is_no_gold(cli, tmp_path):
     path = save(tmp_path, "a.tsv", WEBANNO.replace("NamedEntity", "prediction"))
-    assert cli("score", path, "--gold", path)[0] == 2
+    assert "never has; see --label" in cli("score", path, "--gold", path)[2]
 
 
 def test_webanno(tmp_path):
