@@ -49,15 +49,14 @@ class Data:
 def _value_and_gradient(flat: Flat, data: Data) -> ValueAndGradient:
     if data.mesh.size == 1:
         return data.evaluate(flat, data.replicated, data.sharded)
-    summed = jax.shard_map(
+    summed: Callable[[Flat, PyTree, PyTree], ValueAndGradient] = jax.shard_map(
         lambda *arguments: lax.psum(data.evaluate(*arguments), AXIS),
         mesh=data.mesh,
         in_specs=(PartitionSpec(), PartitionSpec(), PartitionSpec(AXIS)),
         out_specs=PartitionSpec(),
         check_vma=False,
     )
-    total: ValueAndGradient = summed(flat, data.replicated, data.sharded)
-    return total
+    return summed(flat, data.replicated, data.sharded)
 
 
 @jax.custom_vjp
