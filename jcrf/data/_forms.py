@@ -77,8 +77,8 @@ class Form:
         """@private One value a token, in the shape of the inputs."""
         return corpus.split(values)
 
-    def named(self, table: np.ndarray, labels: Sequence[str]) -> list[dict[str, float]] | np.ndarray:
-        """@private Each token's probabilities, as users get them."""
+    def named(self, table: np.ndarray, labels: Sequence[str]) -> Any:
+        """@private Each token's probabilities as users get them: by their labels, or for grids as an array."""
         return [dict(zip(labels, row, strict=True)) for row in table.tolist()]
 
     def scored(self, corpus: Corpus) -> Corpus:
@@ -124,7 +124,7 @@ class _Grids(Form):
         assert isinstance(corpus, _grids.Grids)
         return corpus.fold(np.asarray(values))
 
-    def named(self, table: np.ndarray, labels: Sequence[str]) -> list[dict[str, float]] | np.ndarray:
+    def named(self, table: np.ndarray, labels: Sequence[str]) -> Any:
         return table
 
     def scored(self, corpus: Corpus) -> Corpus:
