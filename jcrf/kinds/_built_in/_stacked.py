@@ -228,7 +228,7 @@ def _folds(corpus: Corpus) -> list[Ints]:
     count = min(max(FOLDS, corpus.num_tokens // HELD_OUT_TOKENS), len(corpus))
     folds: Sequence[Ints] = np.array_split(np.arange(len(corpus)), count)[::-1]
     sizes = np.array([corpus.lengths[fold].sum() for fold in folds])
-    needed = np.count_nonzero(sizes.cumsum() - sizes < 0.9 * HELD_OUT_TOKENS)
+    needed = int(np.count_nonzero(sizes.cumsum() - sizes < 0.9 * HELD_OUT_TOKENS))
     return list(reversed(folds[:needed]))
 
 
