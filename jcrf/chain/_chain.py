@@ -31,7 +31,7 @@ class Chain:
             the id differs from that of the previous kept position. No transition crosses there, and `start` and `end`
             apply to each sequence. So a row's score, log Z and log-probability are the sums of its sequences'.
 
-    Batch axes broadcast, and `-inf` forbids. A `Chain` is a pytree whose constructor checks nothing, so it can hold
+    Batch axes broadcast, and `-inf` forbids. A `Chain` is a pytree whose constructor checks no shape, so it can hold
     `vmap`'s axes or gradients too; `dataclasses.replace` gives a changed copy.
     """
 
@@ -43,6 +43,13 @@ class Chain:
     mask: Shaped[ArrayLike, "*batch time"] | None = None
     step_transitions: Float[AnyArray, "*batch time-1 label label"] | None = None
     sequence_ids: Int[ArrayLike, "*batch time"] | None = None
+
+    def __post_init__(self) -> None:
+        if hasattr(self.transitions, "tocoo"):  # here, because `jit` would refuse it before any function could say why
+            raise InputError(
+                "transitions is a SciPy sparse matrix; with m = matrix.tocoo(), "
+                "give SparseTransitions(m.row, m.col, m.data, m.shape[0]), whose scores are logarithms"
+            )
 
 
 Argument = tuple[Array, tuple[int, ...]]

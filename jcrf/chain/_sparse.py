@@ -19,12 +19,11 @@ from jcrf._errors import InputError, check_count
 class _StaticSteps:
     """The checked indices, in a form that `jit` can compare."""
 
-    shape: tuple[int, ...]
     previous: bytes = field(repr=False)
     next: bytes = field(repr=False)
 
     def arrays(self) -> list[np.ndarray]:
-        return [np.frombuffer(data, np.int32).reshape(self.shape) for data in (self.previous, self.next)]
+        return [np.frombuffer(data, np.int32) for data in (self.previous, self.next)]
 
 
 @jax.tree_util.register_pytree_node_class
@@ -34,7 +33,7 @@ class SparseTransitions:
 
     It is a pytree whose one leaf is `scores`, so `jax.grad` and optimisers take it as they take a table, and another
     list of steps compiles again. To share a compilation, build it inside `jit` from traced indices. Those cannot be
-    checked, so wrong ones give NaN.
+    checked, so wrong ones give NaN. Traced indices, and those with batch axes, are leaves too, so `vmap` maps them.
 
     Attributes:
         previous: `[..., E]`, the label that each step leaves.
@@ -64,8 +63,9 @@ class SparseTransitions:
         static = None
         if is_concrete(indices):
             _check_steps(np.asarray(indices[0]), np.asarray(indices[1]), num_labels)
-            static = _StaticSteps(indices[0].shape, *(np.asarray(each, np.int32).tobytes() for each in indices))
-            indices = list(static.arrays())
+            if indices[0].ndim == 1:
+                static = _StaticSteps(*(np.asarray(each, np.int32).tobytes() for each in indices))
+                indices = list(static.arrays())
         vars(self).update(previous=indices[0], next=indices[1], num_labels=num_labels, _static=static)
 
     def with_scores(self, scores: Float[AnyArray, "*batch steps"]) -> Self:

@@ -21,7 +21,7 @@ _MAX_LINKS = 2**31
 """The most entries in a kernel's table of neighbours: 8 GB."""
 _CHUNK = 512
 """How many points are splatted at a time, so that their weighted values stay in the cache."""
-_PARTS = (4, 16, 40)
+_PARTS = (2, 6, 16, 40)
 """The filter is compiled for a kernel's whole room, and for that divided by each of these."""
 _SMALL_LATTICE = 4096
 """It is not compiled for a part with fewer vertices than this."""

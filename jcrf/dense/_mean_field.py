@@ -9,7 +9,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
-from jcrf._arrays import AnyArray, as_array, is_concrete
+from jcrf._arrays import AnyArray, as_array, describe, is_concrete
 from jcrf._errors import InputError, check_count
 from jcrf._log_space import log_softmax, peak
 from jcrf.dense._kernel import Kernel, add_product, check_points, from_rows, to_rows
@@ -55,7 +55,7 @@ def log_mean_field(unaries: Unaries, pairwise: Pairwise, *, iterations: int = 5)
         iterations: As in `mean_field`.
 
     Returns:
-        The log-probability of each label at each point.
+        The log-probability of each label at each point; `-inf` where it is forbidden or the point is deleted.
     """
     return _log_mean_field(*_checked(unaries, pairwise), check_count("iterations", iterations, 0))
 
@@ -64,9 +64,15 @@ def _checked(unaries: Unaries, pairwise: Pairwise) -> tuple[AnyArray, list[Kerne
     scores = as_array(unaries)
     if scores.ndim < 2 or not scores.size:
         raise InputError(f"unaries has shape {scores.shape}, but needs (..., points, labels), with none of them 0")
+    if not _is_real(scores):
+        raise InputError(f"unaries must hold real numbers, not {describe(scores)}")
     kernels, rewards = _checked_pairs(pairwise, scores.shape)
     _check_unaries(scores, kernels)
     return scores, kernels, rewards
+
+
+def _is_real(array: AnyArray) -> bool:
+    return np.can_cast(array.dtype, np.float64, "same_kind")
 
 
 def _checked_pairs(pairwise: Pairwise, shape: tuple[int, ...]) -> tuple[list[Kernel], list[AnyArray]]:
@@ -80,6 +86,8 @@ def _checked_pairs(pairwise: Pairwise, shape: tuple[int, ...]) -> tuple[list[Ker
     for number, (kernel, reward) in enumerate(zip(kernels, rewards, strict=True)):
         check_points(kernel, f"the kernel of pairwise[{number}]", shape, "unaries")
         name = f"the reward of pairwise[{number}]"
+        if not _is_real(reward):
+            raise InputError(f"{name} must be a number or a table of numbers, not {describe(reward)}")
         if reward.shape not in ((), (k, k)):
             raise InputError(f"{name} has shape {reward.shape}, but must be one number or have shape ({k}, {k})")
         if is_concrete(reward) and not np.isfinite(reward).all():

@@ -142,6 +142,10 @@ def check_group(group: Group, num_states: AnyArray, name: str) -> None:
         return
     if mask is not None and mask.dtype != bool and not np.isin(mask, (0, 1)).all():
         raise InputError(f"{name}: mask must be booleans or 0/1")
+    if isinstance(group, Potts) and is_concrete(tables):
+        is_kept = True if mask is None else np.asarray(mask) != 0
+        if ((np.asarray(tables) == np.inf) & is_kept).any():
+            raise InputError(f"{name}: a Potts weight is +inf; to force equal labels, use Factors with log(eye(K))")
     variables = np.asarray(variables)
     num_states = np.asarray(num_states)
     for fault, where in faults(variables, table_shape(group, num_states.max(initial=1)), num_states).items():

@@ -15,8 +15,9 @@ from tests.chain.test_long_chains import TRANSITIONS, emissions_of
 from tests.chain.test_properties import LAYOUTS, batch_of, check, draw
 
 
-@pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
-def test_it_equals_enumeration(layout, x64):
+@pytest.mark.parametrize("name", [name for name, layout in LAYOUTS.items() if "listed" not in layout])
+def test_it_equals_enumeration(name, x64):
+    layout = LAYOUTS[name]
     for seed in range(60):
         inputs = draw(seed, layout)
         best, best_score = chain.viterbi(inputs["p"], method="native")

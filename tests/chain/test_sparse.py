@@ -9,6 +9,7 @@ import numpy as np
 import optax
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import eye_array
 
 from jcrf import InputError, chain, semi_markov
 
@@ -74,6 +75,13 @@ def test_each_sequence_may_have_its_own_steps_and_wrong_traced_ones_give_nan():
     assert_allclose(traced_log_z(previous, next), [np.log(2), np.nan, np.nan, np.nan], rtol=1e-6)
 
 
+def test_vmap_and_slicing_give_each_sequence_its_own_steps():
+    steps = chain.SparseTransitions(np.array([[0, 0], [1, 1]]), np.array([[0, 1], [0, 1]]), np.zeros((2, 2)), 2)
+    c = chain.Chain(np.log([[[2.0, 3.0], [1.0, 1.0]]] * 2), steps)
+    assert_allclose(jax.vmap(chain.log_partition)(c), np.log([4, 6]), rtol=1e-6)
+    assert jax.tree.map(lambda x: x[1], steps).previous.tolist() == [1, 1]
+
+
 def test_with_no_steps_only_one_position_is_possible():
     c = chain.Chain(np.zeros((2, 3)), chain.SparseTransitions([], [], [], 3), mask=np.array([[1, 0], [1, 1]]))
     assert_allclose(chain.log_partition(c), [np.log(3), -np.inf], rtol=1e-6)
@@ -94,6 +102,7 @@ C = chain.Chain(EMISSIONS, band(K))
         (lambda: chain.SparseTransitions([0], [0], [0], 0), "num_labels is 0"),
         (lambda: chain.SparseTransitions([0], [0], [0, 0], 3).to_dense(), "scores has shape (2,), but needs (..., 1)"),
         (lambda: chain.viterbi(replace(C, transitions=band(5))), "num_labels is 5, but the emissions have 6"),
+        (lambda: chain.Chain(EMISSIONS, eye_array(K)), "give SparseTransitions(m.row, m.col, m.data"),
         (lambda: chain.viterbi(C, method="native"), "needs a table of transitions"),
         (lambda: chain.kl(C, replace(C, transitions=band(K, 2))), "list the same steps"),
         (lambda: chain.pair_marginals(chain.Chain(np.zeros((3, 10**4)), band(10**4))), "each step's expected count"),

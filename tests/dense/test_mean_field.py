@@ -137,6 +137,8 @@ ZEROS = np.zeros((2, 3, K))
         (lambda k: dense.mean_field(ZEROS, k), "pairwise must be a list of pairs"),
         (lambda k: dense.mean_field(ZEROS, [(1, k)]), "is of type int, but must come from dense.kernel"),
         (lambda k: dense.mean_field(ZEROS, [(k, 1), (k, np.ones(K))]), "the reward of pairwise[1] has shape (4,)"),
+        (lambda k: dense.mean_field(ZEROS, [(k, None)]), "must be a number or a table of numbers"),
+        (lambda k: dense.mean_field(ZEROS.astype(str), [(k, 1)]), "unaries must hold real numbers"),
         (lambda k: dense.mean_field(ZEROS, [(k, np.inf)]), "must be finite"),
         (lambda k: dense.mean_field(ZEROS, [(k, 1)], iterations=-1), "iterations is -1"),
         (lambda k: dense.mean_field(ZEROS, [(jax.tree.map(lambda x: np.stack([x]), k), 1)]), "a stack of kernels"),

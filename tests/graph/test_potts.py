@@ -84,6 +84,7 @@ def test_the_gradient_of_log_z_in_a_weight_is_the_probability_that_the_labels_ag
     ("call", "message"),
     [
         (lambda: graph.potts_grid(np.zeros((2, 3, 4)), np.ones((2, 3))), "one number or have shape [2, 2], not [2, 3]"),
+        (lambda: graph.potts_grid(np.zeros((2, 3, 4)), np.inf), "factors[1]: a Potts weight is +inf"),
         (lambda: graph.exact(graph.FactorGraph([2, 2], [graph.Potts([[0, 2]], [1.0])])), "a variable outside 0 to 1"),
         (lambda: graph.exact(graph.FactorGraph([2, 2], [graph.Potts([[0, 1]], [1.0, 2.0])])), "not [1, 2] and [2]"),
         (lambda: graph.exact(graph.FactorGraph([2] * 3, [graph.Potts([[0, 1, 2]], [1.0])])), "shape [factors, 2]"),
