@@ -52,7 +52,8 @@ def _bars() -> "Progress":
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
     columns = BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
-    return Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4, redirect_stdout=False)
+    console = Console(stderr=True, soft_wrap=True)  # a notice's paths and settings stay whole, to be copied
+    return Progress(*columns, console=console, transient=True, refresh_per_second=4, redirect_stdout=False)
 
 
 @contextmanager
