@@ -10,7 +10,7 @@ from jax import lax
 from jax.sharding import NamedSharding, PartitionSpec
 from jaxtyping import Array, Bool, Float, Int
 
-from jcrf._arrays import take
+from jcrf._arrays import anywhere, take
 from jcrf._log_space import peak
 from jcrf.chain._chain import Argument, Chain, arguments, batch_shape
 from jcrf.chain._steps import AllSteps, ListedSteps, ListSide, Steps
@@ -198,6 +198,26 @@ def each_sequence(function: Callable[..., Result], chain: Chain, **others: Argum
 
 def prune(lattice: Lattice) -> Lattice:
     """Forbid every label that lies on no valid path, which leaves the distribution as it is."""
+    emissions = lattice.positions.emissions
+    constant = lax.stop_gradient(lattice)
+    if isinstance(lattice.steps, ListedSteps):  # these are pruned in every call, and a table only on its slow path
+        needed = anywhere(_may_forbid_a_label(constant))
+        usable = lax.cond(needed, lambda: _usable(constant), lambda: jnp.ones_like(emissions, bool))
+    else:
+        usable = _usable(constant)
+    return lattice._replace(emissions=jnp.where(usable, emissions, -jnp.inf))
+
+
+def _may_forbid_a_label(lattice: Lattice) -> Bool[Array, ""]:
+    """False if every label has a step in and a step out, and nothing but steps is forbidden."""
+    allowed = lattice.transitions != -jnp.inf
+    is_open = lattice.steps.next.max(allowed) & lattice.steps.previous.max(allowed)
+    is_open &= (lattice.start != -jnp.inf) & (lattice.end != -jnp.inf)
+    return ~(is_open & (lattice.positions.emissions != -jnp.inf)).all()
+
+
+def _usable(lattice: Lattice) -> Bool[Array, "time label"]:
+    """The labels that lie on some valid path."""
     steps = lattice.steps
     can_start = lattice.start != -jnp.inf
     can_end = lattice.end != -jnp.inf
@@ -226,7 +246,7 @@ def prune(lattice: Lattice) -> Lattice:
 
     _, reached = lax.scan(arrive, lattice.origin == 0, lattice.positions)
     _, continued = lax.scan(leave, can_end, lattice.positions, reverse=True)
-    return lattice._replace(emissions=jnp.where(reached & continued, lattice.positions.emissions, -jnp.inf))
+    return reached & continued
 
 
 def center(lattice: Lattice) -> tuple[Lattice, Float[Array, " time"]]:
