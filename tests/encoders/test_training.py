@@ -285,14 +285,16 @@ from jcrf.training import fine_tuning
 call, seen = fine_tuning.Loss.__call__, set()
 def watched(self, params, batch, *, key=None):
     if key is None:
-        seen.add((self.precision.dtype.name, len(batch.pieces.ids.sharding.device_set)))
+        def note(sharding):
+            seen.add((self.precision.dtype.name, len(sharding.device_set), sharding.is_fully_replicated))
+        jax.debug.inspect_array_sharding(batch.pieces.ids, callback=note)
     return call(self, params, batch, key=key)
 fine_tuning.Loss.__call__ = watched
 tagger = jcrf.Tagger.fit({[*SENTENCES, []]}, {[*LABELS, []]}, {config(folder, **TUNING)})
 assert tagger.tag({SENTENCES}) == {LABELS}
 with jax.transfer_guard_device_to_device("disallow_explicit"):  # the weights are on both devices already
     assert tagger.tag({SENTENCES}) == {LABELS}
-assert seen == {{("bfloat16", 2)}}, seen
+assert seen == {{("bfloat16", 2, False)}}, seen
 """
     subprocess.run([sys.executable, "-c", script], check=True)
 
