@@ -5,9 +5,12 @@ from collections.abc import Collection, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from jcrf import schemes
 from jcrf._errors import InputError, notices
-from jcrf.data._internal import JsonObject, flatten
+from jcrf.data import Corpus
+from jcrf.data._internal import JsonObject, flatten, with_layers
 from jcrf.schemes._internal import as_tags, has_entities, nearest_scheme, parse_label, strict_spans
 
 __all__ = ["Counts", "Scores", "score", "sequence_accuracy"]
@@ -111,6 +114,10 @@ def score(
     [1.0, 0.0]
     """
     _check_aligned(gold, predicted)
+    if scheme not in ("runs", "none"):
+        gold, gold_inner = _unstacked(gold)
+        predicted, predicted_inner = _unstacked(predicted)
+        inner_spans = gold_inner or inner_spans[0], predicted_inner or inner_spans[1]
     confusion = Counter(zip(flatten(gold), flatten(predicted), strict=True))
     by_label = _by_name(
         (truth for truth, _ in confusion.elements()),
@@ -145,6 +152,17 @@ def sequence_accuracy(gold: Sequence[Sequence[str]], predicted: Sequence[Sequenc
     """
     _check_aligned(gold, predicted)
     return sum(list(truth) == list(guess) for truth, guess in zip(gold, predicted, strict=True)) / max(len(gold), 1)
+
+
+def _unstacked(
+    labels: Sequence[Sequence[str]],
+) -> tuple[Sequence[Sequence[str]], Sequence[Sequence[schemes.Span]] | None]:
+    """Tags such as `I-ORG^B-LOC`, as the labels of the outermost entities and the spans of the others."""
+    flat = flatten(labels)
+    if not any("^" in str(label) for label in set(flat)):
+        return labels, None
+    corpus = with_layers(Corpus(np.array(list(map(len, labels)), int)), [flat])
+    return corpus.labels, corpus.inner_spans
 
 
 def _check_aligned(gold: Sequence[Sequence[str]], predicted: Sequence[Sequence[str]]) -> None:

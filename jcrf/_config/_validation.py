@@ -111,7 +111,7 @@ def _unknown_key(key: str, section: type[ModelSection], choice: Choice) -> str:
     if parent == "model":
         owners = [str(each) for each in BUILT_IN if name in model_section(find(each).keys).model_fields]
         if owners:
-            return f"{key}: has no effect on {choice}; it is for {', '.join(owners)}"
+            return f"{key}: has no effect on {choice}; it is for {', '.join(owners)}, which the config must then name"
     known = [*dotted_keys(Config), *dotted_keys(section, "model.")]
     misplaced = [each for each in known if each.rpartition(".")[2] == name]
     beside = [each.rpartition(".")[2] for each in known if each.rpartition(".")[0] == parent]

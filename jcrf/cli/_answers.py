@@ -63,7 +63,7 @@ def _sequence_records(answers: Answers, options: Options) -> list[JsonObject]:
     if answers.model.tags() is not None and "entities" in answers.offers:
         fields["entities"] = [[entity._asdict() for entity in found] for found in answers.entities()]
     if kind_of(answers.model).nests:
-        fields["prediction"] = corpus.split(stacked_labels(answers.predicted))
+        fields["stacked_labels"] = corpus.split(stacked_labels(answers.predicted))
     origins = corpus.origins or ()
     if any(origin.id is not None for origin in origins):
         fields = {"id": [origin.id for origin in origins], **fields}

@@ -21,6 +21,6 @@ from jcrf.data.formats import of as format_of
 from jcrf.data.formats._conll import columns
 from jcrf.data.formats._output import field_for, written
 from jcrf.data.roles._precedent import Precedent
-from jcrf.data.spans._layers import stacked_labels, with_inner_moved
+from jcrf.data.spans._layers import stacked_labels, with_inner_moved, with_layers
 from jcrf.data.text._raw import as_texts, excerpts, from_documents, from_lines, tokenizer_for
 from jcrf.data.text._tokenizer import BASIC, CHARACTERS, UNSPACED_WORD, WHITESPACE, Tokenizer

@@ -44,13 +44,13 @@ class Tagged(NamedTuple):
     def added(self) -> list[JsonObject]:
         """For each sequence, the prediction and what else was asked for, with any tokens that were cut from a text."""
         corpus = self.part.corpus
-        left_out = {"text", "labels", "prediction", "id", "start", "end"}
+        left_out = {"text", "labels", "stacked_labels", "id", "start", "end"}
         if not corpus.texts:
             left_out |= {"tokens", "entities"}
         are_classes = set(corpus.columns) <= {"text"} and corpus.lengths.max(initial=1) == 1
         added = []
         for record in self.records():
-            labels = record.get("prediction", record["labels"])
+            labels = record.get("stacked_labels", record["labels"])
             own = {f"prediction_{name}": value for name, value in record.items() if name not in left_out}
             own["prediction"] = labels[0] if are_classes and labels else labels
             added.append(own)

@@ -66,7 +66,7 @@ def _note_oddities(gold: Corpus, model: Model, scores: Scores) -> None:
         notices.warning("%s: %d sequences with partial labels are not scored", gold.source, count)
     unseen = [name for name, counts in scores.by_label.items() if counts.gold and name not in states.labels]
     if unseen:
-        notices.warning("%s: labels that training never saw count as errors: %s", gold.source, ", ".join(unseen[:10]))
+        notices.warning("%s: labels that the model lacks count as errors: %s", gold.source, ", ".join(unseen[:10]))
 
 
 def in_scheme_of(model: Model, gold: Corpus) -> Corpus:

@@ -44,7 +44,10 @@ def _facts(model: Model) -> list[str]:
     if model.layout.format is not None:
         columns = f", with the columns {' '.join(vocabulary.columns)}" if vocabulary.columns else ""
         lines.append(f"input:   {model.layout.format}{columns}")
-    lines += [f"vectors: {each}, {each.width} wide, checksum {each.checksum}" for each in vocabulary.featurisers]
+    for each in vocabulary.featurisers:
+        lines.append(f"vectors: {each}, {each.width} wide, checksum {each.checksum}")
+        if each.context:
+            lines.append(f"context: the sentences of a document are read together, up to {each.context} pieces")
     return lines
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from jcrf import _config
 from jcrf._errors import InputError, notices
 from jcrf._schema import Config
-from jcrf.data._internal import DOCUMENTS, SEQUENCES, Layout, Sentences, Sets, from_sentences, input_names
+from jcrf.data._internal import DOCUMENTS, SEQUENCES, Layout, Sentences, Sets, from_sentences, input_names, with_layers
 from jcrf.fitted import Answers, Model
 from jcrf.fitted._internal import Sketch
 from jcrf.kinds import Fitted, Job, Kind
@@ -82,6 +82,8 @@ def fit_sentences(
         raise InputError("Tagger.fit trains one model on sentences; for a sweep, grids or a network use jcrf.run")
     check_optimizer_keys([config])
     corpus = from_sentences(sentences, labels, config.data.columns and input_names(config.data.columns), weights)
+    if labels is not None and corpus.token_labels:
+        corpus = with_layers(corpus, [corpus.token_labels])
     if not corpus.num_tokens:
         raise InputError("there is nothing to train on: the sentences hold no tokens")
     layout = Layout("conll", (*corpus.columns, "label")) if corpus.columns and corpus.vectors is None else Layout()

@@ -72,7 +72,8 @@ def with_default_kind(config: Config, train: Corpus) -> Config:
         changed = _config.updated(config, {"model.kind": FOR_OVERLAPS})
         kind_for(changed)
     except InputError as error:
-        raise InputError(f"{overlap}, so the kind is {FOR_OVERLAPS}, but {error}. {_OUTERMOST}") from None
+        key = str(error).removeprefix("the config: ").partition(":")[0]
+        raise InputError(f"{overlap}, so the kind is {FOR_OVERLAPS}, which takes no {key}. {_OUTERMOST}") from None
     return changed
 
 

@@ -69,9 +69,10 @@ def vectors_from(tagger, corpus):
     return encoded.values[encoded.mask]
 
 
-def test_a_frozen_encoder_reads_each_document_together_and_other_sentences_alone(folder, tmp_path):
+def test_a_frozen_encoder_reads_each_document_together_and_other_sentences_alone(cli, folder, tmp_path):
     Tagger.fit(in_documents([0, 0, 0, 1, 1]), config=config(folder, max_steps=2)).save(tmp_path / "model")
     tagger = Tagger.load(tmp_path / "model")
+    assert "context: the sentences of a document are read together" in cli("inspect", "model")[1]
     whole = [SENTENCES[0] + SENTENCES[1], SENTENCES[2], SENTENCES[3] + SENTENCES[4]]
     found = vectors_from(tagger, in_documents([0, 0, 1, 2, 2]))
     np.testing.assert_allclose(found, vectors_from(tagger, whole), atol=1e-5)

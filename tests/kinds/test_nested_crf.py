@@ -158,6 +158,27 @@ def test_a_file_of_texts_with_spans_comes_back_with_all_the_spans(folder, cli, t
     assert "with 2 phrases; found: 3 phrases; correct: 2." in cli("score", stdin=tagged)[1]
 
 
+def test_json_output_is_not_its_own_gold_and_reads_back_with_all_the_spans(folder, cli, tmp_path):
+    file = tmp_path / "a.jsonl"
+    for command in ["tag", "--jsonl"], ["select", "--output-format", "jsonl"]:
+        tagged = cli(command[0], folder / "run", "--text", *command[1:], stdin=TEXT)[1]
+        status, _, error = cli("score", stdin=tagged)
+        assert status == 2 and "has no gold labels" in error
+        file.write_text(tagged)
+        assert data.read(file).spans == [SPANS]
+    file.write_text(tagged.replace('"labels": ["B-PER"', '"labels": ["O"'))
+    with pytest.raises(InputError, match=r"a\.jsonl:1: its stacked_labels do not begin with its labels"):
+        data.read(file)
+
+
+def test_stacked_tags_in_lists_are_nested_spans():
+    words, tags = zip(*(token.split() for token in ROWS[0].split("|")), strict=True)
+    tagger = Tagger.fit([words] * 3, [tags] * 3, {"features": FEATURES})
+    assert [span_of(each) for each in tagger.entities([words])[0]] == SPANS
+    assert jcrf.metrics.score([tags], tagger.tag([words])).entities == (3, 1, 1)
+    assert jcrf.metrics.score(tagger.tag([words]), [tags]).entities == (1, 3, 1)
+
+
 def test_the_commands_show_the_inner_entities(folder, cli):
     run = folder / "run"
     record = json.loads(cli("tag", run, "--text", "--jsonl", stdin=TEXT)[1])
@@ -230,8 +251,13 @@ def test_a_change_to_an_inner_span_is_not_resumed(folder, tmp_path):
     ("overrides", "message"),
     [
         ({"model.kind": "hmm"}, "the kind hmm gives a token one label. To learn all the spans, set model.kind=nested"),
-        ({"model.order": 2}, "so the kind is nested_crf, but .*model.order.*set data.overlaps=longest"),
-        ({"train.fine_tune": True, "features.encoder": "x"}, "so the kind is nested_crf, but .*train.fine_tune"),
+        ({"train.init": "x"}, "which takes no train.init. To"),
+        ({"model.layers": 2}, "it is for the kind nested_crf, which the config must then name"),
+        ({"model.order": 2}, "so the kind is nested_crf, which takes no model.order. .*set data.overlaps=longest"),
+        (
+            {"train.fine_tune": True, "features.encoder": "x"},
+            "so the kind is nested_crf, which takes no train.fine_tune. To",
+        ),
     ],
 )
 def test_what_cannot_learn_nested_spans_is_refused(folder, overrides, message):

@@ -37,7 +37,7 @@ def _sheet(source: str, objects: list[JsonObject], lines: list[int], is_array: b
     """A key is a column."""
     columns: dict[str, list[Json]] = {}
     for row, record in enumerate(objects):
-        for name, value in record.items():
+        for name, value in _with_all_layers(record, source, lines[row]).items():
             if value is None:
                 continue
             if key(name) not in columns:
@@ -48,6 +48,18 @@ def _sheet(source: str, objects: list[JsonObject], lines: list[int], is_array: b
     rows = lone_rows(source, lines)
     sheet = Sheet("jsonl", rows, columns, is_flat=True, is_typed=True, original=is_array, original_rows=objects)
     return _exports.plain(sheet, layout)
+
+
+def _with_all_layers(record: JsonObject, source: str, line: int) -> JsonObject:
+    """A tagger of nested entities writes the outermost in `labels`, and all of them in `stacked_labels`."""
+    if "stacked_labels" not in record:
+        return record
+    rest = dict(record)
+    stacked = rest.pop("stacked_labels")
+    outermost = [str(tag).partition("^")[0] for tag in stacked] if isinstance(stacked, list) else None
+    if outermost is None or rest.get("labels", outermost) != outermost:
+        raise InputError(f"{source}:{line}: its stacked_labels do not begin with its labels; correct or remove one")
+    return rest | {"labels": stacked}
 
 
 def _object(line: str, where: str) -> JsonObject:
