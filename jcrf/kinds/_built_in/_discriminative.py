@@ -134,6 +134,8 @@ def _costs(loss: str | None, cost: float | dict[str, dict[str, float]] | None, s
                 )
         if row.get(gold):
             raise InputError(f"model.cost: {gold!r} for {gold!r} is no mistake, so it can have no cost")
+        if min(row.values(), default=0) < 0:
+            raise InputError(f"model.cost.{gold}: should be greater than or equal to 0; got {min(row.values()):g}")
         for other in row.keys() - {gold}:
             table[labels.index(gold), labels.index(other)] = row[other]
     if table.min() < 0:
