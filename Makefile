@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PIP ?= $(BIN)/python -m pip
 NATIVE := $(wildcard jcrf/_native/src/*)
 
 # Keep bytecode, whatever the environment says: without it, each process that imports JAX takes seconds longer.
@@ -52,9 +53,9 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.base: pyproject.toml CMakeLists.txt $(NATIVE) | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable .
+	$(PIP) install --quiet --editable .
 	touch $@
 
 .venv/.dev .venv/.bench: .venv/.%: pyproject.toml CMakeLists.txt $(NATIVE) | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --no-compile --editable ".[$*]" --config-settings cmake.define.JCRF_WARNINGS_AS_ERRORS=ON
+	$(PIP) install --quiet --no-compile --editable ".[$*]" --config-settings cmake.define.JCRF_WARNINGS_AS_ERRORS=ON
 	touch $@

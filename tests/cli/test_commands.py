@@ -141,7 +141,7 @@ def test_a_users_own_config_is_not_overwritten(cli, tmp_path):
 def test_a_label_only_in_the_test_set_is_an_error_with_a_notice(cli, tmp_path):
     (tmp_path / "t.txt").write_text("in O\nParis B-CITY\n")
     _, out, error = cli("train", TRAIN, "data.test=t.txt", "--out", "m")
-    assert "never saw count as errors: B-CITY" in error and "accuracy 50.00" in out
+    assert "the model lacks count as errors: B-CITY" in error and "accuracy 50.00" in out
 
 
 def test_control_characters_are_escaped_on_a_terminal_only(capsys, monkeypatch):
