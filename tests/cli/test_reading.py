@@ -13,6 +13,7 @@ from tests.data.advice import readings
 from tests.data.formats.test_layouts import TAGS, WORDS, columns, table
 from tests.data.samples import save
 from tests.data.spans.test_spans import ANNOTATIONS, PUBTATOR, TEXT
+from tests.paths import TRAIN
 
 COUNTED = "model.kind=hmm", "model.smoothing=0.001", "features.templates=['word[0]']", "report=false"
 WEIGHED = "height,weight,label\n1.6,90,p\n1.8,92,p\n1.7,50,q\n1.5,53,q\n"
@@ -174,3 +175,11 @@ def test_select_counts_utf16_units_for_doccano(cli, tmp_path, model):
     selected = cli("select", model, "--text", stdin="saw 🙂 saw Bern\n")[1]
     assert json.loads(selected)["label"][-1] == [11, 15, "LOC"]
     assert read(save(tmp_path, "a.jsonl", selected)).labels[0][-1] == "B-LOC"
+
+
+def test_tagging_keeps_an_inner_layer_that_mostly_equals_the_label(cli):
+    rows = ["She O O", "reads O O", "the O O", "New B-ORG B-LOC", "York I-ORG I-LOC", "Times I-ORG O", "today O O"]
+    assert cli("train", TRAIN, "report=false", "--out", "m")[0] == 0
+    status, tagged, _ = cli("tag", "m", stdin="\n".join(rows) + "\n")
+    assert status == 0 and [line.rpartition(" ")[0] for line in tagged.strip().splitlines()] == rows
+    assert "with 2 phrases" in cli("score", stdin=tagged)[1]

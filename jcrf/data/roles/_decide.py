@@ -12,7 +12,7 @@ from jcrf.data.roles._labels import further_layers, label_column, weight_column
 from jcrf.data.roles._pool import Pool
 from jcrf.data.roles._roles import Roles
 from jcrf.data.roles._rows import sequence_columns, with_row_inputs
-from jcrf.data.roles._shapes import Shape, shape_of
+from jcrf.data.roles._shapes import Shape, is_layer_beside, shape_of
 from jcrf.data.spans._mentions import are_spans
 
 _VECTORS = "vectors"
@@ -121,5 +121,8 @@ def _was_tagged(sheet: Sheet, columns: Sequence[str], labelled: bool) -> bool:
         return False
     cells = list(sheet.columns.values())
     *ranks, predicted = cells[len(columns) :]
-    right = sum(map(str.__eq__, cells[columns.index("label")], predicted))
+    gold = cells[columns.index("label")]
+    if not ranks and set(predicted) != {"O"} and is_layer_beside(predicted, gold, known=predicted):
+        return False
+    right = sum(map(str.__eq__, gold, predicted))
     return 2 * right >= len(predicted) and all(map(are_ranked, ranks))

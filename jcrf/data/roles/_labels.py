@@ -5,7 +5,7 @@ from jcrf.data._advice import refusal, setting
 from jcrf.data._cells import are_entity_tags
 from jcrf.data._names import LABELS, POSITION, key
 from jcrf.data.roles._pool import Pool
-from jcrf.data.roles._shapes import Shape, lie_inside, may_be_tags, repeats_entities, shape_of, share_types, tags_of
+from jcrf.data.roles._shapes import Shape, is_layer_beside, may_be_tags, shape_of, tags_of
 
 
 def label_column(pool: Pool, word: str | None, text: str | None, labelled: bool) -> str | None:
@@ -106,7 +106,7 @@ def further_layers(pool: Pool, label: str, shape: Shape, words: str | None) -> l
     layers = []
     for name in reversed(others):
         own = tags_of(sheet, name, shape)
-        if (share_types(distinct, own) and not repeats_entities(tags, own)) or lie_inside(tags, own):
+        if is_layer_beside(tags, own, known=distinct):
             layers.append(name)
             distinct |= set(own)
     return layers

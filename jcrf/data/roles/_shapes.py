@@ -103,6 +103,11 @@ def share_types(tags: Iterable[str], others: Iterable[str]) -> bool:
     return 2 * len(ours & theirs) >= min(len(ours), len(theirs))
 
 
+def is_layer_beside(tags: Sequence[str], others: Sequence[str], known: Iterable[str]) -> bool:
+    """Whether two columns of tags are layers of entities, and not copies. `known` has the tags of the layers so far."""
+    return (share_types(known, others) and not repeats_entities(tags, others)) or lie_inside(tags, others)
+
+
 def repeats_entities(tags: Sequence[str], others: Sequence[str]) -> bool:
     """Whether many entities are in both columns, as they are in a copy or a prediction, and never in two layers."""
     ours = set(schemes.spans(tags))
