@@ -67,7 +67,9 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
 def on_page_content(content: str, page: Page, config: MkDocsConfig, files: Files) -> str:
     def mathml(formula: re.Match[str]) -> str:
         tag, latex = formula.groups()
-        markup = convert(html.unescape(latex), display="block" if tag == "div" else "inline")
+        # Browsers put no space after a function's name.
+        spaced = re.sub(r"\\(log|exp) ", r"\\\1\\, ", html.unescape(latex))
+        markup = convert(spaced, display="block" if tag == "div" else "inline")
         return f'<{tag} class="arithmatex">{markup}</{tag}>'
 
     return MATHS.sub(mathml, content)
