@@ -80,7 +80,7 @@ class NativeLoss:
         starts = np.r_[0, inputs.lengths, 0].cumsum()
         sequences = Sequences(
             starts=starts.astype(np.uint32),
-            weights=np.append(examples.weights, 0).astype(examples.dtype),
+            weights=np.append(examples.weights, [0]).astype(examples.dtype),
             labels=examples.labels.astype(np.uint32),
             inputs=label_inputs(examples, support, starts, extension.VECTOR_BYTES),
             step_inputs=step_inputs(examples, support, starts, extension.VECTOR_BYTES),

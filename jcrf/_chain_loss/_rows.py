@@ -189,4 +189,4 @@ def _most_entries(matrix: csr_array | None, starts: np.ndarray) -> np.ndarray:
     """For each run of rows, the most entries in one."""
     if matrix is None:
         return np.zeros_like(starts)
-    return np.maximum.reduceat(np.append(np.diff(matrix.indptr), 0), starts)
+    return np.maximum.reduceat(np.append(np.diff(matrix.indptr), [0]), starts)

@@ -155,7 +155,7 @@ def _trigrams(corpus: Corpus) -> tuple[list[tuple[str, str, str]], Ints, Ints]:
     """Each run of three labels that occurs, the first token in its middle, and each token's run. An edge is `O`."""
     written, codes = number(corpus.token_labels or ())
     spelled = ["O", *written]
-    padded = np.append(np.insert(codes + 1, corpus.starts, 0), 0)
+    padded = np.append(np.insert(codes + 1, corpus.starts, 0), [0])
     middles = np.flatnonzero(padded)
     shape = (len(spelled),) * 3
     keys = np.ravel_multi_index((padded[middles - 1], padded[middles], padded[middles + 1]), shape)
@@ -189,7 +189,7 @@ def _check_count(corpus: Corpus, count: int) -> None:
 def _steps(corpus: Corpus, written: list[str], codes: Ints, partial: set[str]) -> Counter[tuple[str, str]]:
     """How often each pair of whole labels follow each other. The ends of a sequence count as `O`."""
     spelled = [*written, "O"]
-    padded = np.append(np.insert(codes, corpus.starts, len(written)), len(written)).astype(np.int64)
+    padded = np.append(np.insert(codes, corpus.starts, len(written)), [len(written)]).astype(np.int64)
     keys, counts = np.unique(padded[:-1] * len(spelled) + padded[1:], return_counts=True)
     pairs = [(spelled[key // len(spelled)], spelled[key % len(spelled)]) for key in keys]
     return Counter({pair: int(count) for pair, count in zip(pairs, counts, strict=True) if partial.isdisjoint(pair)})

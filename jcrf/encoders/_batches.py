@@ -104,7 +104,7 @@ class Batches:
         # The slot -1 of the padding picks the entry that is appended.
         return Padded(
             replace(pieces, ids=np.searchsorted(self.used, pieces.ids).astype(np.int32)),
-            np.append(parts.words, -1)[slots],
+            np.append(parts.words, [-1])[slots],
             np.append(parts.shares, np.float32(0))[slots],
             shape.time,
         )

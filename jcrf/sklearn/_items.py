@@ -48,7 +48,7 @@ class Items(NamedTuple):
 
     def encoded(self, num_attributes: int, dtype: DTypeLike) -> Encoded:
         """As a matrix [tokens, attributes]."""
-        offsets = np.append(0, self.sizes).cumsum(dtype=np.int32 if len(self.ids) < 2**31 else np.int64)
+        offsets = np.append([0], self.sizes).cumsum(dtype=np.int32 if len(self.ids) < 2**31 else np.int64)
         entries = self.values.astype(dtype, copy=False), self.ids, offsets
         return Encoded(self.corpus.lengths, csr_array(entries, (len(self.sizes), num_attributes)))
 
