@@ -68,7 +68,7 @@ class Scores(NamedTuple):
         return {"accuracy": self.accuracy, **of_entities, "macro_f1": self.macro_f1}
 
     def note_unprefixed(self, source: str, scheme: str | None) -> None:
-        """@private Warn of the labels in this source that count as no entity."""
+        """Warn of the labels in this source that count as no entity."""
         bare = [label for label in self.by_label if not parse_label(label)[0]]
         if bare and self.entities is not None and scheme != "runs":
             message = "%s: labels with no prefix, such as B- or I-, are not counted as entities: %s"

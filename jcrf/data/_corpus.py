@@ -74,11 +74,11 @@ class Corpus:
     lacks_document: np.ndarray | None = None
     """True for each sequence of a file that marks no documents, and that `documents` therefore counts as one."""
     TOKEN_FIELDS: ClassVar = ("token_labels", "attributes", "vectors", "offsets", "lines")
-    """@private The fields with a value for each token, beside the columns."""
+    """The fields with a value for each token, beside the columns."""
     SEQUENCE_FIELDS: ClassVar[tuple[str, ...]] = (
         "lengths", "weights", "documents", "texts", "inner_spans", "origins", "lacks_document",
     )  # fmt: skip
-    """@private Those with a value for each sequence."""
+    """Those with a value for each sequence."""
 
     def __post_init__(self) -> None:
         if self.num_tokens > MAX_LENGTH and self.lengths.max() > MAX_LENGTH:

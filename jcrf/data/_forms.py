@@ -44,16 +44,16 @@ class Form:
     is_whole = False
     """Whether a label may depend on any part of the input, so that it cannot be read a block at a time."""
     refused: tuple[str, ...] = ()
-    """@private The options of `jcrf tag` that do not apply."""
+    """The options of `jcrf tag` that do not apply."""
 
     def read(
         self, source: Source, layout: Layout, labelled: bool, precedent: Precedent | None = None
     ) -> tuple[Corpus, Layout]:
-        """@private The data to train or test on, and the layout with which to read more like it."""
+        """The data to train or test on, and the layout with which to read more like it."""
         return read_labelled(source, layout, labelled, precedent)
 
     def layout_of(self, path: Path | None, format: str | None, trained: Layout, columns: Sequence[str]) -> Layout:
-        """@private How to read a file to tag: as in training, unless the `format` or its extension names another."""
+        """How to read a file to tag: as in training, unless the `format` or its extension names another."""
         by_name = formats.by_name(path)
         usual = "conll" if trained.format in formats.ANNOTATED else trained.format
         format = format or (by_name if by_name != "tsv" or usual == "csv" else None) or usual
@@ -66,31 +66,31 @@ class Form:
         return layout._replace(columns=named, label=None, text=None, sequence=alone, numeric=None, roles=())
 
     def parts(self, path: Path | None, layout: Layout) -> Parts:
-        """@private A file to tag, a part at a time."""
+        """A file to tag, a part at a time."""
         return stream(path, layout, self.is_whole)
 
     def gather(self, inputs: Any, columns: Sequence[str]) -> Corpus:
-        """@private A corpus from what a user gives `Tagger`, whose type depends on the form."""
+        """A corpus from what a user gives `Tagger`, whose type depends on the form."""
         return from_sentences(inputs, columns=columns)
 
     def shaped(self, corpus: Corpus, values: Sequence[object]) -> list[Any]:
-        """@private One value a token, in the shape of the inputs."""
+        """One value a token, in the shape of the inputs."""
         return corpus.split(values)
 
     def named(self, table: np.ndarray, labels: Sequence[str]) -> Any:
-        """@private Each token's probabilities as users get them: by their labels, or for grids as an array."""
+        """Each token's probabilities as users get them: by their labels, or for grids as an array."""
         return [dict(zip(labels, row, strict=True)) for row in table.tolist()]
 
     def scored(self, corpus: Corpus) -> Corpus:
-        """@private The corpus, in the units that an unknown label leaves unscored."""
+        """The corpus, in the units that an unknown label leaves unscored."""
         return corpus
 
     def identifying(self, corpus: Corpus) -> Mapping[str, Sequence[str]]:
-        """@private The columns that tell a reader which token a prediction is of."""
+        """The columns that tell a reader which token a prediction is of."""
         return corpus.columns
 
     def written(self, tagged: Tagged) -> str:
-        """@private The input, with the answers."""
+        """The input, with the answers."""
         return written(tagged)
 
 

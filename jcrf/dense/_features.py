@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import ArrayLike, Float, Real
 
-from jcrf._arrays import describe, is_concrete
+from jcrf._arrays import AnyArray, describe, is_concrete
 from jcrf._errors import InputError, check_count, notices
 
 Widths = float | Sequence[float]
@@ -67,6 +67,11 @@ def bilateral_features(
     return np.concatenate([position_features(colors.shape[:-1], width), colors / color_widths], axis=-1)
 
 
+def is_real(array: AnyArray) -> bool:
+    """Whether it holds real numbers, of any type."""
+    return np.can_cast(array.dtype, np.float64, "same_kind")
+
+
 def on_host(name: str, values: ArrayLike | Widths) -> np.ndarray:
     """The values in NumPy's float64. The name is for the error."""
     if not is_concrete(values):
@@ -75,7 +80,7 @@ def on_host(name: str, values: ArrayLike | Widths) -> np.ndarray:
             "build it outside jit, vmap and grad, and pass it in as an argument"
         )
     array = np.asarray(values)
-    if not np.can_cast(array.dtype, np.float64, "same_kind"):
+    if not is_real(array):
         raise InputError(f"{name} must hold real numbers, not {describe(array)}")
     return array.astype(np.float64, copy=False)
 

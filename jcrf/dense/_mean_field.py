@@ -12,6 +12,7 @@ from jaxtyping import Array, ArrayLike, Float
 from jcrf._arrays import AnyArray, as_array, describe, is_concrete
 from jcrf._errors import InputError, check_count
 from jcrf._log_space import log_softmax, peak
+from jcrf.dense._features import is_real
 from jcrf.dense._kernel import Kernel, add_product, check_points, from_rows, to_rows
 
 Unaries = Float[ArrayLike, "*points labels"]
@@ -64,15 +65,11 @@ def _checked(unaries: Unaries, pairwise: Pairwise) -> tuple[AnyArray, list[Kerne
     scores = as_array(unaries)
     if scores.ndim < 2 or not scores.size:
         raise InputError(f"unaries has shape {scores.shape}, but needs (..., points, labels), with none of them 0")
-    if not _is_real(scores):
+    if not is_real(scores):
         raise InputError(f"unaries must hold real numbers, not {describe(scores)}")
     kernels, rewards = _checked_pairs(pairwise, scores.shape)
     _check_unaries(scores, kernels)
     return scores, kernels, rewards
-
-
-def _is_real(array: AnyArray) -> bool:
-    return np.can_cast(array.dtype, np.float64, "same_kind")
 
 
 def _checked_pairs(pairwise: Pairwise, shape: tuple[int, ...]) -> tuple[list[Kernel], list[AnyArray]]:
@@ -86,7 +83,7 @@ def _checked_pairs(pairwise: Pairwise, shape: tuple[int, ...]) -> tuple[list[Ker
     for number, (kernel, reward) in enumerate(zip(kernels, rewards, strict=True)):
         check_points(kernel, f"the kernel of pairwise[{number}]", shape, "unaries")
         name = f"the reward of pairwise[{number}]"
-        if not _is_real(reward):
+        if not is_real(reward):
             raise InputError(f"{name} must be a number or a table of numbers, not {describe(reward)}")
         if reward.shape not in ((), (k, k)):
             raise InputError(f"{name} has shape {reward.shape}, but must be one number or have shape ({k}, {k})")

@@ -82,7 +82,7 @@ class Encoded(NamedTuple):
         return scores if self.vectors is None else scores + self.vectors @ weights[: self.vectors.shape[1]]
 
     def gap_weights(self, weights: np.ndarray) -> np.ndarray:
-        """@private [dimensions, labels]: -log N(0; mean, variance), which cancels a dimension's part of the bias.
+        """[dimensions, labels]: -log N(0; mean, variance), which cancels a dimension's part of the bias.
 
         The weight of x is mean / variance, and that of its square is -1 / (2 variance), or 0 for a constant.
         """

@@ -58,27 +58,27 @@ class Vocabulary:
     columns: tuple[str, ...]
     """The input columns of a token."""
     templates: tuple[Template, ...]
-    """@private Parsed."""
+    """Parsed."""
     gazetteers: Mapping[str, Gazetteer | Lexicon] = field(default_factory=dict)
-    """@private The gazetteers and the lexicons, by the names that templates use."""
+    """The gazetteers and the lexicons, by the names that templates use."""
     symbols: Sequence[str] = ()
-    """@private The strings that attributes hold. That at index i is symbol i + 1."""
+    """The strings that attributes hold. That at index i is symbol i + 1."""
     rows: np.ndarray = field(default_factory=lambda: np.zeros((0, 1), np.int32))
-    """@private [attributes, 1 + terms]: the group and the symbols of each attribute that a template gave."""
+    """[attributes, 1 + terms]: the group and the symbols of each attribute that a template gave."""
     dimensions: int = 0
-    """@private How many numbers a token has."""
+    """How many numbers a token has."""
     squares: bool = False
-    """@private Whether each vector is followed by its squares, in which Gaussian models are linear."""
+    """Whether each vector is followed by its squares, in which Gaussian models are linear."""
     binary: bool = False
-    """@private Whether an attribute counts only as present or absent, as in a Bernoulli model."""
+    """Whether an attribute counts only as present or absent, as in a Bernoulli model."""
     transitions: "Vocabulary | None" = None
     """The attributes of the `transition:` templates, if there are any."""
     origin: tuple[float, ...] = ()
-    """@private With `squares`, the point from which the vectors are measured, so that x and x squared do not cancel."""
+    """With `squares`, the point from which the vectors are measured, so that x and x squared do not cancel."""
     dense: Dimensions = AS_THEY_ARE
-    """@private How the tokens' vectors become those `dimensions` numbers."""
+    """How the tokens' vectors become those `dimensions` numbers."""
     featurisers: tuple[Featuriser, ...] = ()
-    """@private Their vectors come after a corpus's own, and count in `dimensions`."""
+    """Their vectors come after a corpus's own, and count in `dimensions`."""
 
     def __len__(self) -> int:
         return self.num_dense + len(self.rows)
@@ -119,7 +119,7 @@ class Vocabulary:
 
     @property
     def reads_documents(self) -> bool:
-        """@private Whether a token's vector depends on the other sentences of its document."""
+        """Whether a token's vector depends on the other sentences of its document."""
         return any(each.context for each in self.featurisers)
 
     def _dimension_name(self, i: int) -> str:
@@ -129,79 +129,79 @@ class Vocabulary:
 
     @property
     def width(self) -> int:
-        """@private The numbers in a token's own vector."""
+        """The numbers in a token's own vector."""
         return self.num_given // len(self.dense.window)
 
     @property
     def num_dense(self) -> int:
-        """@private The attributes that are numbers. They come first."""
+        """The attributes that are numbers. They come first."""
         return self.dimensions * (1 + self.squares)
 
     @property
     def num_given(self) -> int:
-        """@private The dimensions that come from a corpus's own vectors."""
+        """The dimensions that come from a corpus's own vectors."""
         return self.dimensions - sum(each.width for each in self.featurisers)
 
     @property
     def functions(self) -> set[str]:
-        """@private The names of those that the templates apply."""
+        """The names of those that the templates apply."""
         return {name for template in self.templates for term in template.terms for name in term.functions}
 
     @cached_property
     def groups(self) -> dict[tuple[str, ...], int]:
-        """@private The number of each group of templates that share attributes, by the pieces of their name."""
+        """The number of each group of templates that share attributes, by the pieces of their name."""
         return {pieces: i for i, pieces in enumerate(dict.fromkeys(template.pieces for template in self.templates))}
 
     @cached_property
     def single(self) -> list[Template]:
-        """@private The templates that give one attribute a token."""
+        """The templates that give one attribute a token."""
         return [template for template in self.templates if template != GIVEN and not template.is_bag]
 
     @cached_property
     def bags(self) -> list[Template]:
-        """@private The templates that give any number of attributes a token."""
+        """The templates that give any number of attributes a token."""
         return [template for template in self.templates if template == GIVEN or template.is_bag]
 
     @cached_property
     def reader(self) -> Reader:
-        """@private The single templates, compiled."""
+        """The single templates, compiled."""
         return Reader(self.grouped, self.symbol_of, self.place_values)
 
     @property
     def grouped(self) -> list[tuple[int, Template]]:
-        """@private The single templates, each after its group."""
+        """The single templates, each after its group."""
         return [(self.groups[template.pieces], template) for template in self.single]
 
     @cached_property
     def symbol_of(self) -> dict[str, int]:
-        """@private The symbol of each string."""
+        """The symbol of each string."""
         return dict(zip(self.symbols, range(1, len(self.symbols) + 1), strict=True))
 
     @cached_property
     def table(self) -> KeyTable:
-        """@private The index of each attribute's row, by its key."""
+        """The index of each attribute's row, by its key."""
         return KeyTable(keys_of(self.rows, self.place_values))
 
     @cached_property
     def place_values(self) -> np.ndarray:
-        """@private What each number in a row is multiplied by, to make its key."""
+        """What each number in a row is multiplied by, to make its key."""
         return place_values_for(len(self.groups), len(self.symbols), max(map(len, self.groups), default=1))
 
     def numbering(self, strings: Sequence[str]) -> np.ndarray:
-        """@private Each string's symbol, or 0."""
+        """Each string's symbol, or 0."""
         return np.fromiter(map(self.symbol_of.get, strings, repeat(0)), np.int32, len(strings))
 
     def with_dense(self, dense: Dimensions) -> "Vocabulary":
-        """@private Reading the tokens' own vectors in this way."""
+        """Reading the tokens' own vectors in this way."""
         return replace(self, dense=dense, dimensions=self.width * len(dense.window))
 
     def with_featurisers(self, *featurisers: Featuriser) -> "Vocabulary":
-        """@private With their vectors after the others."""
+        """With their vectors after the others."""
         dimensions = self.dimensions + sum(each.width for each in featurisers)
         return replace(self, dimensions=dimensions, featurisers=(*self.featurisers, *featurisers))
 
     def sorted(self, kept: np.ndarray | None = None) -> tuple["Vocabulary", np.ndarray]:
-        """@private In an order that tells nothing of the training text's, and with no string that no attribute uses.
+        """In an order that tells nothing of the training text's, and with no string that no attribute uses.
 
         Args:
             kept: Which attributes stay, if not all. A vector's dimensions always do.

@@ -17,6 +17,7 @@ from jcrf.kinds._internal import BUILT_IN
 from tests.kinds import conformance
 from tests.kinds.conformance import CASES, EXAMPLES, LABELS, OFFERS
 from tests.paths import ROOT
+from tests.test_stored import answers as answers_of
 
 
 @pytest.fixture(scope="module")
@@ -38,11 +39,6 @@ def case(request):
 @pytest.fixture(scope="module")
 def run(case, folder):
     return jcrf.run(case.config(folder), folder / case.name)
-
-
-def answers_of(tagger, inputs):
-    """As plain values."""
-    return json.loads(json.dumps([tagger.tag(inputs), tagger.marginals(inputs)], default=np.ndarray.tolist))
 
 
 def test_every_built_in_kind_has_a_case():

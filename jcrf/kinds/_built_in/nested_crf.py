@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from jcrf.data import Corpus
 from jcrf.features import encode_flat
-from jcrf.fitted import DecodedAnswers, Listing, Model, NestedAnswers, StepScores, Weights, emissions_of
+from jcrf.fitted import DecodedAnswers, Listing, Model, NestedAnswers, StepScores, Weights, count_active, emissions_of
 from jcrf.kinds import Fitted, InputError, Job, Kind, Sets, Targets, chain_defaults
 from jcrf.kinds._built_in._log_linear import WeightKeys, train_chain, trained_weights
 from jcrf.kinds._built_in.chain_crf import bias_template
@@ -68,7 +68,7 @@ def fit(job: Job) -> Fitted:
         outer.append(result.params._asdict())
         num_weights += result.num_weights
     fitted = train(job, layers[0], outer)
-    active = sum(int(np.count_nonzero(array)) for array in fitted.model.params.values())
+    active = count_active(fitted.model.params)
     return replace(
         fitted,
         result=fitted.result._replace(num_weights=num_weights + fitted.result.num_weights),
