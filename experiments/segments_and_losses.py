@@ -4,11 +4,8 @@ python -m experiments.segments_and_losses [TASK ...] [MODEL ...]
 """
 
 import sys
-import time
 from pathlib import Path
 from typing import Any
-
-import jax
 
 import jcrf
 from experiments.presets import TASKS as DATA
@@ -32,36 +29,23 @@ MODELS: dict[str, tuple[dict[str, Any], list[dict[str, float]] | None]] = {
 """The keys under `model`, and any settings to try in place of the task's."""
 
 
-def run(task: str, model: str, setting: dict[str, float], more: dict[str, Any]) -> tuple[dict[str, Any], float]:
-    """The metrics, and the CPU seconds."""
+def run(task: str, model: str, setting: dict[str, float], overrides: dict[str, Any]) -> dict[str, Any]:
+    """The run's metrics."""
     keys = {"model": {"constraints": "auto", "min_probability": "none"} | MODELS[model][0], "train": setting}
-    began = time.process_time()
-    return jcrf.run(TASKS[task][0], overrides=keys | more).metrics, time.process_time() - began
+    return jcrf.run(TASKS[task][0], overrides=keys | overrides).metrics
 
 
 def row(task: str, model: str) -> list[str]:
     _, share, penalties = TASKS[task]
     settings = MODELS[model][1] or penalties
     held_out = {"data.split.dev": share, "data.split.shuffle": True, "data.test": None} if share else {}
-    tried = []
-    for setting in settings:
-        if not share:  # one of these is the final run, which is timed with its compilation
-            jax.clear_caches()
-        tried.append(run(task, model, setting, held_out))
-    scores = [100 * metrics["dev"]["f1"] for metrics, _ in tried]
+    tried = [run(task, model, setting, held_out) for setting in settings]
+    scores = [100 * metrics["dev"]["f1"] for metrics in tried]
     best = scores.index(max(scores))
-    jax.clear_caches()
-    metrics, seconds = run(task, model, settings[best], {}) if share else tried[best]
-    chosen, dev = ", ".join(f"{key} {value}" for key, value in settings[best].items()), map("{:.2f}".format, scores)
-    return [
-        task,
-        model,
-        " / ".join(dev),
-        chosen,
-        f"{100 * metrics['test']['f1']:.2f}",
-        metrics["steps"],
-        f"{seconds:.0f}",
-    ]
+    final = run(task, model, settings[best], {}) if share else tried[best]
+    dev = " / ".join(f"{score:.2f}" for score in scores)
+    chosen = ", ".join(f"{key} {value}" for key, value in settings[best].items())
+    return [task, model, dev, chosen, f"{100 * final['test']['f1']:.2f}", final["steps"]]
 
 
 def main() -> None:
@@ -69,7 +53,7 @@ def main() -> None:
         sys.exit(f"unknown name {unknown.pop()!r}; choose from: {', '.join([*TASKS, *MODELS])}")
     tasks, models = ([name for name in sys.argv if name in names] or list(names) for names in (TASKS, MODELS))
     pairs = [(task, model) for task in tasks for model in models if (task, model) != ("segmentation", "bioes")]
-    header = ["Task", "Model", "Held-out F1", "Chosen", "Test F1", "Steps", "CPU seconds"]
+    header = ["Task", "Model", "Held-out F1", "Chosen", "Test F1", "Steps"]
     print_table(header, (row(*pair) for pair in pairs))
 
 
