@@ -15,6 +15,14 @@ class InputError(ValueError):
     """A mistake in a file, a config or an argument. The message says where it is and why; the command line exits 2."""
 
 
+class ConfigError(InputError):
+    """A config that cannot be used as it is. `key` is the dotted key to change."""
+
+    def __init__(self, message: str, *, key: str = "") -> None:  # the default lets it be unpickled
+        super().__init__(message)
+        self.key = key
+
+
 def suggestion(wrong: str, choices: Iterable[str]) -> str:
     """The end of a message about an unknown name: the nearest known one, or else all of them."""
     known = {choice.lower(): choice for choice in choices}

@@ -18,8 +18,6 @@ from jcrf._errors import InputError
 from jcrf._native import extension
 
 _MOST_ENTRIES = 2**32 - 1
-_ENTRIES_AHEAD = 32
-"""The kernel reads so far ahead in the rows, to prefetch them."""
 _COLUMNS_A_SINGLE = 7
 """Adding one single weight takes about as long as adding this many columns of a row."""
 _ABSENT = np.zeros(0, np.uint32)
@@ -132,14 +130,14 @@ def _laid_out(matrix: csr_array, starts: np.ndarray, places_a_token: int, table:
         table_cells=table.cells,
         table_weights=table.weights,
         row_offsets=_scratch.empty((matrix.shape[0] + 1,), np.uint32),
-        rows=_scratch.empty((num_rows + _ENTRIES_AHEAD,), np.uint32),
+        rows=_scratch.empty((num_rows + extension.ENTRIES_AHEAD,), np.uint32),  # it prefetches so far
         row_values=_scratch.empty((num_rows if has_values else 0,), matrix.dtype),
         single_offsets=np.empty(len(starts), np.uint32),
         single_cells=_scratch.empty((num_singles,), np.uint32),
         single_weights=_scratch.empty((num_singles,), np.uint32),
         single_values=_scratch.empty((num_singles if has_values else 0,), matrix.dtype),
     )
-    inputs.rows[-_ENTRIES_AHEAD:] = 0
+    inputs.rows[num_rows:] = 0
     inputs.row_offsets[0] = 0
     inputs.single_offsets[0] = 0
     for sequences in _scratch.spans(len(starts) - 1, matrix.nnz):

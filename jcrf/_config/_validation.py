@@ -10,11 +10,11 @@ from typing import Any, get_type_hints
 from pydantic import BaseModel, Field, SerializeAsAny, TypeAdapter, ValidationError, create_model
 from pydantic_core import ErrorDetails
 
-from jcrf._errors import InputError, suggestion
+from jcrf._errors import ConfigError, suggestion
 from jcrf._migrations import STORED_MODEL_KEYS
 from jcrf._schema import Config, ModelSection
 from jcrf.data._internal import excerpt
-from jcrf.kinds._internal import BUILT_IN, Choice, UnknownKindError, find
+from jcrf.kinds._internal import BUILT_IN, Choice, find
 
 _BRANCH = re.compile(r"str|constrained-(int|float)|float|(tuple|dict)\[.*")
 """In the location of an error, the parts that name a branch of a union."""
@@ -26,8 +26,8 @@ def validated(raw: dict[str, Any], where: Callable[[str], str]) -> Config:
     choice = _choice_in(raw)
     try:
         section = model_section(find(choice).keys)
-    except UnknownKindError as error:
-        raise InputError(f"{where(error.key)}: {error.key}: {error}") from None
+    except ConfigError as error:
+        raise ConfigError(f"{where(error.key)}: {error.key}: {error}", key=error.key) from None
     given = raw.get("model")
     if isinstance(given, Mapping):
         idle = [
@@ -41,8 +41,8 @@ def validated(raw: dict[str, Any], where: Callable[[str], str]) -> Config:
     location = [str(part) for part in error_details["loc"]]
     key = ".".join([part for i, part in enumerate(location) if i < 2 or not _BRANCH.fullmatch(part)][:3])
     if error_details["type"] == "extra_forbidden":
-        raise InputError(f"{where(key)}: {_unknown_key(key, section, choice)}")
-    raise InputError(f"{where(key)}: {key}: {_problem(error_details)}")
+        raise ConfigError(f"{where(key)}: {_unknown_key(key, section, choice)}", key=key)
+    raise ConfigError(f"{where(key)}: {key}: {_problem(error_details)}", key=key)
 
 
 def _choice_in(raw: dict[str, Any]) -> Choice:

@@ -9,7 +9,7 @@ from jcrf.tagger._internal import (
     describe_sets,
     overlaps_in,
     read_sets,
-    with_default_kind,
+    settled_kind,
     with_disjoint_files,
 )
 
@@ -21,6 +21,7 @@ def check(file: str, overrides: list[str]) -> None:
     sets = read_sets(config.data, kind_for(config).form, labelled=config.model.hidden_states is None)
     show(describe_sets(sets) + "\n")
     check_question_marks(config.data, sets.train)
-    problem = overlaps_in(sets.train, with_default_kind(config, sets.train))
+    kind, config = settled_kind(config, sets.train)
+    problem = overlaps_in(kind, config, sets.train)
     if problem:
         notices.warning("%s", problem)

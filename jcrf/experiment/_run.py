@@ -26,7 +26,7 @@ from jcrf.fitted import Answers
 from jcrf.kinds import Fitted, Job, Kind
 from jcrf.kinds._internal import Cache, kind_for, kind_of
 from jcrf.tagger import Tagger
-from jcrf.tagger._internal import describe_sets, job_for, split_sets, trained, with_default_kind, with_disjoint_files
+from jcrf.tagger._internal import describe_sets, job_for, settled_kind, split_sets, trained, with_disjoint_files
 from jcrf.training._internal import Checkpoints, Record, Watchers, changed_input
 
 OnStep = Callable[[Record], None] | None
@@ -60,8 +60,7 @@ def prepare(config: Config, folder: Folder | None, cache: Cache, on_step: OnStep
         return sets
 
     whole = cache("read", source, read)
-    config = with_default_kind(config, whole.train)
-    kind = kind_for(config)
+    kind, config = settled_kind(config, whole.train)
     split = source, data.split, config.seed if data.split.holds_out else None
     sets = cache("split", split, lambda: split_sets(whole, config))
     job = job_for(kind, config, sets, cache, partial(Watchers, on_step))
@@ -98,10 +97,7 @@ def _digest(kind: Kind, job: Job) -> str:
 
 def _as_finished(folder: Folder, job: Job, metrics: dict[str, Any], fingerprint: str, inputs: dict[str, str]) -> Run:
     if metrics.get("fingerprint") != fingerprint:
-        raise InputError(
-            f"{folder.path}: holds a finished run with other data or settings ({folder.difference(job.config)}); "
-            "choose another folder, or overwrite it with --force"
-        )
+        raise _holds_another_run(folder, folder.difference(job.config))
     tagger = Tagger.load(folder.model)
     held_out = job.sets.held_out
     if "inputs" in metrics:  # the first release scored the labels as they were written
@@ -117,12 +113,16 @@ def _as_finished(folder: Folder, job: Job, metrics: dict[str, Any], fingerprint:
             )
     changed = changed_input(metrics.get("inputs", {}), inputs)
     if changed:
-        raise InputError(
-            f"{folder.path}: holds a finished run with other data or settings ({changed} differs); "
-            "choose another folder, or overwrite it with --force"
-        )
+        raise _holds_another_run(folder, f"{changed} differs")
     folder.tidy()
     return Run(tagger, metrics)
+
+
+def _holds_another_run(folder: Folder, difference: str) -> InputError:
+    return InputError(
+        f"{folder.path}: holds a finished run with other data or settings ({difference}); "
+        "choose another folder, or overwrite it with --force"
+    )
 
 
 def _carry_out(

@@ -32,9 +32,10 @@ def summarise(runs: list[dict[str, Any]]) -> dict[str, Any]:
     for run in runs:
         groups.setdefault(spell(_setting(run)), []).append(run)
     settings = [_combine(group) for group in groups.values()]
-    # A setting that lost some of its repeats has a mean that cannot be compared with the others'.
+    # A setting that lost some of its repeats, or was interrupted, has a mean that cannot be compared with the others'.
     ranked = [setting for setting in settings if "dev" in setting and not setting["failed"]]
-    best = max(ranked, key=lambda setting: setting["dev"]["mean"], default=None)
+    complete = [setting for setting in ranked if "interrupted" not in setting["stop_reasons"]]
+    best = max(complete or ranked, key=lambda setting: setting["dev"]["mean"], default=None)
     interrupted = any(run.get("metrics", {}).get("stop_reason") == "interrupted" for run in runs)
     return {
         "stop_reason": "interrupted" if interrupted else "finished",

@@ -8,7 +8,7 @@ from jcrf.fitted._chain_answers import ChainAnswers, DecodedAnswers, StepScores,
 from jcrf.fitted._featurisers import FineTuned
 from jcrf.fitted._inspection import Listing, Weights, extremes
 from jcrf.fitted._linear_answers import LinearAnswers
-from jcrf.fitted._log_linear import emissions_of, moves_of, params_for, pruned
+from jcrf.fitted._log_linear import check_params, emissions_of, moves_of, params_for, pruned
 from jcrf.fitted._model import Model
 from jcrf.fitted._nested_answers import NestedAnswers
 from jcrf.fitted._params import count_active
@@ -39,6 +39,7 @@ __all__ = [
     "allowed_roles",
     "chain_answers",
     "check_labels",
+    "check_params",
     "count_active",
     "emissions_of",
     "extremes",

@@ -15,20 +15,26 @@ from jcrf.fitted._model import Model
 from jcrf.fitted._states import Floats
 
 
-def _shapes_for(vocabulary: Vocabulary, num_states: int) -> dict[str, tuple[int, ...]]:
+def _shapes_for(vocabulary: Vocabulary, num_states: int, num_layers: int = 1) -> dict[str, tuple[int, ...]]:
+    width = num_layers * num_states
     return {
-        "weights": (len(vocabulary), num_states),
-        "bias": (num_states,),
-        "transitions": (num_states, num_states),
-        "start": (num_states,),
-        "end": (num_states,),
-        "step_weights": (len(vocabulary.transitions or ()), num_states, num_states),
+        "weights": (len(vocabulary), width),
+        "bias": (width,),
+        "transitions": (width, num_states),
+        "start": (width,),
+        "end": (width,),
+        "step_weights": (len(vocabulary.transitions or ()), width, num_states),
     }
 
 
-def check_params(model: Model) -> None:
-    """Refuse parameters from a file that the decoders could not read."""
-    for name, shape in _shapes_for(model.vocabulary, len(model.states)).items():
+def check_params(model: Model, num_layers: int = 1) -> None:
+    """Refuse log-linear parameters that the decoders could not read. It suits `Kind.check`.
+
+    Args:
+        model: One from a file.
+        num_layers: How many chains' parameters lie end to end along the first axis of states.
+    """
+    for name, shape in _shapes_for(model.vocabulary, len(model.states), num_layers).items():
         array = model.params.get(name) if isinstance(model.params, dict) else None
         if not isinstance(array, np.ndarray) or array.shape != shape or array.dtype not in (np.float32, np.float64):
             raise InputError(f"is a damaged model: {name} must be floats of the shape {shape}")

@@ -13,7 +13,7 @@ from jcrf.graph._factor_graph import FactorGraph, check
 from jcrf.graph._forests import edge_weights
 from jcrf.graph._iteration import check_settings, iterate
 from jcrf.graph._messages import Messages, reduction, sender, without_peak
-from jcrf.graph._terms import Result, Terms, add_rows, is_clique, masked, to_result, to_terms, with_gradient
+from jcrf.graph._terms import Result, Terms, add_rows, is_clique, masked, table_axes, to_result, to_terms, with_gradient
 
 _LOWEST = -1e30  # messages that diverge stop here, so that only a forbidden state reaches -inf
 
@@ -191,5 +191,5 @@ def _edge_bound(new: Messages, old: Messages, incoming: Messages) -> Array:
 
 def _best_entries(log_marginals: Array) -> Array:
     """1 at the largest entry of each table, shared among ties: the gradient of a maximum."""
-    axes = tuple(range(1, log_marginals.ndim))
+    axes = table_axes(log_marginals)
     return jnp.exp(log_softmax(jnp.where(log_marginals == peak(log_marginals, axes), 0.0, -jnp.inf), axes))

@@ -2,4 +2,4 @@
 
 from jcrf.kinds._job import Cache
 from jcrf.kinds._kind import BUILT_IN, FOR_OVERLAPS, Choice
-from jcrf.kinds._lookup import UnknownKindError, check_optimizer_keys, find, kind_for, kind_of
+from jcrf.kinds._lookup import check_optimizer_keys, find, kind_for, kind_of

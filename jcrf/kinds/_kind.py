@@ -37,6 +37,7 @@ class Kind:
         defaults: Gives values, by dotted key, for the keys whose defaults depend on the data.
         digest: Gives plain values that change with anything that training reads, beside the config. A run is resumed
             only where they are as they were.
+        check: Raises `InputError` for a model from a file whose parameters `answer` could not read.
         inspect: From a model, a number of weights and some labels to what `jcrf inspect` shows.
         weights: For a kind whose parameters are the fields of `chain_crf.Params`, a view of them. Its models can then
             be exported and started from, and the report shows their weights.
@@ -53,6 +54,7 @@ class Kind:
     optimizer: str | Callable[[Config], str] = "lbfgs"
     defaults: Callable[[Config, Sets], dict[str, Any]] = feature_defaults
     digest: Callable[[Job], object] = Job.digest
+    check: Callable[[Model], None] = lambda model: None
     inspect: Callable[[Model, int, Sequence[str]], list[Listing]] = summary
     weights: Callable[[Model], Weights] | None = None
     takes_shares: Callable[[Config], bool] = lambda config: False
@@ -84,6 +86,10 @@ class Choice(NamedTuple):
     kind: str = "chain_crf"
     structure: str | None = None
     fine_tune: bool = False
+
+    @staticmethod
+    def of(config: Config) -> Choice:
+        return Choice(config.model.kind, config.model.structure, config.train.fine_tune)
 
     def __str__(self) -> str:
         if self.fine_tune:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from jcrf._errors import InputError
+from jcrf._errors import ConfigError, InputError
 from jcrf.data._internal import GRIDS, NODES
 from jcrf.fitted import Model
 from jcrf.kinds import _kind
@@ -20,14 +20,6 @@ if TYPE_CHECKING:
 _DATA_KEYS_OF_GRIDS = ("train", "dev", "test", "split", "format", "partial_labels")
 
 
-class UnknownKindError(InputError):
-    """No kind is as a config asks. `key` is the one to change."""
-
-    def __init__(self, key: str, message: str) -> None:
-        super().__init__(message)
-        self.key = key
-
-
 def find(choice: Choice) -> Kind:
     """A kind's module is imported only now, so that a tagger waits for no other kind's."""
     if choice in BUILT_IN:
@@ -38,15 +30,15 @@ def find(choice: Choice) -> Kind:
     if own is None and not variants:
         names = dict.fromkeys([*(each.kind for each in BUILT_IN), *_kind.registered, *_installed()])
         choices = ", ".join(map(repr, names))
-        raise UnknownKindError("model.kind", f"should be {choices}, or a kind that you register; got {choice.kind!r}")
+        raise ConfigError(f"should be {choices}, or a kind that you register; got {choice.kind!r}", key="model.kind")
     if choice.fine_tune and not any(each.fine_tune for each in variants):
-        raise UnknownKindError("train.fine_tune", f"is for the kind chain_crf, not {choice.kind}")
+        raise ConfigError(f"is for the kind chain_crf, not {choice.kind}", key="train.fine_tune")
     structures = [each.structure for each in variants if each.structure]
     if structures:
         got = "" if choice.structure is None else f"; got {choice.structure!r}"
-        raise UnknownKindError("model.structure", f"{choice.kind} needs one of {', '.join(structures)}{got}")
+        raise ConfigError(f"{choice.kind} needs one of {', '.join(structures)}{got}", key="model.structure")
     if own is None or choice.structure is not None:
-        raise UnknownKindError("model.structure", f"is for the kind graph_crf, not {choice.kind}")
+        raise ConfigError(f"is for the kind graph_crf, not {choice.kind}", key="model.structure")
     return own
 
 
@@ -75,7 +67,7 @@ def kind_of(model: Model) -> Kind:
     """The kind that answers for a model."""
     try:
         return find(Choice(model.kind.lower(), model.structure))
-    except UnknownKindError:
+    except ConfigError:
         name = model.kind if model.structure is None else f"{model.kind}, {model.structure}"
         advice = "install the package that has it, or call jcrf.kinds.register"
         raise InputError(f"the kind {name!r} is unknown; {advice}") from None
@@ -83,13 +75,13 @@ def kind_of(model: Model) -> Kind:
 
 def kind_for(config: Config) -> Kind:
     """The kind that trains a config's model. The schema has checked its own keys, and this checks the others."""
-    choice = Choice(config.model.kind, config.model.structure, config.train.fine_tune)
+    choice = Choice.of(config)
     kind = find(choice)
     for key in config.changed():
         if key not in kind.reads and not _is_read_by_all(key, kind):
-            raise InputError(f"{key}: has no effect on {choice}; remove it")
+            raise ConfigError(f"{key}: has no effect on {choice}; remove it", key=key)
         if key in ("features.encoder_context", "features.encoder_reading") and config.features.encoder is None:
-            raise InputError(f"{key}: has no effect without features.encoder; remove it")
+            raise ConfigError(f"{key}: has no effect without features.encoder; remove it", key=key)
     return kind
 
 
@@ -107,7 +99,7 @@ def check_optimizer_keys(configs: Sequence[Config]) -> None:
     """Refuse a key that is given, but that the optimiser of none of these runs reads."""
     unused: list[set[str]] = []
     for config in configs:
-        kind = find(Choice(config.model.kind, config.model.structure, config.train.fine_tune))
+        kind = find(Choice.of(config))
         optimizer = kind.optimizer_for(config)
         train = config.train.model_copy(update={"optimizer": optimizer})
         unused.append({f"train.{name}" for name in train.unused} - set(kind.reads))

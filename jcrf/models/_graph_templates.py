@@ -87,7 +87,7 @@ class FeatureFunction(_WithStates):
 
 @dataclass(frozen=True)
 class Potential(_WithStates):
-    """PyTree differentiable function as the log-potential: table = function(weights, x_c).
+    """Any differentiable function as the log-potential: table = function(weights, x_c).
 
     Attributes:
         states: the number of states of each of the clique's variables, which is the table's shape.

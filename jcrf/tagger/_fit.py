@@ -18,7 +18,7 @@ from jcrf.training._internal import Watchers
 
 def job_for(kind: Kind, config: Config, sets: Sets, cache: Cache, watch: Callable[[], Watchers] = Watchers) -> Job:
     """The job of training this kind, after all that can be refused without its features."""
-    problem = _sets.overlaps_in(sets.train, config)
+    problem = _sets.overlaps_in(kind, config, sets.train)
     if problem:
         raise InputError(problem)
     _sets.check_question_marks(config.data, sets.train)
@@ -88,8 +88,7 @@ def fit_sentences(
         raise InputError("there is nothing to train on: the sentences hold no tokens")
     layout = Layout("conll", (*corpus.columns, "label")) if corpus.columns and corpus.vectors is None else Layout()
     held_out = _sets.read_held_out(config.data.model_copy(update={"test": None}), kind.form, Sets(corpus, {}, layout))
-    config = _sets.with_default_kind(config, corpus)
-    kind = kind_for(config)
+    kind, config = _sets.settled_kind(config, corpus)
     sets = _sets.split_sets(Sets(corpus, held_out, layout), config)
     fitted, _ = trained(kind, job_for(kind, config, sets, Cache()))
     return fitted.model

@@ -13,8 +13,8 @@ from jcrf.tagger._sets import (
     read_sets,
     scorable,
     score,
+    settled_kind,
     split_sets,
-    with_default_kind,
 )
 from jcrf.tagger._tagger import tagger_from_parts
 from jcrf.tagger._threshold import by_threshold, spans_of

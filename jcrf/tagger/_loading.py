@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jcrf._errors import InputError
 from jcrf.fitted import Model
-from jcrf.fitted._internal import check_params, from_file
+from jcrf.fitted._internal import from_file
 from jcrf.kinds._internal import kind_of
 from jcrf.tagger import _crfsuite
 
@@ -15,8 +15,7 @@ def load(path: str | os.PathLike[str]) -> Model:
     path = Path(path) / "model.jcrf" if Path(path).is_dir() else Path(path)
     model = _crfsuite.load(path) if _crfsuite.recognises(path) else from_file(path)
     try:
-        if kind_of(model).weights is not None:
-            check_params(model)
+        kind_of(model).check(model)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     return model

@@ -6,11 +6,12 @@ from typing import TypeVar
 
 from jcrf import _config, metrics
 from jcrf._encoding import alternatives
-from jcrf._errors import InputError
+from jcrf._errors import ConfigError, InputError
 from jcrf._schema import Config, Data
 from jcrf.data import Corpus
 from jcrf.data._internal import UNKNOWN, WHITESPACE, Form, Layout, Precedent, Sets, counts, refusal, setting, summary
 from jcrf.fitted import Answers
+from jcrf.kinds import Kind
 from jcrf.kinds._internal import FOR_OVERLAPS, kind_for
 from jcrf.schemes._internal import has_entities
 from jcrf.tagger._split import split_corpus
@@ -63,24 +64,23 @@ def split_sets(sets: Sets, config: Config) -> Sets:
     return sets
 
 
-def with_default_kind(config: Config, train: Corpus) -> Config:
-    """A config that names no kind gets the one for overlapping spans, if the training set has any."""
-    overlap = _first_overlap(train, config)
-    if overlap is None or "kind" in config.model.model_fields_set:
-        return config
+def settled_kind(config: Config, train: Corpus) -> tuple[Kind, Config]:
+    """The kind to train, and its config. One that names no kind gets that for overlapping spans, if there are any."""
+    overlap = None if "kind" in config.model.model_fields_set else _first_overlap(train, config)
+    if overlap is None:
+        return kind_for(config), config
     try:
         changed = _config.updated(config, {"model.kind": FOR_OVERLAPS})
-        kind_for(changed)
-    except InputError as error:
-        key = str(error).removeprefix("the config: ").partition(":")[0]
-        raise InputError(f"{overlap}, so the kind is {FOR_OVERLAPS}, which takes no {key}. {_OUTERMOST}") from None
-    return changed
+        return kind_for(changed), changed
+    except ConfigError as error:
+        message = f"{overlap}, so the kind is {FOR_OVERLAPS}, which takes no {error.key}. {_OUTERMOST}"
+        raise InputError(message) from None
 
 
-def overlaps_in(train: Corpus, config: Config) -> str | None:
+def overlaps_in(kind: Kind, config: Config, train: Corpus) -> str | None:
     """Why the kind cannot learn these spans, if it cannot."""
-    overlap = _first_overlap(train, config)
-    if overlap is None or kind_for(config).nests:
+    overlap = None if kind.nests else _first_overlap(train, config)
+    if overlap is None:
         return None
     return (
         f"{overlap}, and the kind {config.model.kind} gives a token one label. To learn all the spans, set "

@@ -47,9 +47,13 @@ class Checkpoints:
         _scratch.release()  # room for the copy
         leaves = [*map(_without_key_type, jax.tree.leaves(state)), best]
         arrays = {str(i): _on_the_host(leaf) for i, leaf in enumerate(leaves)}
-        description = {"identity": self.identity, "history": history, "is_conditioned": self.is_conditioned}
-        description["inputs"] = self.inputs
-        description["has_sorted_attributes"] = self.has_sorted_attributes
+        description = {
+            "identity": self.identity,
+            "history": history,
+            "is_conditioned": self.is_conditioned,
+            "inputs": self.inputs,
+            "has_sorted_attributes": self.has_sorted_attributes,
+        }
         _files.write_whole(self.path, *_files.to_pieces("checkpoint", FORMAT_VERSION, description, arrays))
         self._last = time.monotonic()
         self.every_seconds = max(self.every_seconds, 20 * (self._last - began))  # an encoder's can be gigabytes

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from jcrf._errors import InputError
 from jcrf._host import float64_on_cpu
@@ -16,12 +16,10 @@ from jcrf.features._internal import Encoded
 from jcrf.models import chain_crf, hmm, naive_bayes
 from jcrf.models._internal import NUM_STARTS, Independent, Unpadded, clusterings, end_to_end
 from jcrf.models.hmm import Params as HmmParams
-from jcrf.training._emissions import adapted, as_weights, groups_of, varies
+from jcrf.training._emissions import Floats, Ints, adapted, as_weights, groups_of, varies
 
 __all__ = ["Estimate", "Observations"]
 
-Ints = NDArray[np.integer]
-Floats = NDArray[np.floating]
 
 TRIAL_STEPS = 20
 MAX_STEPS = 500

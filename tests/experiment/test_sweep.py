@@ -8,6 +8,7 @@ import jcrf
 from jcrf import _config
 from jcrf._encoding import _training_set
 from jcrf.data._internal import SEQUENCES
+from jcrf.experiment import _summary
 from jcrf.tagger import _sets
 from tests.paths import QUICKSTART, TRAIN
 
@@ -77,3 +78,13 @@ def test_the_table_says_why_runs_stopped_and_why_nothing_was_chosen(cli, tmp_pat
     assert status == 0 and "max_steps" in short and "converged" in long
     assert advice.startswith("Nothing was chosen") and "data.split.dev" in advice
     assert table == (tmp_path / "m" / "summary.md").read_text()
+
+
+def test_an_interrupted_setting_is_not_chosen_over_a_complete_one():
+    def run(l2, seed, f1, stop_reason):
+        metrics = {"stop_reason": stop_reason, "dev": {"f1": f1, "accuracy": 0.9}}
+        return {"name": f"{l2}-{seed}", "values": {"train.l2": l2, "seed": seed}, "metrics": metrics}
+
+    runs = [run(1, 0, 0.8, "converged"), run(1, 1, 0.6, "converged"), run(2, 0, 0.75, "interrupted")]
+    assert _summary.summarise(runs)["best"] == {"train.l2": 1}
+    assert _summary.summarise(runs[2:])["best"] == {"train.l2": 2}

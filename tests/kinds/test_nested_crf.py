@@ -266,7 +266,10 @@ def test_what_cannot_learn_nested_spans_is_refused(folder, overrides, message):
 
 
 @pytest.mark.parametrize("name", ["weights", "bias", "transitions", "end"])
-def test_a_damaged_model_is_refused(name):
-    model = random_layers(0, 2)[0].model
-    with pytest.raises(InputError, match="the model is damaged"):
-        Tagger(replace(model, params=model.params | {name: model.params[name][:-1]})).tag([WORDS])
+def test_a_damaged_model_is_refused_as_it_is_loaded(name, tmp_path):
+    model = replace(random_layers(0, 2)[0].model, kind="nested_crf")
+    Tagger(model).save(tmp_path / "whole.jcrf")
+    Tagger(replace(model, params=model.params | {name: model.params[name][:-1]})).save(tmp_path / "cut.jcrf")
+    assert Tagger.load(tmp_path / "whole.jcrf").labels == model.states.labels
+    with pytest.raises(InputError, match=r"cut\.jcrf: is a damaged model"):
+        Tagger.load(tmp_path / "cut.jcrf")

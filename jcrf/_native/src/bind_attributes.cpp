@@ -130,8 +130,7 @@ nb::object sparse_scores(const Input<int64_t>& sizes, const Input<int32_t>& ids,
                          const Reals& weights) {
   const Bounds bounds = bounds_of(sizes);
   require(ids.size() == bounds.back() && values.size() == ids.size() && weights.ndim() == 2, "the matrix does not fit");
-  const auto has_weights = [&](int32_t id) { return size_t(id) < weights.shape(0); };
-  require(std::all_of(ids.data(), ids.data() + ids.size(), has_weights), "an attribute has no weights");
+  require(are_indices(ids, weights.shape(0)), "an attribute has no weights");
   return with_numbers(checked(weights), [&](const auto* numbers) {
     using Real = std::decay_t<decltype(*numbers)>;
     const size_t labels = weights.shape(1);

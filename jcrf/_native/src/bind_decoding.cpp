@@ -41,8 +41,7 @@ void make_steps(Steps* self, Input<int64_t> bounds, Input<int32_t> ids, Input<do
   require(bounds.size() > 0 && size_t(bounds(bounds.size() - 1)) <= std::min(ids.size(), values.size()),
           "the steps' matrix is cut off");
   require(tables.ndim() == 3, "the steps' tables need three axes");
-  const auto is_table = [&](int32_t id) { return size_t(id) < tables.shape(0); };
-  require(std::all_of(ids.data(), ids.data() + ids.size(), is_table), "a step has no table");
+  require(are_indices(ids, tables.shape(0)), "a step has no table");
   new (self) Steps{std::move(bounds), std::move(ids), std::move(values), checked(tables)};
 }
 
@@ -163,8 +162,7 @@ class Chains {
   }
 
   void check_path(const Input<int64_t>& path, size_t length) const {
-    const auto is_label = [&](int64_t label) { return size_t(label) < labels_; };
-    require(path.size() == length && std::all_of(path.data(), path.data() + length, is_label), "the path does not fit");
+    require(path.size() == length && are_indices(path, labels_), "the path does not fit");
   }
 
  private:
@@ -215,10 +213,7 @@ class Layers {
 
   FoundEntities entities_of(const Input<int64_t, 2>& paths, const Spelling& spelling) const {
     const size_t tokens = bounds().back();
-    const auto is_label = [&](int64_t label) { return size_t(label) < labels(); };
-    require(
-        has_shape(paths, {layers_.size(), tokens}) && std::all_of(paths.data(), paths.data() + paths.size(), is_label),
-        "the paths do not fit");
+    require(has_shape(paths, {layers_.size(), tokens}) && are_indices(paths, labels()), "the paths do not fit");
     return find(spelling, 0, [&](NestedEntities& nested, size_t layer, size_t sequence, const Chain<double>& chain) {
       nested.propose_path(layer, chain, spelling, paths.data() + layer * tokens + bounds()[sequence]);
     });

@@ -272,6 +272,7 @@ XLA_FFI_DEFINE_HANDLER(kChainLoss, chain_loss, Call::binding().Attr<int64_t>("cr
 }  // namespace
 
 void bind_training(nanobind::module_& module) {
+  module.attr("ENTRIES_AHEAD") = kEntriesAhead;
   module.attr("chain_loss") = nanobind::capsule(reinterpret_cast<void*>(kChainLoss));
 }
 

@@ -19,6 +19,11 @@ struct Entity {
   double probability;
 };
 
+// The order in which candidates are taken. Of equals, the earlier comes first.
+inline bool is_likelier(const Entity& a, const Entity& b) {
+  return std::tie(b.probability, a.begin, a.end, a.type) < std::tie(a.probability, b.begin, b.end, b.type);
+}
+
 // How labels spell entities.
 struct Spelling {
   std::vector<int32_t> type_of;                // for each label, or kNoType
@@ -40,9 +45,7 @@ struct Spelling {
 // Of two candidates that overlap, the likelier stays. So too of two that touch and would merge. The rest are sorted.
 inline void keep_likeliest(std::vector<Entity>& entities, size_t length, const Spelling& spelling) {
   if (entities.size() < 2) return;
-  std::sort(entities.begin(), entities.end(), [](const Entity& a, const Entity& b) {
-    return std::tie(b.probability, a.begin, a.end, a.type) < std::tie(a.probability, b.begin, b.end, b.type);
-  });
+  std::sort(entities.begin(), entities.end(), is_likelier);
   std::vector<int32_t> padded_types(length + 2, kNoType);
   int32_t* types = padded_types.data() + 1;
   size_t kept = 0;

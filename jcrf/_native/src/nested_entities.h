@@ -27,9 +27,7 @@ class NestedEntities {
     if (proposals_.empty()) return;
     merge_duplicates();
     combine_probabilities(layers, spelling);
-    std::sort(proposals_.begin(), proposals_.end(), [](const Proposal& a, const Proposal& b) {
-      return std::tie(b.probability, a.begin, a.end, a.type) < std::tie(a.probability, b.begin, b.end, b.type);
-    });
+    std::sort(proposals_.begin(), proposals_.end(), is_likelier);
     holders_.assign(layers.size(), std::vector<const Entity*>(layers[0].length, nullptr));
     for (const Proposal& each : proposals_) {
       if (!(each.probability >= least) || clashes(each, spelling)) continue;

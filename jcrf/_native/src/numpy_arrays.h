@@ -35,6 +35,12 @@ bool has_shape(const Array& array, std::initializer_list<size_t> shape) {
                     [](size_t wanted, int64_t size) { return wanted == size_t(size); });
 }
 
+// Whether each entry is at least 0 and below the size.
+template <class Array>
+bool are_indices(const Array& array, size_t size) {
+  return std::all_of(array.data(), array.data() + array.size(), [&](auto index) { return size_t(index) < size; });
+}
+
 // A new array, whose contents are undefined. NumPy allocates it, so it has huge pages and `tracemalloc` sees it.
 template <class Element>
 struct NewArray {

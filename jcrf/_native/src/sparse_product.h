@@ -82,7 +82,7 @@ JCRF_INLINE void with_values(const Array<const Real>& values, Body body) {
 }
 
 // Asks for the row of a later entry. Many rows are not in the cache, and the loops would wait for each in turn.
-// `SparseInputs` in Python pads the rows by this many entries.
+// Python reads this number, and pads the rows by so many entries.
 constexpr size_t kEntriesAhead = 32;
 
 template <class Real>

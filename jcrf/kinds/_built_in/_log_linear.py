@@ -6,13 +6,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
-from jcrf.fitted import LinearAnswers, Listing, Model, PairStates, Weights, params_for, pruned
+from jcrf.fitted import LinearAnswers, Listing, Model, PairStates, Weights, check_params, params_for, pruned
 from jcrf.kinds import Fitted, InputError, Job, Kind, TrainingSet
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from jcrf.training.chains import Criterion, Examples, Trained
+
+CHAIN_KEYS = ("features.pairs", "train.precision", "train.kernel", "train.devices")
+"""Those outside `model` that `trained_weights` and `train_chain` read."""
 
 CANNOT_START = "train.init: only a CRF or maxent can start from a model, and not from a Gaussian or Bernoulli one"
 
@@ -49,10 +52,11 @@ def log_linear(
     def inspect(model: Model, count: int, chosen: Sequence[str]) -> list[Listing]:
         return weights(model).listing(count, chosen)
 
-    reads = "features.pairs", "train.init", "train.precision", "train.kernel", "train.devices"
-    return replace(
-        Kind(fit, LinearAnswers, keys, reads=reads, digest=_digest, inspect=inspect, weights=weights), **fields
+    reads = *CHAIN_KEYS, "train.init"
+    kind = Kind(
+        fit, LinearAnswers, keys, reads=reads, digest=_digest, check=check_params, inspect=inspect, weights=weights
     )
+    return replace(kind, **fields)
 
 
 def _digest(job: Job) -> str:

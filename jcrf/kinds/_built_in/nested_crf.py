@@ -20,9 +20,19 @@ from numpy.typing import NDArray
 
 from jcrf.data import Corpus
 from jcrf.features import encode_flat
-from jcrf.fitted import DecodedAnswers, Listing, Model, NestedAnswers, StepScores, Weights, count_active, emissions_of
-from jcrf.kinds import Fitted, InputError, Job, Kind, Sets, Targets, chain_defaults
-from jcrf.kinds._built_in._log_linear import WeightKeys, train_chain, trained_weights
+from jcrf.fitted import (
+    DecodedAnswers,
+    Listing,
+    Model,
+    NestedAnswers,
+    StepScores,
+    Weights,
+    check_params,
+    count_active,
+    emissions_of,
+)
+from jcrf.kinds import Fitted, Job, Kind, Sets, Targets, chain_defaults
+from jcrf.kinds._built_in._log_linear import CHAIN_KEYS, WeightKeys, train_chain, trained_weights
 from jcrf.kinds._built_in.chain_crf import bias_template
 from jcrf.schemes import Span
 
@@ -143,23 +153,15 @@ def _joined(layers: Sequence[Params]) -> Params:
 
 
 def _layers_of(model: Model) -> list[Params]:
-    """Views of each layer's parameters. Those of a file are checked here, as the decoders trust them."""
-    k = len(model.states)
-    params = model.params if isinstance(model.params, dict) else {}
-    width = np.size(params.get("bias", ()))
-    shapes = {
-        "weights": (len(model.vocabulary), width),
-        "transitions": (width, k),
-        "step_weights": (len(model.vocabulary.transitions or ()), width, k),
-    }
-    for name in _STATE_AXES:
-        array = params.get(name)
-        shape = shapes.get(name, (width,))
-        fits = isinstance(array, np.ndarray) and array.dtype in (np.float32, np.float64) and array.shape == shape
-        if not fits or not width or width % k:
-            raise InputError(f"the model is damaged: its {name} do not fit its attributes, labels and layers")
-    parts = {name: np.split(params[name], width // k, axis) for name, axis in _STATE_AXES.items()}
-    return [{name: own[layer] for name, own in parts.items()} for layer in range(width // k)]
+    """Views of each layer's parameters."""
+    count = len(model.params["bias"]) // len(model.states)
+    parts = {name: np.split(model.params[name], count, axis) for name, axis in _STATE_AXES.items()}
+    return [{name: own[layer] for name, own in parts.items()} for layer in range(count)]
+
+
+def check(model: Model) -> None:
+    bias = model.params.get("bias", ()) if isinstance(model.params, dict) else ()
+    check_params(model, num_layers=max(np.size(bias) // len(model.states), 1))
 
 
 def answer(model: Model, corpus: Corpus) -> NestedAnswers:
@@ -200,9 +202,10 @@ KIND = Kind(
     fit,
     answer,
     Keys,
-    reads=("features.pairs", "train.precision", "train.devices", "train.kernel"),
+    reads=CHAIN_KEYS,
     defaults=defaults,
     digest=digest,
+    check=check,
     inspect=inspect,
     nests=True,
 )

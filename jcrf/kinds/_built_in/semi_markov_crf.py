@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 from jcrf.features import encode_segments, main_column, segment_attributes
 from jcrf.fitted import Model, Roles, SegmentAnswers, allowed_roles
 from jcrf.kinds import Fitted, InputError, Job, Kind, Sets, chain_defaults
-from jcrf.kinds._built_in._log_linear import WeightKeys, train_chain, trained_weights
+from jcrf.kinds._built_in._log_linear import CHAIN_KEYS, WeightKeys, train_chain, trained_weights
 from jcrf.kinds._built_in._text_classes import CLASSES, with_classes
 from jcrf.kinds._built_in.chain_crf import bias_template
 
@@ -117,6 +117,6 @@ KIND = Kind(
     fit,
     SegmentAnswers,
     Keys,
-    reads=("features.pairs", "train.precision", "train.devices", "train.kernel"),
+    reads=CHAIN_KEYS,
     defaults=defaults,
 )
