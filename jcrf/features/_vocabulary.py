@@ -51,8 +51,8 @@ class Featuriser(Protocol):
 class Vocabulary:
     """Templates, and the attributes that they gave in training. `len` counts the attributes.
 
-    The dimensions of the tokens' vectors, where they have any, are the first attributes. The members that are marked
-    private are for jcrf's own packages, and may change.
+    The dimensions of the tokens' vectors, where they have any, are the first attributes. The members that the API
+    reference leaves out are for jcrf's own packages, and may change.
     """
 
     columns: tuple[str, ...]
