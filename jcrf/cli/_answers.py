@@ -5,12 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from jcrf._errors import InputError
 from jcrf.cli._input import Options
 from jcrf.data import Grids, Nodes
-from jcrf.data._internal import (
-    Json,
-    JsonObject,
-    flatten,
-    stacked_labels,
-)
+from jcrf.data._internal import Json, JsonObject, flatten, stacked_labels
 from jcrf.fitted import Answers, words
 from jcrf.fitted._internal import texts_and_offsets
 from jcrf.kinds._internal import kind_of

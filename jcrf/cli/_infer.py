@@ -31,12 +31,7 @@ class Settings(NamedTuple):
     """The seconds that ilp has for each case."""
 
 
-_DEFAULTS = Settings()
-
-
-def infer(
-    model: Path, evidence: Path | None, task: Task, method: Method = Method.EXACT, settings: Settings = _DEFAULTS
-) -> str:
+def infer(model: Path, evidence: Path | None, task: Task, method: Method, settings: Settings) -> str:
     """Solve a problem in float64. Notices tell whether ilp proved its answer, and if a method does not converge.
 
     Args:

@@ -9,7 +9,7 @@ from pathlib import Path
 from jcrf._errors import InputError, notices
 from jcrf.cli import _answers, _input
 from jcrf.cli._terminal import show, show_records
-from jcrf.data._internal import SEQUENCES, JsonObject, Layout, Part, Tagged, field_for, stacked_labels, written
+from jcrf.data._internal import SEQUENCES, JsonObject, Part, Tagged, field_for, stacked_labels, written
 from jcrf.fitted import Answers
 from jcrf.fitted._internal import texts_and_offsets
 from jcrf.schemes import Span
@@ -40,7 +40,7 @@ def select(model: Path, path: Path | None, count: int, options: _input.Options) 
         columns = {"prediction": stacked_labels(answers.predicted)}
         field = field_for(tagger.model.layout, tagger.labels)
         records = partial(_answers.records, answers, options)
-        show(written(Tagged(Part(chosen), Layout(), columns, records, field, format=output)))
+        show(written(Tagged(Part(chosen), columns, records, field, format=output)))
 
 
 def _guesses(answers: Answers, is_class: bool) -> Iterator[tuple[str, list[tuple[int, int, str]]]]:

@@ -10,11 +10,7 @@ from jcrf._errors import InputError
 from jcrf.cli import _answers, _input, _inspect
 from jcrf.cli._input import Options
 from jcrf.cli._terminal import show, show_records
-from jcrf.data._internal import (
-    Part,
-    Tagged,
-    field_for,
-)
+from jcrf.data._internal import Part, Tagged, field_for
 
 
 def tag(model: Path, files: Sequence[Path], options: Options) -> None:
@@ -43,7 +39,7 @@ def tag(model: Path, files: Sequence[Path], options: Options) -> None:
                 show("\n")
             last_layout = layout
             columns = _answers.columns(answers, options)
-            text = form.written(Tagged(part, layout, columns, records, field, num_written, output))
+            text = form.written(Tagged(part, columns, records, field, num_written, output))
             show(text)
             num_written += int(np.count_nonzero(part.corpus.lengths))
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from jcrf._errors import InputError
 from jcrf.data._corpus import Corpus, JsonObject
-from jcrf.data._layout import Layout
 from jcrf.data._lines import Block
 from jcrf.data._sheet import Sheet
 
@@ -29,7 +28,6 @@ class Tagged(NamedTuple):
     """A part of the input with a model's answers: what a format's writer is given."""
 
     part: Part
-    layout: Layout
     columns: Mapping[str, Sequence[str]]
     """A string a token, by their headings. The prediction is last."""
     records: Callable[[], list[JsonObject]] = list

@@ -83,7 +83,7 @@ def outcome(path, format):
         return False
     with suppress(InputError):
         for part in stream(path, Layout(format)):
-            written(Tagged(part, Layout(format), {"prediction": ["x"] * part.corpus.num_tokens}))
+            written(Tagged(part, {"prediction": ["x"] * part.corpus.num_tokens}))
     with suppress(InputError):
         read_scored(path, Layout(format), (path, Layout(format)))
     try:

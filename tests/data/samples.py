@@ -68,4 +68,4 @@ def annotated(path, layout, **added):
     """What `jcrf tag` prints by default, where each added column has one value."""
     parts = list(stream(path, layout))
     columns = [{name: [value] * part.corpus.num_tokens for name, value in added.items()} for part in parts]
-    return "".join(written(Tagged(part, layout, own)) for part, own in zip(parts, columns, strict=True))
+    return "".join(written(Tagged(part, own)) for part, own in zip(parts, columns, strict=True))

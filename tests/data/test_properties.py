@@ -49,7 +49,7 @@ def test_a_corpus_that_is_written_is_read_back_equal(tmp_path, format, options):
     for seed in range(40):
         corpus = random_corpus(random.Random(seed))
         records = [{"tokens": words} for words in corpus.sentences]
-        tagged = Tagged(Part(corpus), Layout(), {"prediction": ["O"] * corpus.num_tokens}, records.copy, format=format)
+        tagged = Tagged(Part(corpus), {"prediction": ["O"] * corpus.num_tokens}, records.copy, format=format)
         again = read(save(tmp_path, f"a.{format}", written(tagged)), **options)
         assert (again.sentences, again.labels, again.spans) == (corpus.sentences, corpus.labels, corpus.spans), seed
 
@@ -72,7 +72,7 @@ def test_labels_that_are_written_in_place_are_read_back_equal(tmp_path, format):
             while len(row) < length:
                 row += rng.choice([each for each in choices if len(row) + len(each) <= length])
             labels.append(row)
-        text = written(Tagged(part, Layout(format), {"prediction": flatten(labels)}, format="same"))
+        text = written(Tagged(part, {"prediction": flatten(labels)}, format="same"))
         again = read(save(tmp_path, "b", text), format)
         assert (again.sentences, again.labels) == (part.corpus.sentences, labels), seed
 
