@@ -29,12 +29,16 @@ def without_boundaries(sheet: Sheet) -> Sheet:
     return replace(sheet, rows=replace(kept, columns={}), columns=kept.columns)
 
 
+def _unspaced_words(corpus: Corpus) -> list[str]:
+    return ["".join(word.split()) for word in corpus.columns["word"]]
+
+
 def _on_common_sentences(found: Corpus, gold: Corpus) -> tuple[Corpus, Corpus]:
     """Where sentences were found in the same documents, and some differ, those are joined."""
     sides = found, gold
     if gold.origins is None or not all("word" in each.columns for each in sides):
         return sides
-    words = [["".join(word.split()) for word in each.columns["word"]] for each in sides]
+    words = [_unspaced_words(each) for each in sides]
     if "".join(words[0]) != "".join(words[1]):
         return sides
     ends = [np.cumsum(list(map(len, own)))[each.lengths.cumsum() - 1] for each, own in zip(sides, words, strict=True)]
@@ -56,7 +60,7 @@ def _on_common_tokens(found: Corpus, gold: Corpus) -> tuple[Corpus, Corpus]:
         return sides
     if found.columns["word"] == gold.columns["word"]:
         return sides
-    words = [["".join(word.split()) for word in each.columns["word"]] for each in sides]
+    words = [_unspaced_words(each) for each in sides]
     ours, theirs = (["".join(row) for row in side.split(each)] for side, each in zip(sides, words, strict=True))
     if words[0] == words[1] or ours != theirs or not all(flatten(words)):
         return sides

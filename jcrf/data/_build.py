@@ -9,7 +9,7 @@ import numpy as np
 from jcrf._errors import InputError
 from jcrf.data import _records
 from jcrf.data._advice import Remarks, excerpt, role_setting
-from jcrf.data._cells import MISSING, are_entity_tags, as_written, to_float
+from jcrf.data._cells import IGNORED, MISSING, are_entity_tags, as_written, to_float
 from jcrf.data._corpus import UNKNOWN, Corpus, number
 from jcrf.data._layout import Layout
 from jcrf.data._parts import Part
@@ -19,8 +19,6 @@ from jcrf.data.roles._roles import Roles
 from jcrf.data.spans._layers import with_layers
 
 _DECIMAL_COMMA = re.compile(r"[+-]?(?:0,\d+|\d+,(?:\d\d?|\d{4,}))")
-_IGNORED = "-100"
-"""The label that PyTorch's losses skip, and so the one that `datasets` gives the later pieces of a word."""
 
 
 def build(sheet: Sheet, roles: Roles, layout: Layout, labelled: bool, remarks: Remarks) -> Part:
@@ -137,7 +135,7 @@ def _known(
             outside = "O outside an entity, or " if are_entity_tags(labels) else ""
             where = corpus.where(labels.index(label))
             raise InputError(f"{where}: has no label; write {outside}{UNKNOWN} for an unknown one")
-        if not label or (is_negative and names) or (label == _IGNORED and sheet.is_flat):
+        if not label or (is_negative and names) or (label == IGNORED and sheet.is_flat):
             changes[label] = UNKNOWN
         elif label in numbered:
             changes[label] = numbered[label]

@@ -11,6 +11,8 @@ from jcrf.data._corpus import UNKNOWN
 
 MISSING = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?"])
 """How tools write a missing number, in lower case."""
+IGNORED = "-100"
+"""The label that PyTorch's losses skip, and so the one that `datasets` gives the later pieces of a word."""
 
 _ENTITY_TAG = re.compile(r"(?:[O?]\^)*[BIESLUM][-_]\S.*")
 _ITEM = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++)"""

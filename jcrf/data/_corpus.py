@@ -196,6 +196,13 @@ def without_empty_sequences(corpus: Corpus) -> Corpus:
     return corpus if corpus.lengths.all() else corpus.take(np.flatnonzero(corpus.lengths))
 
 
+def check_finite(vectors: np.ndarray, corpus: Corpus) -> None:
+    """Refuse NaN or infinity in the vectors that are meant for this corpus's tokens."""
+    finite = np.isfinite(vectors).all(1)
+    if not finite.all():
+        raise InputError(f"{corpus.where(int(finite.argmin()))}: the vector holds NaN or infinity")
+
+
 def starts_of(lengths: np.ndarray) -> np.ndarray:
     """Where each of some runs begins, when they lie end to end."""
     starts: np.ndarray = lengths.cumsum() - lengths

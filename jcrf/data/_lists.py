@@ -9,7 +9,7 @@ import numpy as np
 
 from jcrf._errors import InputError
 from jcrf._native.tagging import gather_columns
-from jcrf.data._corpus import Corpus, Token, default_columns, flatten
+from jcrf.data._corpus import Corpus, Token, check_finite, default_columns, flatten
 
 T = TypeVar("T")
 Sentences = Corpus | Iterable[Iterable[Token]]
@@ -131,9 +131,7 @@ def _vectors(vectors: Sequence[object], corpus: Corpus) -> np.ndarray:
         array = np.array(vectors, float).reshape(len(vectors), -1)
     except (TypeError, ValueError):
         raise InputError(f"{corpus.source}: vectors must be numbers, and as many for each token") from None
-    finite = np.isfinite(array).all(1)
-    if not finite.all():
-        raise InputError(f"{corpus.where(int(finite.argmin()))}: the vector holds NaN or infinity")
+    check_finite(array, corpus)
     return array
 
 

@@ -35,6 +35,16 @@ def _arrays(name: str, wanted: Sequence[str]) -> tuple[Path, dict[str, np.ndarra
     return path, arrays
 
 
+def _as_table(layout: Layout) -> Layout:
+    """The layout of a plain file of texts and their classes."""
+    return Layout("tsv", ("text", "label"), layout.encoding, label="label", text="text")
+
+
+def _as_npz(layout: Layout) -> Layout:
+    """The layout of a plain file of vectors and their labels."""
+    return Layout("npz", ("label",), layout.encoding)
+
+
 def _wikigold(part: str, layout: Layout) -> tuple[Corpus, Layout]:
     """Every fifth document is for testing."""
     corpus, layout = read_files([fetch("wikigold/wikigold.conll.txt")], layout._replace(format="conll"))
@@ -59,7 +69,7 @@ def _trec(file: str, layout: Layout) -> tuple[Corpus, Layout]:
             raise InputError(f"{block.source}:{number}: expected `COARSE:fine question`, not {excerpt(line)}")
         texts.append(text)
         labels.append(classes.partition(":")[0])
-    return _texts(texts, labels, block), Layout("tsv", ("text", "label"), layout.encoding, label="label", text="text")
+    return _texts(texts, labels, block), _as_table(layout)
 
 
 def _ocr(size: str, part: str, layout: Layout) -> tuple[Corpus, Layout]:
@@ -71,7 +81,7 @@ def _ocr(size: str, part: str, layout: Layout) -> tuple[Corpus, Layout]:
     letters = np.array(list(ascii_lowercase))[arrays["labels"].astype(int)]
     corpus = _npz.from_arrays({**arrays, "vectors": arrays["pixels"], "labels": letters}, str(path))
     training = folds == 1 if size == "small" else folds != 0
-    return corpus.take(np.flatnonzero(training == (part == "train"))), Layout("npz", ("label",), layout.encoding)
+    return corpus.take(np.flatnonzero(training == (part == "train"))), _as_npz(layout)
 
 
 def _segmentation(part: str, layout: Layout) -> tuple[Corpus, Layout]:
@@ -97,14 +107,14 @@ def _cora(part: str, layout: Layout) -> tuple[Corpus, Layout]:
     papers = _texts(texts, [row[-1] for row in rows], content)
     nodes = _nodes.linked(papers, [row[0] for row in rows], [links[row[0]] for row in rows])
     chosen = np.flatnonzero((np.arange(len(rows)) % 3 == 2) == (part == "test"))
-    return nodes.take(chosen), Layout("tsv", ("text", "label"), layout.encoding, label="label", text="text")
+    return nodes.take(chosen), _as_table(layout)
 
 
 def _snakes(part: str, layout: Layout) -> tuple[Corpus, Layout]:
     names = {"images": f"x_{part}", "labels": f"y_{part}", "shapes": f"shapes_{part}"}
     path, arrays = _arrays("snakes/snakes.npz", list(names.values()))
     grids = _grids.from_arrays({ours: arrays[theirs] for ours, theirs in names.items()}, str(path), labelled=True)
-    return grids, Layout("npz", ("label",), layout.encoding)
+    return grids, _as_npz(layout)
 
 
 def _horses(part: str, layout: Layout) -> tuple[Corpus, Layout]:
@@ -112,7 +122,7 @@ def _horses(part: str, layout: Layout) -> tuple[Corpus, Layout]:
     path, arrays = _arrays("horses/horses32.npz", ("images", "masks"))
     grids = _grids.from_arrays({"images": arrays["images"], "labels": arrays["masks"]}, str(path), labelled=True)
     chosen = np.flatnonzero((np.arange(len(grids)) < 200) == (part == "train"))
-    return grids.take(chosen), Layout("npz", ("label",), layout.encoding)
+    return grids.take(chosen), _as_npz(layout)
 
 
 def _litbank(part: str, layout: Layout) -> tuple[Corpus, Layout]:

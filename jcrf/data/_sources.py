@@ -22,10 +22,14 @@ Source = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 _ADVISED_KEY = re.compile(r"[ (]data\.(columns|format|encoding|label|text|sequence|offsets)\b")
 
 
+def _names_in(source: Source) -> list[str]:
+    given = [source] if isinstance(source, str | os.PathLike) else source
+    return [os.fspath(name) for name in given]
+
+
 def expanded(source: Source) -> list[str]:
     """The names, with the files that each pattern matches in sorted order."""
-    given = [source] if isinstance(source, str | os.PathLike) else source
-    names = flatten(_matches(os.fspath(name)) for name in given)
+    names = flatten(map(_matches, _names_in(source)))
     if not names:
         raise InputError("the list of files is empty")
     return _without_brat_companions(list(dict.fromkeys(names)))
@@ -33,7 +37,7 @@ def expanded(source: Source) -> list[str]:
 
 def note_unannotated(source: Source) -> None:
     """Tell of the texts in brat's folders that have no `.ann` file."""
-    for name in [source] if isinstance(source, str | os.PathLike) else source:
+    for name in _names_in(source):
         texts = sorted(Path(name).rglob("*.txt")) if os.path.isdir(name) else []  # noqa: PTH112 - this never raises
         alone = [text for text in texts if not text.with_suffix(".ann").exists()]
         if 0 < len(alone) < len(texts):

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from jcrf.data._internal import starts_of
 from jcrf.encoders._pieces import Sentences, Window, lengths_of, power_of_two, windows_of
 from jcrf.encoders._transformer import Encoder, Layers, Params, Pieces, Pooling, apply
 
@@ -78,7 +79,7 @@ def vectors_of(
 
 def in_parts(windows: Sequence[list[Window]], lengths: np.ndarray, pooling: Pooling) -> Parts:
     """Of some sentences, given the windows and the number of words of each."""
-    starts = lengths.cumsum() - lengths
+    starts = starts_of(lengths)
     flat = [
         Window(window.ids, np.where(window.words < 0, -1, window.words + start))
         for of_sentence, start in zip(windows, starts, strict=True)

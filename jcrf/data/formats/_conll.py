@@ -9,7 +9,7 @@ import numpy as np
 from jcrf._errors import InputError
 from jcrf._native.tagging import split_fields
 from jcrf.data._cells import are_entity_tags
-from jcrf.data._corpus import Corpus, flatten
+from jcrf.data._corpus import Corpus, Origin, flatten
 from jcrf.data._layout import Layout, input_names
 from jcrf.data._lines import Block, File
 from jcrf.data._names import LABELS, SEQUENCE, TAGS, WORDS, answer_columns, first_of, key
@@ -190,8 +190,13 @@ def columns(corpus: Corpus, extra: Sequence[Sequence[str]]) -> str:
     sentences = ["\n".join(lines) + "\n\n" if lines else "" for lines in corpus.split(rows)]
     for i, origin in enumerate(corpus.origins or ()):
         if origin.id is not None and sentences[i]:
-            sentences[i] = f"# id = {fields([str(origin.id)])[0]}\n{sentences[i]}"
+            sentences[i] = id_comment(origin) + sentences[i]
     return _MISREAD_FIRST.sub("_", "".join(sentences))
+
+
+def id_comment(origin: Origin) -> str:
+    """The line that gives the id of a sentence's document."""
+    return f"# id = {fields([str(origin.id)])[0]}\n"
 
 
 def fields(values: Sequence[str]) -> Sequence[str]:

@@ -14,6 +14,7 @@ from jcrf.data._names import ANSWER, key
 from jcrf.data._parts import Tagged
 from jcrf.data._sheet import Sheet, by_name, sentences_of
 from jcrf.data.formats._conll import fields as as_fields
+from jcrf.data.formats._conll import id_comment
 from jcrf.data.spans._layers import stacked_labels
 
 _UNIVERSAL = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
@@ -156,5 +157,5 @@ def write(tagged: Tagged) -> str:
     comments = [f"# text = {' '.join(text.split())}\n" for text in corpus.texts or ()] or [""] * len(corpus)
     for i, origin in enumerate(corpus.origins or ()):
         if origin.id is not None:
-            comments[i] = f"# id = {as_fields([str(origin.id)])[0]}\n{comments[i]}"
+            comments[i] = id_comment(origin) + comments[i]
     return "".join(above + "\n".join(rows) + "\n\n" for above, rows in zip(comments, sentences, strict=True) if rows)

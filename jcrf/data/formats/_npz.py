@@ -11,7 +11,7 @@ import numpy as np
 
 from jcrf._errors import InputError
 from jcrf.data._advice import excerpt
-from jcrf.data._corpus import Corpus
+from jcrf.data._corpus import Corpus, check_finite
 from jcrf.data._layout import Layout
 from jcrf.data._lines import File, source_name
 from jcrf.data._sheet import Sheet
@@ -85,9 +85,7 @@ def from_arrays(arrays: Mapping[str, np.ndarray], source: str) -> Corpus:
     if ((lengths < 0) | (lengths > tokens)).any() or lengths.astype(int).sum() != tokens:
         raise InputError(f"{source}: 'lengths' must add up to the {tokens:,} vectors, with none negative")
     corpus = Corpus(lengths.astype(int), source=source)
-    finite = np.isfinite(vectors).all(1)
-    if not finite.all():
-        raise InputError(f"{corpus.where(int(finite.argmin()))}: the vector holds NaN or infinity")
+    check_finite(vectors, corpus)
     corpus = replace(corpus, vectors=vectors.astype(np.float64 if vectors.itemsize > 4 else np.float32, copy=False))
     if "words" in arrays:
         words = checked("words", "US", (tokens,), f"{tokens:,} strings")

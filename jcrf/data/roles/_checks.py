@@ -15,7 +15,7 @@ import numpy as np
 from jcrf._errors import InputError, notices
 from jcrf.data import _names
 from jcrf.data._advice import advised, excerpt, refusal, role_setting, setting
-from jcrf.data._cells import MISSING, are_entity_tags, are_numbers, are_prose, parse_list, split_tags, to_float
+from jcrf.data._cells import IGNORED, MISSING, are_entity_tags, are_numbers, are_prose, parse_list, split_tags, to_float
 from jcrf.data._corpus import UNKNOWN, number
 from jcrf.data._layout import Layout
 from jcrf.data._sheet import SAMPLE, Sheet
@@ -339,8 +339,8 @@ def _note_missing_settings(sheet: Sheet, roles: Roles, layout: Layout) -> None:
     shape = shape_of(sheet, roles.labels[0], roles.main, wants_tags=roles.has_sequence_rows)
     labels = tags_of(sheet, roles.labels[0], shape) if shape in (Shape.TAGS, Shape.ONE) else ()
     has_names = layout.label_names or sheet.label_names
-    are_numbers = labels and all(label.isdigit() or label in (UNKNOWN, "-100") for label in labels)
-    if roles.are_words and are_numbers and not has_names:
+    are_numbered = labels and all(label.isdigit() or label in (UNKNOWN, IGNORED) for label in labels)
+    if roles.are_words and are_numbered and not has_names:
         message = "%s: the labels are numbers, so there are no entities; name them in order in data.label_names"
         notices.warning(message, sheet.source)
     if sheet.is_flat and not roles.inputs and not roles.sequence and layout.sequence is None and len(labels) >= 12:

@@ -5,7 +5,7 @@ from jcrf.data._advice import refusal, setting
 from jcrf.data._cells import are_entity_tags
 from jcrf.data._names import LABELS, POSITION, key
 from jcrf.data.roles._pool import Pool
-from jcrf.data.roles._shapes import Shape, is_layer_beside, may_be_tags, shape_of, tags_of
+from jcrf.data.roles._shapes import Shape, are_entities, is_layer_beside, may_be_tags, shape_of, tags_of
 
 
 def label_column(pool: Pool, word: str | None, text: str | None, labelled: bool) -> str | None:
@@ -101,7 +101,7 @@ def further_layers(pool: Pool, label: str, shape: Shape, words: str | None) -> l
         return []
     tags = tags_of(sheet, label, shape)
     distinct = set(tags)
-    if distinct != {"O"} and not are_entity_tags(distinct):
+    if not are_entities(distinct):
         return []
     layers = []
     for name in reversed(others):

@@ -5,7 +5,7 @@ from enum import IntEnum
 
 from jcrf import schemes
 from jcrf.data._cells import are_entity_tags, parse_list, split_tags
-from jcrf.data._corpus import flatten
+from jcrf.data._corpus import UNKNOWN, flatten
 from jcrf.data._sheet import SAMPLE, Sheet
 from jcrf.data.spans._mentions import are_spans, mentions_in
 from jcrf.data.spans._offsets import misfits
@@ -48,7 +48,7 @@ def shape_of(sheet: Sheet, name: str, words: str | None, wants_tags: bool = Fals
         strings = {row: split_tags(cell) for row, cell in cells.items() if isinstance(cell, str)}
         are_long = any(len(tags) > 1 for tags in strings.values())
         are_asked = wants_tags and _fit(sheet, words, strings)
-        return Shape.TAGS if are_long and (are_asked or _are_entities(flatten(strings.values()))) else Shape.ONE
+        return Shape.TAGS if are_long and (are_asked or are_entities(flatten(strings.values()))) else Shape.ONE
     values = {row: cell if sheet.is_typed else parse_list(cell) for row, cell in cells.items()}
     lists = {row: value for row, value in values.items() if isinstance(value, list) and value}
     if not lists:
@@ -59,14 +59,15 @@ def shape_of(sheet: Sheet, name: str, words: str | None, wants_tags: bool = Fals
     if any(map(are_spans, lists.values())):
         return Shape.SPANS
     has_tokens = words is None or sheet.holds_lists(words)
-    if wants_tags or has_tokens or _are_entities(map(str, flatten(lists.values()))):
+    if wants_tags or has_tokens or are_entities(map(str, flatten(lists.values()))):
         return Shape.TAGS
     if all(len(value) == 1 for value in lists.values()):
         return Shape.ONE
     return Shape.TAGS if _fit(sheet, words, lists) else Shape.SEVERAL
 
 
-def _are_entities(tags: Iterable[str]) -> bool:
+def are_entities(tags: Iterable[str]) -> bool:
+    """As `are_entity_tags`, but they may all be `O`."""
     distinct = set(tags)
     return distinct == {"O"} or are_entity_tags(distinct)
 
@@ -89,14 +90,16 @@ def tags_of(sheet: Sheet, name: str, shape: Shape) -> Sequence[str]:
 
 def may_be_tags(sheet: Sheet, name: str, shape: Shape) -> bool:
     """Whether the first cells leave it open that the column holds entity tags."""
-    return shape == Shape.TAGS or (shape == Shape.ONE and _are_entities({"O", *sheet.strings(name)[:SAMPLE]} - {"?"}))
+    return shape == Shape.TAGS or (
+        shape == Shape.ONE and are_entities({"O", *sheet.strings(name)[:SAMPLE]} - {UNKNOWN})
+    )
 
 
 def share_types(tags: Iterable[str], others: Iterable[str]) -> bool:
     """Whether two columns hold entity tags of much the same types. One that is all `O` goes with any."""
     tags = set(tags)
     others = set(others)
-    if not (_are_entities(tags) and _are_entities(others)) or tags == others == {"O"}:
+    if not (are_entities(tags) and are_entities(others)) or tags == others == {"O"}:
         return False
     ours = {tag[2:] for tag in tags} - {""}
     theirs = {tag[2:] for tag in others} - {""}

@@ -55,11 +55,16 @@ def spans_in(labels: Sequence[str]) -> list[Span]:
     return [*schemes.spans(labels), *(Span(t, t + 1, UNKNOWN) for t, label in enumerate(labels) if label == UNKNOWN)]
 
 
+def _outer_layer(corpus: Corpus, spans: Iterable[Sequence[Span]]) -> tuple[list[str], list[list[Span]]]:
+    """`spelled` for each sequence: the labels end to end, and each sequence's other spans."""
+    pairs = [spelled(own, length) for own, length in zip(spans, corpus.lengths.tolist(), strict=True)]
+    return flatten(row for row, _ in pairs), [others for _, others in pairs]
+
+
 def with_spans(corpus: Corpus, spans: Iterable[Sequence[Span]]) -> Corpus:
     """The corpus, labelled with each sequence's spans."""
-    pairs = [spelled(own, length) for own, length in zip(spans, corpus.lengths.tolist(), strict=True)]
-    inner = [others for _, others in pairs]
-    return replace(corpus, token_labels=flatten(row for row, _ in pairs), inner_spans=inner if any(inner) else None)
+    labels, inner = _outer_layer(corpus, spans)
+    return replace(corpus, token_labels=labels, inner_spans=inner if any(inner) else None)
 
 
 def with_layers(corpus: Corpus, layers: Sequence[Sequence[str]]) -> Corpus:
@@ -79,9 +84,8 @@ def stacked_labels(corpus: Corpus) -> Sequence[str]:
     layers = [labels]
     rest = corpus.inner_spans
     while any(rest):
-        pairs = [spelled(own, length) for own, length in zip(rest, corpus.lengths.tolist(), strict=True)]
-        layers.append(flatten(row for row, _ in pairs))
-        rest = [others for _, others in pairs]
+        layer, rest = _outer_layer(corpus, rest)
+        layers.append(layer)
     return [_EMPTY_LAYERS.sub("", "^".join(tags)) for tags in zip(*layers, strict=True)]
 
 
