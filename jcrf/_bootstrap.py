@@ -17,7 +17,7 @@ _WEIGHTS_AT_ONCE = 1 << 20
 
 Labels = Sequence[Sequence[str]]
 Item = tuple[int, schemes.Span]
-"""What is scored, after the number of its sequence."""
+"""The number of a sequence, and an entity or a token in it that is scored."""
 
 
 class Estimate(NamedTuple):
@@ -42,7 +42,10 @@ class Estimate(NamedTuple):
 
 
 def units_of(documents: np.ndarray | None, count: int, fewest: int = ENOUGH_UNITS) -> tuple[str, np.ndarray]:
-    """Their name, and that of each sequence. Mistakes come together in a document, so it stays whole if it can."""
+    """What is resampled, `documents` or `sequences`, and the number of the unit that each sequence is in.
+
+    Mistakes come together in a document, so documents stay whole where there are enough of them.
+    """
     if documents is not None and len(np.unique(documents)) >= fewest:
         return "documents", np.unique(documents, return_inverse=True)[1]
     return "sequences", np.arange(count)
@@ -65,7 +68,7 @@ def estimates(gold: set[Item], systems: Sequence[set[Item]], units: np.ndarray) 
     def tally(items: set[Item]) -> csr_array:
         """[names, units]."""
         sequences, types = np.array([(i, column[span.type]) for i, span in items], int).reshape(-1, 2).T
-        places = np.r_[0 * types, types], np.tile(units[sequences], 2)
+        places = np.r_[np.zeros_like(types), types], np.tile(units[sequences], 2)
         return csr_array((np.ones(2 * len(items)), places), (len(names), count))
 
     def f1(found: set[Item]) -> np.ndarray:

@@ -176,7 +176,7 @@ def _check_aligned(gold: Sequence[Sequence[str]], predicted: Sequence[Sequence[s
 
 
 def _entities(spans: Iterable[Iterable[schemes.Span]]) -> set[tuple[int, schemes.Span]]:
-    """Each after the number of its sequence."""
+    """Each span, paired with the number of its sequence."""
     return {(i, span) for i, own in enumerate(spans) for span in own}
 
 

@@ -68,8 +68,8 @@ def parts(tagger: Tagger, files: Sequence[Path], options: Options) -> Iterator[t
     is_collection = len(paths) > 1 or any(paths != [locate(file)] for file in files)
     for path in paths:
         layout = tagger.kind.form.layout_of(path, options.format, model.layout, tagger.vocabulary.columns)
-        is_like_training = path is not None and not options.text  # typed text is not
-        encoding = options.encoding or (layout.encoding if is_like_training else DEFAULT_ENCODING)
+        has_training_encoding = path is not None and not options.text  # unlike standard input and raw text
+        encoding = options.encoding or (layout.encoding if has_training_encoding else DEFAULT_ENCODING)
         layout = layout._replace(encoding=encoding, cut_by=model.tokenizer)
         layout = layout._replace(keeps_documents=tagger.vocabulary.reads_documents)
         file_id = str(path) if path and is_collection else None
@@ -122,6 +122,7 @@ def _check(tagger: Tagger, options: Options) -> None:
             refused.append("--explain")
         if refused:
             raise answers.unsupported(refused[0])
+    # Even on no texts, these refuse a model that cannot read raw text.
     if options.sentences:
         tagger.split_sentences([])
     elif options.text:
@@ -129,7 +130,7 @@ def _check(tagger: Tagger, options: Options) -> None:
 
 
 def _rows(tagger: Tagger, path: Path | None, layout: Layout) -> Iterator[Part]:
-    checked = "--text" in tagger.kind.form.refused
+    checked = "--text" in tagger.kind.form.refused  # grids and nodes cannot be mistaken for raw text
     try:
         for part in tagger.kind.form.parts(path, layout):
             if part.corpus.num_tokens and not checked:
@@ -178,7 +179,7 @@ def _raw_lines(tagger: Tagger, path: Path | None, layout: Layout, file_id: str |
 
 
 def _documents(tagger: Tagger, path: Path | None, layout: Layout, file_id: str | None) -> Iterator[Part]:
-    """They are tagged some sentences at a time."""
+    """Raw documents, cut into sentences. A part has a limited number, unless the model reads across them."""
     for source, texts, ids in read_documents(path, layout, file_id):
         corpus = tagger.cut_texts(list(texts), source, from_documents)
         blank = [own for own, text in zip(ids, texts, strict=True) if not text.strip() and own is not None]

@@ -21,7 +21,7 @@ def inspect(path: Path, count: int, chosen: Sequence[str]) -> str:
         for heading, found in lists.items():
             if found:
                 lines += ["", heading, *(f"{weight:+10.4f}  {name}" for name, weight in found)]
-        parts.append(join(lines))
+        parts.append(_as_text(lines))
     return "\n".join(parts)
 
 
@@ -39,8 +39,8 @@ def explanations(tokens: Sequence[str], labels: Sequence[str], found: Iterable[E
         rest = each.contributions[_CONTRIBUTIONS:]
         if rest:
             lines.append(f"{fsum(part.score for part in rest):+10.4f}  {len(rest)} more")
-    return join([*lines, ""])
+    return _as_text([*lines, ""])
 
 
-def join(lines: Sequence[str]) -> str:
+def _as_text(lines: Sequence[str]) -> str:
     return "".join(printable(line).replace("\n", "\\n") + "\n" for line in lines)

@@ -1,4 +1,4 @@
-"""The way in. A plain `jcrf tag` goes round Typer, which takes longer to start than a tagger does."""
+"""The entry point. A plain `jcrf tag` bypasses Typer, which takes longer to start than a tagger does."""
 
 import os
 import sys
@@ -48,7 +48,7 @@ def plain_tag(words: Sequence[str]) -> PlainTag | None:
 
 
 def _tag(command: PlainTag) -> NoReturn:
-    """It ends as Typer would."""
+    """Run it, and exit with the status that Typer would give."""
     try:
         from jcrf.cli._input import Options
         from jcrf.cli._tag import tag

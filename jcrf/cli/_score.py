@@ -57,19 +57,20 @@ def score(
     if alike:
         notices.warning("the labels %s differ only in case, and count as different", ", ".join(alike[:6]))
     figures = scores.figures()
-    records = ""
+    sequence_line = ""
     if scheme == "runs":
         share = metrics.sequence_accuracy(gold, predicted)
         figures["sequence_accuracy"] = share
-        records = f"whole sequences: {100 * share:6.2f}% of {len(gold)}\n"
-    return json.dumps(figures) + "\n" if as_json else conlleval(scores) + records
+        sequence_line = f"whole sequences: {100 * share:6.2f}% of {len(gold)}\n"
+    return json.dumps(figures) + "\n" if as_json else conlleval(scores) + sequence_line
 
 
 def _known(truth: Corpus, found: Corpus) -> tuple[Corpus, Corpus]:
     """Both, with only the tokens whose gold label is known."""
     written = set(truth.token_labels or ())
     answers = set(found.token_labels or ())
-    if all(map(str.isdigit, written - {UNKNOWN})) and written - {UNKNOWN} and not any(map(str.isdigit, answers)):
+    known = written - {UNKNOWN}
+    if known and all(map(str.isdigit, known)) and not any(map(str.isdigit, answers)):
         raise InputError(f"{truth.source}: the gold labels are numbers, unlike the predictions; give --label-names")
     if UNKNOWN not in written or UNKNOWN in answers:
         return truth, found

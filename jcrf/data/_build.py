@@ -115,7 +115,7 @@ def _labels(sheet: Sheet, name: str) -> Sequence[str]:
         if isinstance(cell, list) and len(cell) > 1:
             raise InputError(f"{sheet.where(row)}: has several classes, but an example has one label: {excerpt(cell)}")
         label = next(iter(cell), None) if isinstance(cell, list) else cell
-        if isinstance(label, list | dict) or label != label:
+        if isinstance(label, list | dict) or label != label:  # the latter is NaN
             raise InputError(f"{sheet.where(row)}: each label must be a string or a number, not {excerpt(label)}")
         cells.append(label)
     labels = replace(sheet, columns={name: cells}).strings(name)

@@ -98,7 +98,9 @@ def _tokens(text: object, tags: object, layout: Layout, where: str) -> _Tokens:
         return _Tokens(_strings(text, "word", where))
     check_text([text], "word", where)
     if isinstance(tags, list) and tags:
-        return _Tokens(list(text) if len(text.split()) != len(tags) == len(text) else text.split())
+        words = text.split()
+        are_of_characters = len(tags) != len(words) and len(tags) == len(text)
+        return _Tokens(list(text) if are_of_characters else words)
     offsets = token_spans(text, layout.cut_by or BASIC)
     return _Tokens([text[begin:end] for begin, end in offsets], offsets)
 
@@ -182,7 +184,7 @@ def _strings(values: object, name: str, where: str) -> list[str]:
         raise InputError(f"{where}: {name!r} needs a list with a string for each token, not {excerpt(values)}")
     if not set(map(type, values)) <= {str}:
         for value in values:
-            if not isinstance(value, str | int | float) or value != value:
+            if not isinstance(value, str | int | float) or value != value:  # the latter is NaN
                 raise InputError(f"{where}: each {name} must be a string or a number, not {excerpt(value)}")
         values = [value if isinstance(value, str) else json.dumps(value) for value in values]
     check_text(values, name, where)

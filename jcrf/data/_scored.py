@@ -179,15 +179,15 @@ def _gold(sheet: Sheet, layout: Layout, predicted: Collection[str]) -> Corpus:
     return _labelled(replace(sheet, columns=by_number([*others, labels])), layout, None)
 
 
-def _check_not_grids(fields: Sheet) -> None:
+def _check_not_grids(sheet: Sheet) -> None:
     """Every column of a tagged grid holds labels. So may three columns, where most tokens are their own labels."""
-    columns = list(fields.columns.values())
+    columns = list(sheet.columns.values())
     first, *_, gold, predicted = columns
     labels = {*gold, *predicted}
     if 2 * sum(cell in labels for cell in first) > len(first) and all(
         not {*left}.isdisjoint(right) for left, right in pairwise(columns)
     ):
-        message = f"{fields.source}: every column holds labels, as a tagged grid's do; for grids give --gold"
+        message = f"{sheet.source}: every column holds labels, as a tagged grid's do; for grids give --gold"
         if len(columns) > 3:
             raise InputError(f"{message}, and otherwise --label {len(columns) - 1}")
         notices.warning("%s", message)

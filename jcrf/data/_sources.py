@@ -63,8 +63,8 @@ def _matches(name: str) -> list[str]:
         return [name]
     matches = glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207 - Path.glob takes in hidden files
     found = sorted(folder / each for each in matches)
-    files = [str(each) for each in found if not each.is_dir()]
-    if not files:  # a broken link must fail when read
+    files = [str(each) for each in found if not each.is_dir()]  # a broken link stays, to fail when it is read
+    if not files:
         raise InputError(f"{name}: matches no file")
     return files
 
@@ -112,11 +112,11 @@ def joined(parts: Sequence[AnyCorpus]) -> AnyCorpus:
     return replace(first, **fields, source=f"{first.source} and {len(parts) - 1} more")
 
 
-def _check_alike(corpus: Corpus, model: Corpus) -> None:
+def _check_alike(corpus: Corpus, first: Corpus) -> None:
     ours = _inputs(corpus)
-    theirs = _inputs(model)
+    theirs = _inputs(first)
     if ours != theirs:
-        raise InputError(f"{corpus.where(0)}: has the input columns {ours}, but {model.source} has {theirs}")
+        raise InputError(f"{corpus.where(0)}: has the input columns {ours}, but {first.source} has {theirs}")
 
 
 def _inputs(corpus: Corpus) -> str:

@@ -39,23 +39,23 @@ class _Words:
     def __init__(self, path: str | Path) -> None:
         self.path = path
         self.text = re.sub("#.*", "", read_text(locate(path)))
-        self.read = 0
+        self.num_read = 0
         self.words = self.text.split()
 
     def error(self, message: str, back: int = 1) -> InputError:
         """An error at the word read last, or that many words back."""
         counts = itertools.accumulate(len(line.split()) for line in self.text.split("\n"))
-        line = next((number for number, count in enumerate(counts, 1) if count > self.read - back), 1)
+        line = next((number for number, count in enumerate(counts, 1) if count > self.num_read - back), 1)
         return InputError(f"{self.path}:{line}: {message}")
 
     def take(self, count: int, what: str) -> list[str]:
-        if self.read + count > len(self.words):
-            self.read = len(self.words)
+        if self.num_read + count > len(self.words):
+            self.num_read = len(self.words)
             raise self.error(
-                f"the file is cut off: it ends where {what} should be" if self.read else "the file is empty"
+                f"the file is cut off: it ends where {what} should be" if self.num_read else "the file is empty"
             )
-        self.read += count
-        return self.words[self.read - count : self.read]
+        self.num_read += count
+        return self.words[self.num_read - count : self.num_read]
 
     def integer(self, what: str, least: int = 0, most: int | None = None) -> int:
         [word] = self.take(1, what)
@@ -77,8 +77,8 @@ class _Words:
         return logs
 
     def finish(self, after: str) -> None:
-        if self.read < len(self.words):
-            raise self.error(f"{self.words[self.read][:40]!r} follows {after}, where the file should end", 0)
+        if self.num_read < len(self.words):
+            raise self.error(f"{self.words[self.num_read][:40]!r} follows {after}, where the file should end", 0)
 
 
 def read_uai(path: str | Path) -> UaiModel:
@@ -163,9 +163,10 @@ def _has_cases(words: _Words) -> bool:
     end = 1
     remaining = count
     while remaining and end < len(words.words) and _INTEGER.fullmatch(words.words[end]):
-        end = end + 1 + 2 * int(words.words[end])
-        remaining = remaining - 1
-    return not remaining and end == len(words.words) != 1 + 2 * count
+        end += 1 + 2 * int(words.words[end])
+        remaining -= 1
+    fits_one_case = len(words.words) == 1 + 2 * count
+    return not remaining and end == len(words.words) and not fits_one_case
 
 
 def _case(words: _Words, num_states: np.ndarray) -> np.ndarray:

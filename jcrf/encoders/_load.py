@@ -29,7 +29,7 @@ def load(name: str | Path, revision: str | None = None) -> tuple[Encoder, Params
     Returns:
         The encoder's static description, and its weights as a pytree of float32.
     """
-    return load_with_reading(str(name), revision, 2)
+    return load_with_reading(str(name), revision, reading=2)
 
 
 def load_with_reading(name: str, revision: str | None, reading: int) -> tuple[Encoder, Params]:

@@ -15,7 +15,7 @@ from jcrf.encoders._pieces import Sentences, Window, lengths_of, power_of_two, w
 from jcrf.encoders._transformer import Encoder, Layers, Params, Pieces, Pooling, apply
 
 Advance = Callable[[int], object]
-"""Hears how many more words are done."""
+"""Is called with how many more words are done. The default, `int`, has no effect."""
 Row = list[Window]
 SHORTEST_ROW = 64
 

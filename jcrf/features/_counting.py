@@ -85,7 +85,7 @@ def _symbols_for(strings: Iterable[str], symbol_of: defaultdict[str, int]) -> np
 def _count_single(
     vocabulary: Vocabulary, values: Values, symbol_of: defaultdict[str, int], width: int, first_position: int
 ) -> Iterator[_Counted]:
-    _symbols_for(strings_read(vocabulary.single, values), symbol_of)
+    _symbols_for(strings_read(vocabulary.single, values), symbol_of)  # so that every string has a symbol
     place_values = place_values_for(1, len(symbol_of), width)
     for group in vocabulary.groups.values():
         members = [member for member in vocabulary.grouped if member[0] == group]

@@ -169,7 +169,7 @@ class Vocabulary:
 
     @property
     def grouped(self) -> list[tuple[int, Template]]:
-        """The single templates, each after its group."""
+        """The group of each single template, and the template."""
         return [(self.groups[template.pieces], template) for template in self.single]
 
     @cached_property

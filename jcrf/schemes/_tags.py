@@ -264,7 +264,7 @@ def convert(labels: Sequence[str], scheme: str) -> list[str]:
     >>> convert(["I-X", "I-X", "B-X", "O"], "bioes")
     ['B-X', 'E-X', 'S-X', 'O']
     """
-    foreign_labels((), scheme)
+    foreign_labels((), scheme)  # refuses an unknown scheme
     converted = list(labels)
     for begin, end, kind in spans(labels):
         prefixes = ["M" if scheme == "bmes" else "I"] * (end - begin)

@@ -279,4 +279,4 @@ class CRF(BaseEstimator):  # type: ignore[misc]  # scikit-learn has no types
 
 
 CRF.__module__ = "jcrf.sklearn"  # the name by which pickles know it
-__test__ = {"CRF": CRF}
+__test__ = {"CRF": CRF}  # or doctest would take it for another module's, and skip its example

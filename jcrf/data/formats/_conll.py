@@ -232,7 +232,9 @@ def rewrite(tagged: Tagged) -> str:
 
 
 def appended(text: str, rows: np.ndarray, added: Sequence[Sequence[str]], separator: str) -> str:
-    r"""With more fields on the lines of these ascending indices. The text is one format, so no line needs a string.
+    r"""With more fields on the lines of these ascending indices.
+
+    The whole text becomes one `%` format, so that no string is built for each line.
 
     >>> appended("5%\n\nb\n", np.array([0, 2]), [["X", "Y"]], " ")
     '5% X\n\nb Y\n'

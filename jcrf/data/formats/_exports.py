@@ -154,7 +154,7 @@ def _task_data(data: Mapping[str, object]) -> dict[str, object]:
 def _results(task: JsonObject, where: str, remarks: Remarks) -> list[_Result] | None:
     """Those with a value. None where the task was not annotated."""
     try:
-        task["data"].items()
+        task["data"].items()  # raises unless it is an object
         given = task.get("annotations") or task.get("completions") or []
         done = [each for each in given if not (each.get("was_cancelled") or each.get("skipped"))]
         if not done:

@@ -221,7 +221,7 @@ def _filled_width(header: _Header) -> int:
 
 
 def _widest(candidates: Sequence[_Header]) -> _Header:
-    """The first that is, but for a column of row names, as wide as any."""
+    """The first of the widest; or if that holds numbers the line above it, as R gives its row names no heading."""
     widest = max(candidates, key=_filled_width, default=_Header(0, ",", []))
     above = [each for each in candidates if each.line == widest.line - 1 and each.delimiter == widest.delimiter]
     return above[0] if above and any(map(is_number, widest.names)) else widest
@@ -239,7 +239,7 @@ def _known(header: _Header, layout: Layout) -> tuple[float, int]:
 
 
 def _header_by_names(text: str, layout: Layout) -> _Header | None:
-    """The first line with the most known names. Under a wider line with no numbers, one such name is only a word."""
+    """The first line with the most known names. Under two or more lines as wide, one such name is only a word."""
     candidates = list(_candidates(text, layout))
     best = max(candidates, key=lambda header: _known(header, layout), default=None)
     if best is None or not _known(best, layout)[0]:

@@ -32,7 +32,7 @@ _CELLS_STUDIED = 10_000
 
 
 def checked_roles(sheet: Sheet, layout: Layout, labelled: bool) -> Roles:
-    """As `decide`, but it refuses roles that are in doubt. What the user's `layout` states is not."""
+    """As `decide`, but it refuses roles that are in doubt. What the user's `layout` states is never in doubt."""
     roles = decide(sheet, layout, labelled)
     _check(sheet, roles if labelled else replace(roles, labels=()), layout)
     return roles

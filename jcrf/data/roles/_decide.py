@@ -73,7 +73,7 @@ def _has_sequence_rows(pool: Pool, shape: Shape, word: str | None, text: str | N
     main = word or text
     if pool.main_input == "text" or pool.layout.numeric:
         return False
-    if main is None:
+    if main is None:  # a sequence's vectors are a list of lists, as spans are
         return vectors is not None and any(are_spans(cell) for _, cell in sheet.filled(vectors))
     if shape == Shape.TAGS or shape.is_of_spans:
         return True

@@ -51,7 +51,7 @@ class Roles:
         return tuple(names.get(column, "_") for column in sheet.columns)
 
     def last_place(self, sheet: Sheet) -> int:
-        """That of the last column with a role, counted from 1."""
+        """The place of the last column with a role, counted from 1."""
         return max((place for place, name in enumerate(self.in_order(sheet), 1) if name != "_"), default=0)
 
     def settled(self, sheet: Sheet, layout: Layout) -> Layout:
