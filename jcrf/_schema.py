@@ -316,16 +316,20 @@ class Config(_Section):
     seed: Count = 0
     """Decides splits, folds, the order of minibatches, dropout and random starts."""
     data: Data = Field(default_factory=Data)
+    """What to read."""
     features: Features = Field(default_factory=Features)
+    """What each token shows to the model."""
     model: SerializeAsAny[ModelSection] = Field(default_factory=ModelSection)
+    """The kind, and its own keys."""
     train: Train = Field(default_factory=Train)
+    """How to optimise."""
     report: bool = True
     """Whether to write `report.html`."""
     sweep: dict[str, Any] = Field(default_factory=dict)
     """A grid of runs: from dotted keys to lists of values."""
 
     def changed(self) -> list[str]:
-        """The dotted keys whose values are neither the defaults nor the former defaults."""
+        """The dotted keys whose values differ from the default, and from any that an earlier release had."""
         given = self.model_dump(exclude_defaults=True, include={"data", "features", "model", "train"})
         dotted = {f"{section}.{key}": value for section, values in given.items() for key, value in values.items()}
         return [key for key, value in dotted.items() if (key, value) not in FORMER_DEFAULTS.items()]

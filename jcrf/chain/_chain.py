@@ -67,7 +67,8 @@ def check_method(method: str) -> None:
 def sizes(chain: Chain) -> tuple[int, int]:
     """The number of positions and of labels."""
     if not isinstance(chain, Chain):
-        raise TypeError(f"expected a jcrf.chain.Chain, not {type(chain).__name__}")
+        given = "an array" if isinstance(chain, jax.Array) else type(chain).__name__
+        raise TypeError(f"expected a jcrf.chain.Chain, not {given}")
     shape = jnp.asarray(chain.emissions).shape
     if len(shape) < 2 or shape[-1] == 0:
         raise InputError(f"emissions has shape {shape}, but needs (..., positions, labels), with at least one label")

@@ -1,6 +1,7 @@
 """`jcrf check`: what a run would read."""
 
 from jcrf import _config
+from jcrf._encoding import Labelling
 from jcrf._errors import notices
 from jcrf.cli._terminal import show
 from jcrf.kinds._internal import kind_for
@@ -25,3 +26,5 @@ def check(file: str, overrides: list[str]) -> None:
     problem = overlaps_in(kind, config, sets.train)
     if problem:
         notices.warning("%s", problem)
+    if config.train.init is None:  # otherwise that model's labels count too
+        Labelling.of(config, None).targets(sets)

@@ -199,6 +199,10 @@ def _loaded(source: Source, layout: Layout, wanted: type, structure: str) -> tup
 
 
 SEQUENCES = Form()
+"""Sequences of tokens, each labelled apart from the others. A kind gets a `data.Corpus`."""
 DOCUMENTS = _Documents()
+"""The same, but a document's sequences are labelled together."""
 GRIDS = _Grids()
+"""Images, with a label for each cell. A kind gets `data.Grids`."""
 NODES = _Nodes()
+"""The nodes of a network, with a label each. A kind gets `data.Nodes`."""

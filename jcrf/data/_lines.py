@@ -23,7 +23,9 @@ TO_BLANK_LINE = re.compile(r".*^[ \t]*\n", re.DOTALL | re.MULTILINE)
 _READ_SIZE = 1 << 19
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 _ARCHIVES = (".zip", ".7z", ".zst", ".tgz", ".xlsx")
-_ENCODING_ADVICE = "name the file's encoding (data.encoding, or --encoding), such as cp1252 or utf-16"
+_ENCODING_ADVICE = (
+    "name the file's encoding (data.encoding to check or train, else --encoding), such as cp1252 or utf-16"
+)
 
 
 class Block(NamedTuple):

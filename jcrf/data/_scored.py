@@ -57,7 +57,11 @@ def read_scored(path: Path | None, layout: Layout, gold: tuple[Path | None, Layo
         predicted = set(found.token_labels or ())
         truth = joined([_gold(sheet, gold_layout._replace(label=field), predicted) for sheet in sheets])
     except InputError as error:
-        message = str(error).replace("data.encoding, or --encoding", "--gold-encoding").replace("data.label", "--label")
+        message = (
+            str(error)
+            .replace("data.encoding to check or train, else --encoding", "--gold-encoding")
+            .replace("data.label", "--label")
+        )
         raise InputError(message) from None
     return lined_up(found, truth)
 

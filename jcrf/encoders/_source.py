@@ -71,5 +71,5 @@ def import_extra(module: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError:
-        advice = "install the extra jcrf[encoders]: in a clone, pip install '.[encoders]'"
+        advice = "install the extra jcrf[encoders], or run pip install huggingface_hub tokenizers"
         raise InputError(f"an encoder needs {module}; {advice}") from None

@@ -63,7 +63,7 @@ def _note_oddities(gold: Corpus, model: Model, scores: Scores) -> None:
     scores.note_unprefixed(gold.source, model.read_as)
     if scores.tokens.gold < gold.num_tokens:
         count = len(gold) - len(scorable(gold, states.labels, partial=True))
-        notices.warning("%s: %d sequences with partial labels are not scored", gold.source, count)
+        notices.warning("%s: sequences with partial labels are not scored (%d in all)", gold.source, count)
     unseen = [name for name, counts in scores.by_label.items() if counts.gold and name not in states.labels]
     if unseen:
         notices.warning("%s: labels that the model lacks count as errors: %s", gold.source, ", ".join(unseen[:10]))

@@ -66,9 +66,9 @@ def fit(
 
 
 def encode(vocabulary: Vocabulary, sentences: Sentences) -> Attributes:
-    """Look up the sentences' attributes. Those that the vocabulary lacks are left out.
+    """Look up the sentences' attributes. Any that the vocabulary lacks is left out.
 
-    Those of `transition:` templates come from `encode(vocabulary.transitions, sentences)`, as `step_inputs`.
+    For the `step_inputs` of `transition:` templates, call `encode(vocabulary.transitions, sentences)`.
 
     Args:
         vocabulary: From `fit`.

@@ -102,7 +102,7 @@ def encode_flat(
         vocabulary: The attributes to look for.
         corpus: The tokens.
         dtype: That of the values.
-        values: Where `build` has read the corpus, these save evaluating the templates again.
+        values: Leave it out. Training passes the templates' values, which it has found already.
 
     Returns:
         The inputs of all the tokens, end to end and with no padding.

@@ -18,7 +18,7 @@ from jcrf.features._symbols import Values, View
 from jcrf.features._vocabulary import Vocabulary
 
 TEXT = 1
-"""The slot of a segment's text, where the tokens have any."""
+"""In the result of `encode_segments`, the slot of a segment's text, where the tokens have any."""
 _FACTOR = np.uint64(0x9E3779B97F4A7C15)
 
 

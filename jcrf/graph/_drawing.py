@@ -36,7 +36,7 @@ def draw(
     try:
         from matplotlib.figure import Figure
     except ImportError:
-        advice = "install the extra jcrf[plots]: in a clone, pip install '.[plots]'"
+        advice = "install the extra jcrf[plots], or run pip install matplotlib"
         raise InputError(f"graph.draw needs matplotlib; {advice}") from None
 
     count = len(check(graph).num_states)

@@ -183,3 +183,9 @@ def test_tagging_keeps_an_inner_layer_that_mostly_equals_the_label(cli):
     status, tagged, _ = cli("tag", "m", stdin="\n".join(rows) + "\n")
     assert status == 0 and [line.rpartition(" ")[0] for line in tagged.strip().splitlines()] == rows
     assert "with 2 phrases" in cli("score", stdin=tagged)[1]
+
+
+def test_check_gives_the_notes_on_labels_that_training_would(cli, tmp_path):
+    save(tmp_path, "a.txt", "Ida B-PER\nran O\n\nUgo B-per\nran O\n")
+    status, _, notes = cli("check", "a.txt")
+    assert status == 0 and "differ only in case" in notes

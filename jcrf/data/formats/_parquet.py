@@ -20,7 +20,7 @@ def read(file: File, layout: Layout) -> Iterator[Sheet]:
     try:
         import pyarrow.parquet
     except ImportError:
-        advice = "install the extra jcrf[parquet]: in a clone, pip install '.[parquet]'"
+        advice = "install the extra jcrf[parquet], or run pip install pyarrow"
         raise InputError(f"{source}: Parquet needs pyarrow; {advice}") from None
     try:
         table = pyarrow.parquet.ParquetFile(file.path or io.BytesIO(sys.stdin.buffer.read())).read()

@@ -309,7 +309,11 @@ def _check_not_a_span_a_row(sheet: Sheet, roles: Roles, layout: Layout) -> None:
 
 
 def _check_sentences_are_marked(sheet: Sheet, roles: Roles, layout: Layout) -> None:
-    if not sheet.is_flat or roles.sequence or any(sheet.breaks):
+    if not sheet.is_flat or roles.sequence:
+        return
+    if any(sheet.breaks):
+        if layout.columns is None:
+            _check_empty_rows_are_not_strays(sheet, roles, layout)
         return
     are_tags = are_entity_tags(sheet.strings(roles.labels[0]))
     numbering = _sequences.numbering(sheet, roles.numbers)
@@ -324,6 +328,21 @@ def _check_sentences_are_marked(sheet: Sheet, roles: Roles, layout: Layout) -> N
         f"{sheet.source}: seems to hold a token a row, but no empty row or usual column marks the sentences; "
         f"name such a column in data.sequence, {advice}"
     )
+
+
+def _check_empty_rows_are_not_strays(sheet: Sheet, roles: Roles, layout: Layout) -> None:
+    """A column that numbers the rows in more runs than the empty rows make may be what marks the sentences."""
+    num_sequences = _sequences.sequence_of_rows(sheet, (), are_words=True).max() + 1
+    unstated = [name for name in sheet.columns if name not in dict(layout.roles) and name not in roles.labels]
+    for name in _sequences.numbering(sheet, unstated):
+        num_runs = _sequences.codes_of(sheet, [name]).max() + 1
+        if num_runs > 2 * num_sequences:
+            problem = (
+                f"{sheet.source}: its empty rows make {num_sequences:,} sentences, but {_title(sheet, name)} seems to "
+                f"number {num_runs:,}"
+            )
+            readings = {"by that column": setting("sequence", name), "by the empty rows": role_setting(name, "skip")}
+            raise refusal(problem, readings)
 
 
 def _note_skipped(sheet: Sheet, roles: Roles, layout: Layout) -> None:

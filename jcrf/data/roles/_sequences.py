@@ -119,5 +119,13 @@ def are_offsets(begins: Sequence[str], ends: Sequence[str], words: Sequence[str]
 
 def numbering(sheet: Sheet, names: Iterable[str]) -> list[str]:
     """Those whose whole numbers cut the rows into runs, and never come back."""
-    whole = {name: codes_of(sheet, [name]) for name in names if all(map(str.isdigit, sheet.strings(name)))}
+    whole = {name: codes_of(sheet, [name]) for name in names if _holds_whole_numbers(sheet.strings(name))}
     return [name for name, codes in whole.items() if stays_together(codes) and 0 < codes.max() < len(codes) / 3]
+
+
+def _holds_whole_numbers(cells: Sequence[str]) -> bool:
+    """In every row; or, counting up, in the first row of each run."""
+    filled = list(filter(None, cells))
+    if not all(map(str.isdigit, filled)):
+        return False
+    return len(filled) == len(cells) or bool(cells[0] and (np.diff(list(map(to_float, filled))) == 1).all())

@@ -310,3 +310,17 @@ def test_the_roles_that_a_run_stores_give_the_same_reading(tmp_path, name):
     corpus, layout = read_labelled(path := save(tmp_path, name, (SAMPLES | FILES)[name]), Layout())
     again, same = read_labelled(path, Layout(roles=layout.roles))
     assert (content(again), same) == (content(corpus), layout)
+
+
+@pytest.mark.parametrize("in_every_row", [True, False])
+def test_a_stray_empty_row_does_not_hide_a_column_that_numbers_the_sentences(tmp_path, in_every_row):
+    rows = [
+        f"{number if in_every_row or word == 'in' else ''},{word},{tag}\n"
+        for number in range(1, 9)
+        for word, tag in [("in", "O"), ("San", "B-LOC"), ("Remo", "I-LOC"), ("now", "O")]
+    ]
+    path = save(tmp_path, "a.csv", "".join(["line,token,tag\n", *rows[:12], ",,\n", *rows[12:]]))
+    with pytest.raises(InputError, match="empty rows make 2 sentences, but the column 'line' seems to number 8"):
+        read(path)
+    assert read(path, sequence="line").lengths.tolist() == [4] * 8
+    assert read(path, roles={"line": "skip"}).lengths.tolist() == [12, 20]
