@@ -18,8 +18,6 @@ from jcrf.data._internal import Layout, read_scored
 _LITBANK = {"train": "dataset:litbank/train", "test": "dataset:litbank/test"}
 TASKS = {
     "wikigold": {"data": DATA["wikigold"]},
-    "wnut17": {"data": DATA["WNUT-17"], "model": {"min_probability": "auto"}},
-    "wnut17_best_path": {"data": DATA["WNUT-17"], "model": {"min_probability": None}},
     "litbank": {"data": _LITBANK},
     "litbank_outermost": {"data": _LITBANK | {"overlaps": "longest"}},
 }
