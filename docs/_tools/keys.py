@@ -77,7 +77,8 @@ def cells(key: str, field: FieldInfo, docstring: str) -> list[str]:
 def section_rows(section: type[BaseModel], prefix: str) -> Iterator[list[str]]:
     described = docstrings(section)
     for name, field in section.model_fields.items():
-        if name in described:
+        is_section = isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel)
+        if not is_section:
             yield cells(prefix + name, field, described[name])
         elif prefix:
             yield from section_rows(field.annotation, f"{prefix}{name}.")
