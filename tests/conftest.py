@@ -12,7 +12,7 @@ from jcrf.cli import main
 from tests import compilation
 
 compilation.make_quick()
-gc.disable()  # until a test ends: tracing makes many objects that live long, and each collection would walk them again
+gc.set_threshold(100_000)  # tracing makes many objects that live long, and each collection would walk them again
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs start with Ctrl-C ignored
 
 
