@@ -11,9 +11,13 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
+import torch
+import torch_struct
+import torchcrf
 from dynamax.hidden_markov_model import hmm_filter, hmm_posterior_mode
 
 from experiments.benchmarks.timing import race, ratio, span
+from experiments.benchmarks.torch_device import DEVICE, finished, on_host
 from experiments.tables import print_table
 from jcrf import chain, schemes
 
@@ -68,13 +72,9 @@ def dynamax_tasks(scores, labels):
 
 def torch_tasks(scores, labels, mask):
     """pytorch-crf in its own time-major layout, and torch-struct."""
-    import torch
-    import torch_struct
-    import torchcrf
-
-    emissions, transitions, start, end = weights = [torch.tensor(x, requires_grad=True) for x in scores]
-    labels, mask = torch.tensor(labels), torch.tensor(mask)
-    layer = torchcrf.CRF(len(start))
+    emissions, transitions, start, end = weights = [torch.tensor(x, device=DEVICE, requires_grad=True) for x in scores]
+    labels, mask = torch.tensor(labels, device=DEVICE), torch.tensor(mask, device=DEVICE)
+    layer = torchcrf.CRF(len(start)).to(DEVICE)
     layer.load_state_dict({"transitions": transitions, "start_transitions": start, "end_transitions": end})
     by_time = [x.transpose(0, 1).contiguous() for x in (emissions.detach(), labels, mask)]
     layer_weights = [by_time[0].requires_grad_(), layer.transitions, layer.start_transitions, layer.end_transitions]
@@ -104,7 +104,7 @@ def torch_tasks(scores, labels, mask):
     tasks = {"pytorch-crf": (layer_gradient, torch.no_grad()(lambda: (layer.decode(by_time[0], by_time[2]),)))}
     if 2 * emissions.numel() * len(start) ** 2 < STRUCT_LIMIT:
         tasks["torch-struct"] = struct_gradient, struct_decode
-    return tasks
+    return {name: tuple(map(finished, pair)) for name, pair in tasks.items()}
 
 
 def example(shape):
@@ -123,10 +123,10 @@ def measure(shape):
     losses, paths = (dict(zip(tasks, race(*each, turn=0.2), strict=True)) for each in zip(*tasks.values(), strict=True))
 
     for name in tasks.keys() - {"BIO"}:
-        for found, ours in zip(*(jax.tree.leaves(losses[x].answer) for x in (name, "jcrf")), strict=True):
+        for found, ours in zip(*(jax.tree.leaves(on_host(losses[x].answer)) for x in (name, "jcrf")), strict=True):
             error = np.abs(np.asarray(found) - ours).max() / np.abs(ours).max()
             assert error < 2e-2, f"{name}'s loss or gradient differs by {error}"  # float32 drifts over 10,000 steps
-        same = np.mean(np.asarray(paths[name].answer[0]) == paths["jcrf"].answer[0])
+        same = np.mean(np.asarray(on_host(paths[name].answer)[0]) == paths["jcrf"].answer[0])
         assert same > 0.995, f"{name}'s path agrees at only {same} of the positions"
     assert np.isfinite(losses["BIO"].answer[0])
     return losses, paths

@@ -13,6 +13,7 @@ import torch
 
 import jcrf
 from experiments.benchmarks.timing import ratio, span, timed
+from experiments.benchmarks.torch_device import finished
 from experiments.benchmarks.transformers_peer import BATCH_SIZE, MINILM, Peer, by_length, wikigold
 from experiments.tables import print_table
 from jcrf import encoders
@@ -36,7 +37,7 @@ def encoding(name):
     def theirs():
         found = (peer.vectors([sentences[i] for i in batch]) for batch in batches)
         rows = [each[kept] for vectors, mask in found for each, kept in zip(vectors, mask, strict=True)]
-        return torch.cat([rows[i] for i in np.concatenate(batches).argsort()]).numpy()
+        return torch.cat([rows[i] for i in np.concatenate(batches).argsort()]).cpu().numpy()
 
     answers = {}
 
@@ -68,7 +69,7 @@ def step():
         return history[-1]["seconds"]
 
     job = f"{len(batches)} steps of fine-tuning on {BATCH_SIZE} sentences, {MINILM}"
-    return row(job, ours, lambda: timed(lambda: [take_step(*batch) for batch in batches])[1])
+    return row(job, ours, lambda: timed(finished(lambda: [take_step(*batch) for batch in batches]))[1])
 
 
 JOBS = {

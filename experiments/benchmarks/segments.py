@@ -24,31 +24,42 @@ def example(batch, length, longest, k, segments):
     shapes = [(batch, length, k), (k, k), (longest, k)] + [(batch, length, longest, k)] * segments
     emissions, transitions, durations, *rest = (rng.normal(size=shape).astype(np.float32) for shape in shapes)
     s = semi_markov.SemiChain(emissions, transitions, durations, segments=rest[0] if rest else None)
-    return s, rng.integers(k, size=(batch, length // 2)).repeat(2, 1), np.arange(length) % 2 == 0
+    return jax.device_put((s, rng.integers(k, size=(batch, length // 2)).repeat(2, 1), np.arange(length) % 2 == 0))
 
 
-def peer_gradient(s, labels):
+def peer_task(s, labels):
     """torch-struct's scores are [batch, begin, tokens, label, previous label], and the first has any previous label."""
     import torch
     import torch_struct
 
-    weights = [torch.tensor(x, requires_grad=True) for x in (s.emissions, s.transitions, s.durations, s.segments)]
-    (emissions, transitions, durations, segments), labels = weights, torch.tensor(labels[:, ::2])
-    (batch, length, longest, k), sums = segments.shape, torch.nn.functional.pad(emissions.cumsum(1), (0, 0, 1, 0))
-    ends = (torch.arange(length)[:, None] + torch.arange(longest) + 1).clamp(max=length)
-    whole = sums[:, ends] - sums[:, :-1, None] + durations + segments
-    moves = torch.cat([torch.full((1, k, k), -np.log(k)), transitions.T.expand(length - 1, k, k)])
-    edges = torch.cat([torch.full((batch, length, 1, k, k), -1e5), whole[..., None] + moves[:, None]], 2)
-    gold = whole[:, ::2, 1].gather(2, labels[..., None]).sum() + transitions[labels[:, :-1], labels[:, 1:]].sum()
-    loss = torch_struct.SemiMarkovCRF(edges).partition.sum() - gold
-    return loss.item(), [each.numpy() for each in torch.autograd.grad(loss, weights)]
+    from experiments.benchmarks.torch_device import DEVICE, finished
+
+    scores = s.emissions, s.transitions, s.durations, s.segments
+    weights = [torch.tensor(np.asarray(x), device=DEVICE, requires_grad=True) for x in scores]
+    emissions, transitions, durations, segments = weights
+    labels = torch.tensor(np.asarray(labels, int)[:, ::2], device=DEVICE)
+    batch, length, longest, k = segments.shape
+    ends = (torch.arange(length)[:, None] + torch.arange(longest) + 1).clamp(max=length).to(DEVICE)
+
+    def loss_and_gradient():
+        sums = torch.nn.functional.pad(emissions.cumsum(1), (0, 0, 1, 0))
+        whole = sums[:, ends] - sums[:, :-1, None] + durations + segments
+        moves = torch.cat([whole.new_full((1, k, k), -np.log(k)), transitions.T.expand(length - 1, k, k)])
+        edges = torch.cat([whole.new_full((batch, length, 1, k, k), -1e5), whole[..., None] + moves[:, None]], 2)
+        gold = whole[:, ::2, 1].gather(2, labels[..., None]).sum() + transitions[labels[:, :-1], labels[:, 1:]].sum()
+        loss = torch_struct.SemiMarkovCRF(edges).partition.sum() - gold
+        return loss, torch.autograd.grad(loss, weights)
+
+    return finished(loss_and_gradient)
 
 
 def peer():
+    from experiments.benchmarks.torch_device import on_host
+
     warnings.filterwarnings("ignore", message=".*arg_constraints.*")  # torch-struct's, on every call
     s, labels, first = example(16, 64, 8, 8, segments=True)
-    ours, theirs = race(lambda: gradient(s, labels, first), lambda: peer_gradient(s, labels), rounds=2)
-    for mine, other in zip(jax.tree.leaves(ours.answer), jax.tree.leaves(theirs.answer), strict=True):
+    ours, theirs = race(lambda: gradient(s, labels, first), peer_task(s, labels), rounds=2)
+    for mine, other in zip(jax.tree.leaves(ours.answer), jax.tree.leaves(on_host(theirs.answer)), strict=True):
         np.testing.assert_allclose(mine, other, rtol=1e-3, atol=1e-3)
     row = "16, 64, 8, 8", span(ours.rounds, 1, 1000), ratio(theirs.rounds, ours.rounds, 0), f"{ours.first:.1f}"
     print_table(["Loss and gradient", "jcrf, ms", "torch-struct", "First call, s"], [row])

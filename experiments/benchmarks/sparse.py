@@ -56,8 +56,8 @@ def beside_a_table():
 
 def potts_beside_tables():
     rng = np.random.default_rng(0)
-    emissions = rng.standard_normal((375, 500, 21), np.float32)
-    weights = [rng.random(shape, np.float32) for shape in [(375, 499), (374, 500)]]
+    emissions = jax.device_put(rng.standard_normal((375, 500, 21), np.float32))
+    weights = jax.device_put([rng.random(shape, np.float32) for shape in [(375, 499), (374, 500)]])
 
     def with_tables(emissions, *weights):
         return graph.from_grid(emissions, *(each[..., None, None] * np.eye(21, dtype=np.float32) for each in weights))

@@ -7,6 +7,7 @@ import torch
 import torchcrf
 from transformers import AutoModel, AutoTokenizer, get_linear_schedule_with_warmup
 
+from experiments.benchmarks.torch_device import DEVICE
 from jcrf import data, metrics, schemes
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -26,6 +27,7 @@ class Peer(torch.nn.Module):
         self.tokenizer = AutoTokenizer.from_pretrained(name, add_prefix_space=True)
         self.linear = torch.nn.Linear(self.encoder.config.hidden_size, len(labels))
         self.crf = torchcrf.CRF(len(labels), batch_first=True)
+        self.to(DEVICE)
 
     def vectors(self, sentences):
         """The last layer at each word's first piece, and the mask."""
@@ -34,14 +36,14 @@ class Peer(torch.nn.Module):
         for i, words in enumerate(sentences):
             place = {word: piece for piece, word in reversed(list(enumerate(batch.word_ids(i))))}
             firsts[i, : len(words)] = torch.tensor([place.get(word, 0) for word in range(len(words))])
-        states = self.encoder(batch.input_ids, batch.attention_mask).last_hidden_state
+        states = self.encoder(batch.input_ids.to(DEVICE), batch.attention_mask.to(DEVICE)).last_hidden_state
         mask = torch.arange(firsts.shape[1]) < torch.tensor([len(words) for words in sentences])[:, None]
-        return states[torch.arange(len(sentences))[:, None], firsts], mask
+        return states[torch.arange(len(sentences))[:, None], firsts], mask.to(DEVICE)
 
     def loss(self, sentences, labels):
         vectors, mask = self.vectors(sentences)
-        gold = torch.zeros(mask.shape, dtype=torch.long)
-        gold[mask] = torch.tensor([self.labels.index(label) for each in labels for label in each])
+        gold = torch.zeros_like(mask, dtype=torch.long)
+        gold[mask] = gold.new_tensor([self.labels.index(label) for each in labels for label in each])
         return -self.crf(self.linear(vectors), gold, mask)
 
     def stepper(self, total, at_once=BATCH_SIZE):
