@@ -11,6 +11,9 @@ import pytest
 from jcrf.cli import main
 from tests import compilation
 
+# The tests run on the CPU, unless JAX_PLATFORMS names an accelerator. All the workers then share its memory.
+jax.config.update("jax_platforms", os.environ.setdefault("JAX_PLATFORMS", "cpu"))
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 compilation.make_quick()
 gc.set_threshold(100_000)  # tracing makes many objects that live long, and each collection would walk them again
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs start with Ctrl-C ignored
@@ -25,6 +28,13 @@ def pytest_runtest_logfinish():
 @pytest.fixture
 def x64():
     with jax.enable_x64():
+        yield
+
+
+@pytest.fixture
+def on_cpu():
+    """For what only a CPU runs, whatever the default device is."""
+    with jax.default_device("cpu"):
         yield
 
 

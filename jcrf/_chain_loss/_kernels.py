@@ -13,7 +13,7 @@ from jcrf._chain_loss._native import NativeLoss
 from jcrf._chain_loss._plain import PlainLoss
 from jcrf._chain_loss._support import Support
 from jcrf._errors import InputError
-from jcrf._host import available_cores
+from jcrf._host import available_cores, host_cpu
 
 KernelName = Literal["auto", "native", "jax"]
 
@@ -63,13 +63,10 @@ def choose_kernel(
     count = len(examples.weights)
     batch_size = min(batch_size or count, count)
     tokens_a_step = int(most_of_processes(len(examples.labels) * batch_size // count))
-    platform = jax.default_backend()
-    if name == "jax" or (name == "auto" and platform != "cpu"):
+    if name == "jax" or (name == "auto" and jax.default_backend() != "cpu"):
         return PlainLoss(examples, support, criterion, Mesh(np.array(choose_devices(devices, tokens_a_step)), (AXIS,)))
-    if platform != "cpu":
-        raise InputError(f"the native kernel is for CPUs, and JAX runs on a {platform}; set JAX_PLATFORMS=cpu for it")
     threads = _count_threads(devices, tokens_a_step, len(support))
-    return NativeLoss(examples, support, criterion, _one_device_a_process(), threads, batch_size)
+    return NativeLoss(examples, support, criterion, _one_cpu_a_process(), threads, batch_size)
 
 
 def choose_devices(count: int | None, tokens_a_step: float) -> list[jax.Device]:
@@ -85,8 +82,10 @@ def choose_devices(count: int | None, tokens_a_step: float) -> list[jax.Device]:
     return devices[: count or max(1, int(tokens_a_step // _TOKENS_A_DEVICE))]
 
 
-def _one_device_a_process() -> Mesh:
-    firsts = [jax.local_devices(process)[0] for process in range(jax.process_count())]
+def _one_cpu_a_process() -> Mesh:
+    if host_cpu() is None:
+        raise InputError("the native kernel runs on the CPU, which JAX_PLATFORMS leaves out; add `cpu` to its list")
+    firsts = [jax.local_devices(process, "cpu")[0] for process in range(jax.process_count())]
     return Mesh(np.array(firsts), (AXIS,))
 
 

@@ -85,7 +85,7 @@ class LBFGS:
         l2 = self._padded(settings.l2 * problem.penalised**2)
         self._data = problem.batches.all()
         self._scale_and_penalties = self.place((self._scale, l1, l2))
-        is_on_one_cpu = jax.default_backend() == "cpu" and not is_sharded
+        is_on_one_cpu = problem.device.platform == "cpu" and not is_sharded
         self._recursion = NATIVE if is_on_one_cpu and self._start.dtype in (np.float32, np.float64) else PLAIN
 
     def _padded(self, vector: np.ndarray, fill: int = 0) -> np.ndarray:

@@ -161,7 +161,7 @@ class Minibatch:
         if peak is None:
             peak = problem.learning_rates.get(str(settings.optimizer), DEFAULT_LEARNING_RATE)
         self._schedule = _schedule(settings, peak, self._total_steps)
-        self.steps_at_once = _STEPS_AT_ONCE if self._total_steps and jax.default_backend() != "cpu" else 1
+        self.steps_at_once = _STEPS_AT_ONCE if self._total_steps and problem.device.platform != "cpu" else 1
 
         self._epoch = -1
         self._batches: list[NDArray[np.intp]] = []

@@ -103,6 +103,11 @@ class Problem:
     def mesh(self) -> Mesh | None:
         return self.batches.mesh
 
+    @property
+    def device(self) -> jax.Device:
+        """One of those that hold the weights."""
+        return jax.local_devices()[0] if self.mesh is None else self.mesh.local_devices[0]
+
     def place(self, tree: PyTree) -> PyTree:
         """A copy of the tree on each device."""
         return jax.device_put(tree) if self.mesh is None else replicate(self.mesh, tree)

@@ -29,6 +29,8 @@ def sequence(emissions, transitions=((0, 0), (0, 0)), labels=0, *, start=(0, 0),
 
 @pytest.fixture(params=["sequential", "native", "sparse"])
 def answers(request):
+    if request.param == "native":
+        request.getfixturevalue("on_cpu")
     return partial(answers_by, request.param)
 
 

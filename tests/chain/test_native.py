@@ -14,6 +14,8 @@ from tests.chain.random_chains import random_chain
 from tests.chain.test_long_chains import TRANSITIONS, emissions_of
 from tests.chain.test_properties import LAYOUTS, batch_of, check, draw
 
+pytestmark = pytest.mark.usefixtures("on_cpu")
+
 
 @pytest.mark.parametrize("name", [name for name, layout in LAYOUTS.items() if "listed" not in layout])
 def test_it_equals_enumeration(name, x64):
@@ -103,7 +105,7 @@ def test_what_it_cannot_do_is_refused(monkeypatch):
     with pytest.raises(InputError, match="marginals has no method 'native'"):
         chain.marginals(chain.Chain(np.zeros((3, 2)), np.zeros((2, 2))), method="native")
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    with pytest.raises(InputError, match="runs only on a CPU"):
+    with jax.default_device(None), pytest.raises(InputError, match="runs only on a CPU"):
         log_z(np.zeros((77, 2)))
     with jax.default_device("cpu"):
         assert_allclose(log_z(np.zeros((77, 2))), 77 * np.log(2), rtol=1e-6)

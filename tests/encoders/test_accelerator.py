@@ -1,6 +1,7 @@
 """Fine-tuning as it is planned for an accelerator, on the CPU in its place."""
 
 from itertools import groupby
+from unittest.mock import Mock
 
 import jax
 import numpy as np
@@ -11,6 +12,7 @@ from jcrf import encoders
 from jcrf.encoders._internal import Batches
 from jcrf.training import _minibatch, planned_batches, pytree_problem
 from jcrf.training._internal import PerExample, Settings, Watchers, array_batches, solve
+from jcrf.training._problem import Problem
 from tests.encoders import tiny
 
 
@@ -44,6 +46,7 @@ def test_fine_tuning_compiles_three_shapes_and_waits_once_for_many_steps(tmp_pat
     train = {"fine_tune": True, "batch_size": 2, "epochs": 2}
     config = {"features": {"encoder": str(tiny.write(tmp_path, num_hidden_layers=1)), "templates": []}, "train": train}
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr(Problem, "device", Mock(platform="gpu"))
     events = []
 
     def evaluate(loss, weights, batch, *rest, evaluate=_minibatch.batch_objective):
@@ -91,6 +94,7 @@ def test_queued_steps_give_what_single_steps_do(monkeypatch, options):
         history = [{key: record[key] for key in record if key != "seconds"} for record in result.history]
         return result.params, result.stop_reason, history
 
+    monkeypatch.setattr(Problem, "device", Mock(platform="cpu"))
     single = solved()
-    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr(Problem, "device", Mock(platform="gpu"))
     np.testing.assert_equal(solved(), single)

@@ -8,6 +8,8 @@ from jcrf import _native
 from jcrf.optim import _curvature
 from jcrf.optim._internal import NATIVE, PLAIN
 
+pytestmark = pytest.mark.usefixtures("on_cpu")
+
 
 def pairs_of_every_sort(size, dtype):
     """Some fit one quadratic and some do not; one has negative curvature, and one is the 0 of a failed step."""
