@@ -40,7 +40,7 @@ class Kind:
         check: Raises `InputError` for a model from a file whose parameters `answer` could not read.
         inspect: From a model, a number of weights and some labels to what `jcrf inspect` shows.
         weights: For a kind whose parameters are the fields of `chain_crf.Params`, a view of them. Its models can then
-            be exported and started from, and the report shows their weights.
+            be exported and started from, their shapes are checked as they load, and the report shows their weights.
         takes_shares: Whether, with this config, it can train where each process of a cluster holds only some sequences.
         nests: Whether it learns entities that overlap, from `corpus.spans`. Other kinds are refused such data.
     """

@@ -103,7 +103,8 @@ class Tagger:
         return to_bytes(self.model)
 
     def __setstate__(self, state: Any) -> None:
-        self.__dict__["model"] = from_file(state) if isinstance(state, bytes) else state["_model"]
+        model = from_file(state) if isinstance(state, bytes) else state["_model"]
+        self.__dict__["model"] = _loading.checked(model, "the pickled tagger")
 
     def __repr__(self) -> str:
         return f"<Tagger: {self.model.kind}, {len(self.labels)} labels, {len(self.vocabulary):,} attributes>"

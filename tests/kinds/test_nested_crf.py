@@ -1,4 +1,5 @@
 import json
+import pickle
 from collections import defaultdict
 from dataclasses import replace
 from itertools import combinations, product
@@ -269,7 +270,10 @@ def test_what_cannot_learn_nested_spans_is_refused(folder, overrides, message):
 def test_a_damaged_model_is_refused_as_it_is_loaded(name, tmp_path):
     model = replace(random_layers(0, 2)[0].model, kind="nested_crf")
     Tagger(model).save(tmp_path / "whole.jcrf")
-    Tagger(replace(model, params=model.params | {name: model.params[name][:-1]})).save(tmp_path / "cut.jcrf")
+    cut = Tagger(replace(model, params=model.params | {name: model.params[name][:-1]}))
+    cut.save(tmp_path / "cut.jcrf")
     assert Tagger.load(tmp_path / "whole.jcrf").labels == model.states.labels
     with pytest.raises(InputError, match=r"cut\.jcrf: is a damaged model"):
         Tagger.load(tmp_path / "cut.jcrf")
+    with pytest.raises(InputError, match="pickled tagger: is a damaged model"):
+        pickle.loads(pickle.dumps(cut))

@@ -13,8 +13,10 @@ import numpy as np
 import pytest
 
 from jcrf import InputError, Tagger, _files, chain, data, features, schemes
+from jcrf.fitted import LinearAnswers, Weights
 from jcrf.fitted._log_linear import params_for
-from jcrf.kinds import Model, States
+from jcrf.kinds import Kind, Model, States
+from jcrf.kinds._kind import registered
 from jcrf.models import chain_crf
 from tests.paths import ROOT, TEST, TRAIN
 
@@ -210,10 +212,14 @@ def test_a_cut_or_corrupted_model_is_refused_or_unharmed(tagger, tmp_path):
                 assert str(path) in str(error)
 
 
+@pytest.mark.parametrize("kind", ["chain_crf", "own"])
 @pytest.mark.parametrize("name", ["weights", "bias", "transitions", "end"])
-def test_a_model_whose_weights_do_not_fit_its_attributes_and_labels_is_refused(tagger, name, tmp_path):
+def test_a_model_whose_weights_do_not_fit_its_attributes_and_labels_is_refused(
+    tagger, kind, name, tmp_path, monkeypatch
+):
+    monkeypatch.setitem(registered, "own", Kind(fit=None, answer=LinearAnswers, weights=Weights))
     params = tagger.model.params | {name: tagger.model.params[name][1:]}
-    Tagger(replace(tagger.model, params=params)).save(tmp_path / "m")
+    Tagger(replace(tagger.model, kind=kind, params=params)).save(tmp_path / "m")
     with pytest.raises(InputError, match=f"m: is a damaged model: {name} must be floats of the shape"):
         Tagger.load(tmp_path / "m")
 

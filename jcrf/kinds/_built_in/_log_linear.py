@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
-from jcrf.fitted import LinearAnswers, Listing, Model, PairStates, Weights, check_params, params_for, pruned
+from jcrf.fitted import LinearAnswers, Listing, Model, PairStates, Weights, params_for, pruned
 from jcrf.kinds import Fitted, InputError, Job, Kind, TrainingSet
 
 if TYPE_CHECKING:
@@ -53,9 +53,7 @@ def log_linear(
         return weights(model).listing(count, chosen)
 
     reads = *CHAIN_KEYS, "train.init"
-    kind = Kind(
-        fit, LinearAnswers, keys, reads=reads, digest=_digest, check=check_params, inspect=inspect, weights=weights
-    )
+    kind = Kind(fit, LinearAnswers, keys, reads=reads, digest=_digest, inspect=inspect, weights=weights)
     return replace(kind, **fields)
 
 

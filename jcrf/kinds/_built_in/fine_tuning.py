@@ -112,7 +112,6 @@ KIND = Kind(
     optimizer=optimizer,
     defaults=defaults,
     digest=digest,
-    check=chain_crf.KIND.check,
     inspect=chain_crf.KIND.inspect,
     weights=chain_crf.KIND.weights,
 )
