@@ -2,17 +2,9 @@
 
 from jcrf import _config
 from jcrf._encoding import Labelling
-from jcrf._errors import notices
 from jcrf.cli._terminal import show
-from jcrf.kinds._internal import kind_for
-from jcrf.tagger._internal import (
-    check_question_marks,
-    describe_sets,
-    overlaps_in,
-    read_sets,
-    settled_kind,
-    with_disjoint_files,
-)
+from jcrf.kinds._internal import Cache, kind_for
+from jcrf.tagger._internal import describe_sets, job_for, read_sets, settled_kind, split_sets, with_disjoint_files
 
 
 def check(file: str, overrides: list[str]) -> None:
@@ -21,10 +13,6 @@ def check(file: str, overrides: list[str]) -> None:
     config = with_disjoint_files(_config.load(source, _config.parse_overrides(overrides)))
     sets = read_sets(config.data, kind_for(config).form, labelled=config.model.hidden_states is None)
     show(describe_sets(sets) + "\n")
-    check_question_marks(config.data, sets.train)
     kind, config = settled_kind(config, sets.train)
-    problem = overlaps_in(kind, config, sets.train)
-    if problem:
-        notices.warning("%s", problem)
-    if config.train.init is None:  # otherwise that model's labels count too
-        Labelling.of(config, None).targets(sets)
+    job = job_for(kind, config, split_sets(sets, config), Cache())
+    Labelling.of(job.config, job.init).targets(sets)

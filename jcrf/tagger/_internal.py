@@ -6,10 +6,8 @@ from jcrf.tagger._export import Export
 from jcrf.tagger._fit import job_for, trained
 from jcrf.tagger._selection import least_sure
 from jcrf.tagger._sets import (
-    check_question_marks,
     describe_sets,
     headline,
-    overlaps_in,
     read_sets,
     scorable,
     score,
