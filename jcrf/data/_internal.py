@@ -7,7 +7,7 @@ from jcrf.data._documents import read_documents
 from jcrf.data._forms import DOCUMENTS, GRIDS, NODES, SEQUENCES, Form, Sets
 from jcrf.data._grids import Grids
 from jcrf.data._layout import Layout, input_names
-from jcrf.data._lines import DEFAULT_ENCODING, File, read_pieces, read_text
+from jcrf.data._lines import DEFAULT_ENCODING, Block, EncodingError, File, read_pieces, read_text
 from jcrf.data._lists import Sentences, as_lists, from_sentences
 from jcrf.data._names import spelled_alike
 from jcrf.data._nodes import Nodes

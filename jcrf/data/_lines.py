@@ -23,9 +23,18 @@ TO_BLANK_LINE = re.compile(r".*^[ \t]*\n", re.DOTALL | re.MULTILINE)
 _READ_SIZE = 1 << 19
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 _ARCHIVES = (".zip", ".7z", ".zst", ".tgz", ".xlsx")
-_ENCODING_ADVICE = (
-    "name the file's encoding (data.encoding to check or train, else --encoding), such as cp1252 or utf-16"
-)
+
+
+class EncodingError(InputError):
+    """Bytes that are not text. A reader whose encoding is set in another way gives its own advice on the `problem`."""
+
+    def __init__(self, problem: str) -> None:
+        super().__init__(problem)
+        self.problem = problem
+
+    def __str__(self) -> str:
+        setting = "data.encoding to check or train, else --encoding"
+        return f"{self.problem}; name the file's encoding ({setting}), such as cp1252 or utf-16"
 
 
 class Block(NamedTuple):
@@ -109,12 +118,7 @@ def extension(source: str) -> str:
     return PurePath(path.stem).suffix if path.suffix in _COMPRESSIONS else path.suffix
 
 
-def read_pieces(
-    path: Path | None,
-    encoding: str = DEFAULT_ENCODING,
-    as_written: bool = False,
-    encoding_advice: str = _ENCODING_ADVICE,
-) -> Iterator[Block]:
+def read_pieces(path: Path | None, encoding: str = DEFAULT_ENCODING, as_written: bool = False) -> Iterator[Block]:
     """Whole lines, as they arrive. `as_written` leaves their ends as they are, for offsets into the file."""
     source = source_name(path)
     line = 1
@@ -140,7 +144,7 @@ def read_pieces(
         if isinstance(error, UnicodeDecodeError):
             line += len((error.object[: error.start] + b".").splitlines()) - 1
         name = encoding.removesuffix("-sig")
-        raise InputError(f"{source}:{line}: these bytes are not {name} text; {encoding_advice}") from None
+        raise EncodingError(f"{source}:{line}: these bytes are not {name} text") from None
     except Exception as error:  # each decompressor has errors of its own
         raise InputError(f"{source}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
 

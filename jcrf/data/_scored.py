@@ -19,7 +19,7 @@ from jcrf.data._cells import are_entity_tags, are_ranked
 from jcrf.data._corpus import UNKNOWN, Corpus
 from jcrf.data._datasets import locate
 from jcrf.data._layout import Layout
-from jcrf.data._lines import File
+from jcrf.data._lines import EncodingError, File
 from jcrf.data._names import PREDICTION, answer_columns, key
 from jcrf.data._sheet import Sheet, by_number, stacked
 from jcrf.data._sources import expanded, joined
@@ -56,13 +56,10 @@ def read_scored(path: Path | None, layout: Layout, gold: tuple[Path | None, Layo
         found = _predictions(tagged, layout, field)
         predicted = set(found.token_labels or ())
         truth = joined([_gold(sheet, gold_layout._replace(label=field), predicted) for sheet in sheets])
+    except EncodingError as error:
+        raise InputError(f"{error.problem}; name its encoding in --gold-encoding, such as cp1252 or utf-16") from None
     except InputError as error:
-        message = (
-            str(error)
-            .replace("data.encoding to check or train, else --encoding", "--gold-encoding")
-            .replace("data.label", "--label")
-        )
-        raise InputError(message) from None
+        raise InputError(str(error).replace("data.label", "--label")) from None
     return lined_up(found, truth)
 
 

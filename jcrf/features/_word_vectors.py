@@ -1,12 +1,13 @@
 """Word vectors in the text formats of GloVe, word2vec and fastText."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from jcrf._errors import InputError
-from jcrf.data._internal import excerpt, read_pieces
+from jcrf.data._internal import Block, EncodingError, excerpt, read_pieces
 
 _HEADER = re.compile(r"([0-9]+)[ \t]+([0-9]+)")
 _FORM = "a word and its numbers, with spaces between"
@@ -18,7 +19,7 @@ def read_word_vectors(path: Path) -> tuple[list[str], np.ndarray]:
     rows: list[np.ndarray] = []
     count = None
     width = 0
-    for block in read_pieces(path, encoding_advice="word vectors must be, so save the file as UTF-8"):
+    for block in _blocks(path):
         for number, line in block.lines().items():
             line = line.replace("\t", " ").strip(" ")
             header = None if width else _HEADER.fullmatch(line)
@@ -39,6 +40,13 @@ def read_word_vectors(path: Path) -> tuple[list[str], np.ndarray]:
         promised = f", but its first line says {count}" if count else ""
         raise InputError(f"{path}: has {len(words):,} vectors{promised}")
     return words, np.stack(rows)
+
+
+def _blocks(path: Path) -> Iterator[Block]:
+    try:
+        yield from read_pieces(path)
+    except EncodingError as error:
+        raise InputError(f"{error.problem}; word vectors must be, so save the file as UTF-8") from None
 
 
 def _numbers(fields: list[str]) -> np.ndarray | None:

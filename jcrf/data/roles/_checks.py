@@ -228,7 +228,7 @@ def _check_words_are_found(sheet: Sheet, roles: Roles) -> None:
     if not texts or not are_entity_tags(sheet.strings(roles.labels[0])):
         return
     word = max(texts, key=lambda name: len(set(sheet.strings(name))))
-    marks = _sequences.numbering(sheet, roles.numbers)[:1]
+    marks = list(_sequences.numbering(sheet, roles.numbers))[:1]
     problem = f"{sheet.source}: has entity tags, but no column with a usual name for their words"
     raise advised(problem, setting("text", word), *(setting("sequence", name) for name in marks))
 
@@ -316,7 +316,7 @@ def _check_sentences_are_marked(sheet: Sheet, roles: Roles, layout: Layout) -> N
             _check_empty_rows_are_not_strays(sheet, roles, layout)
         return
     are_tags = are_entity_tags(sheet.strings(roles.labels[0]))
-    numbering = _sequences.numbering(sheet, roles.numbers)
+    numbering = list(_sequences.numbering(sheet, roles.numbers))
     if are_tags and not numbering and len(sheet) <= _LONGEST_SENTENCE and not sheet.is_typed:
         return
     advice = f"or if they are all one, set {setting('sequence', _sequences.WHOLE_FILE)}"
@@ -334,8 +334,7 @@ def _check_empty_rows_are_not_strays(sheet: Sheet, roles: Roles, layout: Layout)
     """A column that numbers the rows in more runs than the empty rows make may be what marks the sentences."""
     num_sequences = _sequences.sequence_of_rows(sheet, (), are_words=True).max() + 1
     unstated = [name for name in sheet.columns if name not in dict(layout.roles) and name not in roles.labels]
-    for name in _sequences.numbering(sheet, unstated):
-        num_runs = _sequences.codes_of(sheet, [name]).max() + 1
+    for name, num_runs in _sequences.numbering(sheet, unstated).items():
         if num_runs > 2 * num_sequences:
             problem = (
                 f"{sheet.source}: its empty rows make {num_sequences:,} sentences, but {_title(sheet, name)} seems to "

@@ -117,10 +117,14 @@ def are_offsets(begins: Sequence[str], ends: Sequence[str], words: Sequence[str]
     return all(to_float(end) - to_float(begin) == len(word) for begin, end, word in rows)
 
 
-def numbering(sheet: Sheet, names: Iterable[str]) -> list[str]:
-    """Those whose whole numbers cut the rows into runs, and never come back."""
+def numbering(sheet: Sheet, names: Iterable[str]) -> dict[str, int]:
+    """Those whose whole numbers cut the rows into runs, and never come back; each with its number of runs."""
     whole = {name: codes_of(sheet, [name]) for name in names if _holds_whole_numbers(sheet.strings(name))}
-    return [name for name, codes in whole.items() if stays_together(codes) and 0 < codes.max() < len(codes) / 3]
+    return {
+        name: int(codes.max()) + 1
+        for name, codes in whole.items()
+        if stays_together(codes) and 0 < codes.max() < len(codes) / 3
+    }
 
 
 def _holds_whole_numbers(cells: Sequence[str]) -> bool:
