@@ -1,4 +1,4 @@
-"""Arrays that may be NumPy's, JAX's or traced: checking them, indexing them and branching on them."""
+"""Arrays that may be NumPy's, JAX's or traced: their sizes, checks, indices and branches."""
 
 import jax
 import jax.numpy as jnp
@@ -8,6 +8,11 @@ from jaxtyping import Array, ArrayLike, Bool
 from jcrf._errors import InputError
 
 AnyArray = Array | np.ndarray
+
+
+def next_power_of_two(count: int, least: int = 1) -> int:
+    """The smallest that is `count` or more; or `least`. Padded to these, arrays have few shapes to compile."""
+    return max(least, 1 << max(int(count) - 1, 0).bit_length())
 
 
 def is_concrete(*trees: object) -> bool:

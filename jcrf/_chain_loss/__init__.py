@@ -4,7 +4,7 @@ There are two implementations. `PlainLoss` is `models` and `chain` on packed row
 reference. `NativeLoss` gives the same numbers on a CPU, through the compiled kernel.
 """
 
-from jcrf._chain_loss._devices import next_power_of_two, replicate
+from jcrf._chain_loss._devices import replicate
 from jcrf._chain_loss._examples import Examples, Segments, forbidden_token
 from jcrf._chain_loss._kernels import Kernel, KernelName, choose_devices, choose_kernel
 from jcrf._chain_loss._loss import LIKELIHOOD, PERCEPTRON, SEGMENT_LIKELIHOOD, Criterion, Data, loss
@@ -27,6 +27,5 @@ __all__ = [
     "find_support",
     "forbidden_token",
     "loss",
-    "next_power_of_two",
     "replicate",
 ]

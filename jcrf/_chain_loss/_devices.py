@@ -52,8 +52,3 @@ def most_of_processes(counts: ArrayLike) -> np.ndarray:
 def own_part(sequences: np.ndarray, share: Share) -> np.ndarray:
     """The sequences that this process works on: all those of its share, or else its turns among those of all."""
     return sequences[jax.process_index() :: jax.process_count()] if share == WHOLE else sequences
-
-
-def next_power_of_two(count: int) -> int:
-    """Minibatches are padded to these sizes, so that they have few shapes to compile."""
-    return 1 << max(int(count) - 1, 0).bit_length()

@@ -9,7 +9,8 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array
 
-from jcrf._chain_loss._devices import most_of_processes, next_power_of_two, own_part, replicate, shard
+from jcrf._arrays import next_power_of_two
+from jcrf._chain_loss._devices import most_of_processes, own_part, replicate, shard
 from jcrf._chain_loss._examples import Examples
 from jcrf._chain_loss._layout import Layout, layout_of, log_of_flags, params_of
 from jcrf._chain_loss._loss import Criterion, CriterionName, Data, Flat, ValueAndGradient

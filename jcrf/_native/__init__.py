@@ -1,15 +1,16 @@
 """The compiled extension: a faster way, on a CPU, to numbers that plain JAX functions define. It imports no JAX."""
 
 from importlib import import_module
-from importlib.util import find_spec
 from types import ModuleType
 
-if find_spec("jcrf._native._portable") is None:
+try:
+    _portable = import_module("jcrf._native._portable")
+except ModuleNotFoundError:
     raise ImportError(
         "jcrf was imported from a clone in which nothing is compiled; run `pip install -e .` there, or leave its folder"
-    )
+    ) from None
 
-INSTRUCTION_SETS: list[str] = import_module("jcrf._native._portable").instruction_sets()
+INSTRUCTION_SETS: list[str] = _portable.instruction_sets()
 """Those that the extension was built for and that this CPU has, the widest first."""
 
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jcrf.encoders._pieces import Sentences, Window, joined, lengths_of, power_of_two, windows_of
+from jcrf._arrays import next_power_of_two
+from jcrf.encoders._pieces import LEAST_LENGTH, Sentences, Window, joined, lengths_of, windows_of
 from jcrf.encoders._rows import SHORTEST_ROW, as_pieces, in_parts, pack
 from jcrf.encoders._transformer import Encoder, Pieces
 
@@ -47,7 +48,7 @@ class Batches:
     def __init__(self, encoder: Encoder, sentences: Sentences, num_devices: int, passages: Sequence[range]) -> None:
         self._windows = _windows_in_context(encoder, sentences, passages)
         self._lengths = lengths_of(sentences)
-        self._shortest_row = min(SHORTEST_ROW, power_of_two(encoder.window))
+        self._shortest_row = min(SHORTEST_ROW, next_power_of_two(encoder.window, LEAST_LENGTH))
         self._num_devices = num_devices
         self._shapes: list[Shape] = []
         ids = [window.ids for of_sentence in self._windows for window in of_sentence]
@@ -57,7 +58,7 @@ class Batches:
     def rounded(self, count: int) -> int:
         """For each device, the next number with three significant bits: so there are few shapes, and little waste."""
         per_device = ceil(count / self._num_devices)
-        step = max(power_of_two(per_device, 1) // 8, 1)
+        step = max(next_power_of_two(per_device) // 8, 1)
         return self._num_devices * step * max(ceil(per_device / step), 1)
 
     def plan(self, epochs: Iterable[Sequence[np.ndarray]]) -> None:
@@ -69,7 +70,7 @@ class Batches:
         num_windows = np.array([len(each) for each in sizes])
         num_pieces = np.array([sum(each) for each in sizes])
         longest = np.array([max(each, default=0) for each in sizes])
-        length = power_of_two(longest.max(), self._shortest_row)
+        length = next_power_of_two(longest.max(), self._shortest_row)
         studied: list[np.ndarray] = []
         most_rows = 0
         for batches in epochs:
@@ -84,7 +85,7 @@ class Batches:
         needs = [(len(pack(self._windows_in(batch), length)), self._lengths[batch].max()) for batch in studied]
         usual = np.quantile(needs, _QUANTILES, axis=0, method="higher") if needs else []
         self._shapes = [
-            Shape(self.rounded(int(rows)), length, power_of_two(time))
+            Shape(self.rounded(int(rows)), length, next_power_of_two(time, LEAST_LENGTH))
             for rows, time in [*usual, (most_rows, self._lengths.max())]
         ]
 
@@ -96,10 +97,10 @@ class Batches:
         lengths = self._lengths[sentences]
         parts = in_parts([self._windows[i] for i in sentences], lengths, "first")
         longest = max((len(window.ids) for window in parts.windows), default=0)
-        length = self._shapes[0].length if self._shapes else power_of_two(longest, self._shortest_row)
+        length = self._shapes[0].length if self._shapes else next_power_of_two(longest, self._shortest_row)
         rows = pack(parts.windows, length)
         fitting = (shape for shape in self._shapes if len(rows) <= shape.rows and lengths.max() <= shape.time)
-        shape = next(fitting, Shape(self.rounded(len(rows)), length, power_of_two(lengths.max(), 128)))
+        shape = next(fitting, Shape(self.rounded(len(rows)), length, next_power_of_two(lengths.max(), 128)))
         pieces, slots = as_pieces(rows, shape.rows, length)
         # The slot -1 of the padding picks the entry that is appended.
         return Padded(

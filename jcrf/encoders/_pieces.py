@@ -8,10 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jcrf._arrays import next_power_of_two
 from jcrf._errors import InputError
 from jcrf.data._internal import as_lists
 from jcrf.encoders._source import import_extra
 from jcrf.encoders._transformer import Encoder, Pieces
+
+LEAST_LENGTH = 16
+"""Anything shorter is padded to this."""
 
 Sentences = Sequence[Sequence[str]]
 _NUM_MARKERS = 2
@@ -53,7 +57,7 @@ def tokenize(encoder: Encoder, sentences: Iterable[Sequence[str]]) -> Pieces:
                 raise InputError(f"sentences[{i}]: a word must be a string, not {word!r}")
     windows = windows_of(encoder, checked)
     longest = max((len(window.ids) for window in chain.from_iterable(windows)), default=0)
-    shape = len(windows), max([1, *map(len, windows)]), min(power_of_two(longest), encoder.window)
+    shape = len(windows), max([1, *map(len, windows)]), min(next_power_of_two(longest, LEAST_LENGTH), encoder.window)
     ids = np.zeros(shape, np.int32)
     positions = np.zeros(shape, np.int32)
     words = np.full(shape, -1, np.int32)
@@ -69,11 +73,6 @@ def tokenize(encoder: Encoder, sentences: Iterable[Sequence[str]]) -> Pieces:
 
 def lengths_of(sentences: Sentences) -> np.ndarray:
     return np.array([len(words) for words in sentences], int)
-
-
-def power_of_two(count: int, least: int = 16) -> int:
-    """The smallest that is at least `count`; or `least`, if that is more."""
-    return max(least, 1 << max(int(count) - 1, 0).bit_length())
 
 
 def passages_of(encoder: Encoder, sentences: Sentences, documents: np.ndarray, context: int) -> list[range]:

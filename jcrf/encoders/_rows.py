@@ -10,8 +10,9 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from jcrf._arrays import next_power_of_two
 from jcrf.data._internal import starts_of
-from jcrf.encoders._pieces import Sentences, Window, lengths_of, power_of_two, windows_of
+from jcrf.encoders._pieces import Sentences, Window, lengths_of, windows_of
 from jcrf.encoders._transformer import Encoder, Layers, Params, Pieces, Pooling, apply
 
 Advance = Callable[[int], object]
@@ -57,13 +58,13 @@ def vectors_of(
     begins_word = np.diff(parts.words, prepend=-1) > 0
     buckets = defaultdict(list)
     for window in parts.windows:
-        buckets[power_of_two(len(window.ids), SHORTEST_ROW)].append(window)
+        buckets[next_power_of_two(len(window.ids), SHORTEST_ROW)].append(window)
     num_devices = _sharding().num_devices
     pieces_at_once = 1024 if jax.default_backend() == "cpu" else 16384
     vectors = np.zeros((len(parts.words), encoder.width), np.float32)
     for length, windows in buckets.items():
         rows = pack(windows, length)
-        rows_per_device = min(power_of_two(ceil(len(rows) / num_devices), 1), ceil(pieces_at_once / length))
+        rows_per_device = min(next_power_of_two(ceil(len(rows) / num_devices)), ceil(pieces_at_once / length))
         num_rows = num_devices * rows_per_device
         for begin in range(0, len(rows), num_rows):
             pieces, slots = as_pieces(rows[begin : begin + num_rows], num_rows, length)

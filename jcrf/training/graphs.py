@@ -9,7 +9,7 @@ from jaxtyping import PyTree
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from jcrf._chain_loss import next_power_of_two
+from jcrf._arrays import next_power_of_two
 from jcrf.models.graph_crf import Inputs
 from jcrf.training._problem import Batches
 
@@ -83,7 +83,7 @@ def pad_graph(inputs: Inputs) -> Inputs:
 
 
 def _pad(rows: Any, value: int = 0) -> Any:
-    size = max(_LEAST_PADDED_SIZE, next_power_of_two(len(rows)))
+    size = next_power_of_two(len(rows), _LEAST_PADDED_SIZE)
     return np.pad(rows, [(0, size - len(rows))] + [(0, 0)] * (rows.ndim - 1), constant_values=value)
 
 

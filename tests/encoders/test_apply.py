@@ -2,7 +2,7 @@ import json
 import sys
 from unittest.mock import Mock
 
-import huggingface_hub
+import huggingface_hub.errors
 import jax
 import jax.numpy as jnp
 import numpy as np
