@@ -25,25 +25,31 @@ def is_incomplete(lattice: Lattice, labels: Array) -> Array:
     return (lattice.kept & (labels < 0)).any()
 
 
-def _relative(function: Callable[[Lattice], Result], lattice: Lattice, labels: Array) -> Result:
-    """function(all paths), less function(the paths that agree with the labels) if those are incomplete."""
+def _relative(function: Callable[[Lattice], Result], lattice: Lattice, labels: Array, passes: Array | int) -> Result:
+    """function(all paths), less function(the paths that agree with the labels) if those are incomplete.
 
-    def clamped(labels: Array) -> Result:
-        return function(lattice._replace(emissions=jnp.where(lattice.agreeing(labels), lattice.emissions, -jnp.inf)))
+    The two are the passes of a loop, so that the function is compiled once. Complete labels need only the first.
+    """
+    incomplete = is_incomplete(lattice, labels)
 
-    def subtract(both: Array) -> Array:
-        whole, part = both
-        return jnp.where(is_incomplete(lattice, labels), jnp.where(part == -jnp.inf, jnp.inf, whole - part), whole)
+    def subtract(whole: Array, part: Array) -> Array:
+        return jnp.where(incomplete, jnp.where(part == -jnp.inf, jnp.inf, whole - part), whole)
 
-    unknown = jnp.full_like(labels, -1)
-    return jax.tree.map(subtract, lax.map(clamped, jnp.stack([unknown, labels])))
+    def one_pass(number: Array, earlier: Result) -> Result:
+        is_first = number == 0
+        emissions = jnp.where(is_first | lattice.agreeing(labels), lattice.emissions, -jnp.inf)
+        found = function(lattice._replace(emissions=emissions))
+        return jax.tree.map(lambda whole, new: jnp.where(is_first, new, subtract(whole, new)), earlier, found)
+
+    shapes = jax.eval_shape(function, lattice)
+    zeros = jax.tree.map(lambda each: jnp.zeros_like(lattice.emissions, shape=each.shape), shapes)
+    return lax.fori_loop(0, passes, one_pass, zeros)
 
 
 def _given(function: Callable[[Lattice], Result], lattice: Lattice, labels: Array | None) -> Result:
     if labels is None:
         return function(lattice)
-    incomplete = anywhere(is_incomplete(lattice, labels))
-    return lax.cond(incomplete, lambda: _relative(function, lattice, labels), lambda: function(lattice))
+    return _relative(function, lattice, labels, passes=1 + anywhere(is_incomplete(lattice, labels)))
 
 
 def _can_scale(lattice: Lattice) -> bool:
@@ -105,6 +111,6 @@ def _expectations_jvp(primals: _Operands, tangents: _Operands) -> tuple[_Expecta
     def in_log_domain(lattice: Lattice) -> _Expectations:
         if labels is None:
             return _log_domain.expectations(lattice)
-        return _relative(_log_domain.expectations, lattice, labels)
+        return _relative(_log_domain.expectations, lattice, labels, passes=2)  # a fixed count has derivatives
 
     return jax.jvp(in_log_domain, (lattice,), tangents[:1])
