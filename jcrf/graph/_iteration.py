@@ -32,6 +32,7 @@ def iterate(
     give uniform messages at once.
     """
 
+    @jax.jit  # so that the two loops share a trace
     def step(carry: tuple[State, Array, Array]) -> tuple[State, Array, Array]:
         state, iterations, _ = carry
         state, residual = update(state)
