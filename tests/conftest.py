@@ -19,9 +19,16 @@ gc.set_threshold(100_000)  # tracing makes many objects that live long, and each
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs start with Ctrl-C ignored
 
 
-def pytest_runtest_logfinish():
-    """JAX's caches grow to millions of objects. Hide what has survived a test from later garbage collections."""
-    gc.collect()
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_teardown(item, nextitem):
+    """JAX's caches grow to millions of objects. Hide what a test leaves behind from later garbage collections.
+
+    Folders share few compilations, so between them the caches are emptied, and their memory is used again.
+    """
+    if nextitem is not None and nextitem.path.parent != item.path.parent:
+        jax.clear_caches()
+        gc.unfreeze()
+        gc.collect()
     gc.freeze()
 
 

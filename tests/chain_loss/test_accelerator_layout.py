@@ -10,6 +10,9 @@ from jcrf import _chain_loss, data
 from jcrf._chain_loss import LIKELIHOOD, Examples, Trained, _plain
 from jcrf.features._internal import Encoded, Values, build, encode_flat, parse_crfpp
 
+MOST_PASSES = 2
+"""Of the one loop that has no fixed length. Only partial labels take the second."""
+
 
 def traced(monkeypatch, memory, inputs, labels):
     monkeypatch.setattr(_plain, "memory_of", lambda device: memory)
@@ -24,12 +27,16 @@ def temporary_bytes(function):
 
 
 def steps_in_sequence(jaxpr):
-    """With whole labels and scores that do not underflow, each conditional takes its shortest branch."""
+    """With scores that do not underflow, each conditional takes its shortest branch."""
     total = 0
     for equation in jaxpr.eqns:
-        assert equation.primitive.name != "while"
-        inner = min(map(steps_in_sequence, core.jaxprs_in_params(equation.params)), default=0)
-        total += equation.params["length"] * max(inner, 1) if equation.primitive.name == "scan" else inner
+        inner = [steps_in_sequence(each) for each in core.jaxprs_in_params(equation.params)]
+        if equation.primitive.name == "while":
+            total += MOST_PASSES * max(inner)
+        elif equation.primitive.name == "scan":
+            total += equation.params["length"] * max(*inner, 1)
+        else:
+            total += min(inner, default=0)
     return total
 
 
@@ -40,6 +47,7 @@ def test_chunking_in_16_gb_takes_at_most_400_steps_in_sequence(monkeypatch, data
     assert inputs.matrix.shape == (211_727, 338_551)
     labels = np.unique(corpus.token_labels, return_inverse=True)[1]
     function = traced(monkeypatch, 12 << 30, inputs, labels)  # JAX takes three quarters of a GPU's memory
+    assert str(function.jaxpr).count("while[") == 1
     assert 2 * corpus.lengths.max() - 2 <= steps_in_sequence(function.jaxpr.jaxpr) <= 400
     assert temporary_bytes(function) < 3 << 30
 
