@@ -78,6 +78,15 @@ def test_both_kernels_reach_the_same_objective(options):
     assert native.objective == pytest.approx(plain.objective, rel=1e-5)
 
 
+def test_the_compiled_kernel_trains_on_the_cpu_beside_an_accelerator(monkeypatch):
+    expected = fit(kernel="native")
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    np.testing.assert_array_equal(fit(kernel="native").params.weights, expected.params.weights)
+    monkeypatch.setattr("jcrf._chain_loss._kernels.host_cpu", lambda: None)
+    with pytest.raises(InputError, match="JAX_PLATFORMS leaves out"):
+        fit(kernel="native")
+
+
 def test_the_seed_decides_the_shuffle():
     first, again, other = (fit(optimizer="adagrad", batch_size=20, epochs=2, seed=seed).params for seed in (0, 0, 1))
     assert np.array_equal(first.weights, again.weights) and not np.array_equal(first.weights, other.weights)
