@@ -51,6 +51,8 @@ def other_than_columns(block: Block) -> Look | None:
     if is_ragged and is_unbroken and set(map(len, pairs)) == {2} and 2 * sum(" " in row for row in rows) > len(rows):
         num_first, num_last = (len(set(column)) for column in zip(*pairs, strict=True))
         return Look("texts to classify", "tsv", ("text", "label") if num_last <= num_first else ("label", "text"))
+    if all(row[0].startswith("__label__") for row in fields):
+        return Look("fastText's format, with a __label__ before each text", None)
     return None
 
 

@@ -260,6 +260,24 @@ def _check_no_copy(sheet: Sheet, roles: Roles, layout: Layout) -> None:
                 readings["to learn it, in the label's place"] = " ".join([_as_label(sheet, roles, name), *old_label])
             problem = f"{sheet.where(0)}: {_title(sheet, name)} would be an input, but it gives the label away"
             raise refusal(problem, readings)
+    if sheet.has_header:
+        _check_not_one_hot(sheet, [name for name in others if name not in stated], labels)
+
+
+def _check_not_one_hot(sheet: Sheet, inputs: Sequence[str], labels: Sequence[str]) -> None:
+    """Columns of two values, each of which follows from the label, may together be a copy of it."""
+    flags = {}
+    for name in inputs:
+        cells = sheet.strings(name)[:_CELLS_STUDIED]
+        if len(set(cells)) == 2 and len(set(zip(cells, labels, strict=True))) == len(set(labels)):
+            flags[name] = cells
+    if _gives_away([repr(row) for row in zip(*flags.values(), strict=True)], labels):
+        readings = {
+            "to leave them out": " ".join(role_setting(name, "skip") for name in flags),
+            "to use them, if new data will have them too": " ".join(role_setting(name, "input") for name in flags),
+        }
+        problem = f"the columns {', '.join(flags)} would be inputs, but together they give the label away"
+        raise refusal(f"{sheet.source}: {problem}", readings)
 
 
 def _gives_away(cells: Sequence[str], labels: Sequence[str]) -> bool:

@@ -89,6 +89,30 @@ def test_a_copy_of_the_label_is_refused(tmp_path, name, text):
     assert len(with_it.columns) == 2 or with_it.vectors is not None
 
 
+def with_flags(classes, flagged, yes=1, no=0):
+    rows = [(i * 7 % 5, *(yes if label == each else no for each in flagged), label) for i, label in enumerate(classes)]
+    return table(",".join(["x", *(f"is_{each}" for each in flagged), "label"]), rows)
+
+
+@pytest.mark.parametrize("spelling", [(1, 0), (1.0, 0.0)])
+@pytest.mark.parametrize("flagged", ["abcd", "bcd"], ids=["whole", "without the first"])
+def test_a_one_hot_copy_of_the_label_is_refused(tmp_path, flagged, spelling):
+    path = save(tmp_path, "a.csv", with_flags("abcd" * 4, flagged, *spelling))
+    without, with_them = each_reading(path, "is_c, is_d would be inputs, but together they give the label away")
+    assert without.vectors.shape == (16, 1) and not without.columns
+    assert with_them.vectors.shape == (16, 1 + len(flagged))
+
+
+def test_flags_that_tell_only_some_classes_apart_are_inputs(tmp_path):
+    assert read(save(tmp_path, "a.csv", with_flags("abcd" * 4, "ab"))).vectors.shape == (16, 3)
+
+
+@pytest.mark.parametrize("second", ["a dull plot", "dull"], ids=["equal widths", "ragged"])
+def test_fasttexts_lines_are_not_taken_for_columns(tmp_path, second):
+    with pytest.raises(InputError, match=r"a\.txt:1: seems to hold fastText's format"):
+        read(save(tmp_path, "a.txt", f"__label__good a fine cast\n__label__bad {second}\n"))
+
+
 @pytest.mark.parametrize(
     ("name", "text"),
     [
