@@ -44,9 +44,8 @@ class Run(NamedTuple):
     metrics: dict[str, Any]
 
 
-def prepare(config: Config, folder: Folder | None, cache: Cache, on_step: OnStep) -> Run | Callable[..., Run]:
-    """The run, if it is to be resumed and has finished; or else what carries it out. This much changes no file."""
-    began = time.perf_counter()
+def job_of(config: Config, cache: Cache, on_step: OnStep, show: Callable[[str], None]) -> tuple[Kind, Job]:
+    """The kind to train and its job. `show` gets a description of the data, whenever that is read anew."""
     kind = kind_for(config)
     config = with_disjoint_files(config)
     data = config.data
@@ -56,14 +55,20 @@ def prepare(config: Config, folder: Folder | None, cache: Cache, on_step: OnStep
 
     def read() -> Sets:
         sets = read_share(share, data, kind.form, labelled)
-        notices.info("%s", describe_sets(sets))
+        show(describe_sets(sets))
         return sets
 
     whole = cache("read", source, read)
     kind, config = settled_kind(config, whole.train)
     split = source, data.split, config.seed if data.split.holds_out else None
     sets = cache("split", split, lambda: split_sets(whole, config))
-    job = job_for(kind, config, sets, cache, partial(Watchers, on_step))
+    return kind, job_for(kind, config, sets, cache, partial(Watchers, on_step))
+
+
+def prepare(config: Config, folder: Folder | None, cache: Cache, on_step: OnStep) -> Run | Callable[..., Run]:
+    """The run, if it is to be resumed and has finished; or else what carries it out. This much changes no file."""
+    began = time.perf_counter()
+    kind, job = job_of(config, cache, on_step, partial(notices.info, "%s"))
     if folder is None:
         return partial(_carry_out, kind, job, None, {"fingerprint": None}, began)
     identity = identity_of(job, _digest(kind, job))
@@ -71,7 +76,7 @@ def prepare(config: Config, folder: Folder | None, cache: Cache, on_step: OnStep
     finished = folder.finished() if folder.resume else None
     if finished:
         return _as_finished(folder, job, finished, hashed(identity), inputs)
-    checkpoints = Checkpoints(folder.checkpoint, identity, config.train.checkpoint_every, inputs=inputs)
+    checkpoints = Checkpoints(folder.checkpoint, identity, job.config.train.checkpoint_every, inputs=inputs)
     history = checkpoints.load() if folder.resume else []
 
     def log(record: Record) -> None:

@@ -89,7 +89,7 @@ def why_none_was_chosen(summary: dict[str, Any]) -> str:
     if any("dev" in setting for setting in summary["settings"]):
         return "Nothing was chosen, and the sweep has no model of its own: every setting had a run that failed."
     return (
-        "Nothing was chosen, and the sweep has no model of its own: there is no dev set to choose on. "
+        "Nothing was chosen, and the sweep has no model of its own: there is no dev set with labels to choose on. "
         "Give data.dev, data.split.dev or sweep.folds."
     )
 

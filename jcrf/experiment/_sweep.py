@@ -17,7 +17,7 @@ from jcrf._schema import Config
 from jcrf._share import WHOLE
 from jcrf.experiment import _summary
 from jcrf.experiment._folder import FINAL, Folder
-from jcrf.experiment._run import OnStep, Run, prepare
+from jcrf.experiment._run import OnStep, Run, job_of, prepare
 from jcrf.experiment._sharing import share_for
 from jcrf.kinds._internal import Cache, check_optimizer_keys, kind_for
 from jcrf.tagger import Tagger
@@ -53,7 +53,7 @@ def run(
         raise InputError("resuming needs the folder of the run")
     folder = None if out is None else Folder(Path(out), resume, force)
     if folder is None or not folder.is_resuming:  # a run of an earlier release may have keys that had no effect
-        check_optimizer_keys([each for _, each in grid(checked)] if checked.sweep else [checked])
+        check_optimizer_keys(_runs_of(checked))
     if folder is None:
         return _Sweep(checked, None, on_step).run() if checked.sweep else _run(checked, None, Cache(), on_step)
     with folder.held():
@@ -61,6 +61,20 @@ def run(
         if checked.sweep:
             return _Sweep(checked, folder, on_step).run()
         return _run(folder.as_begun(checked), folder, Cache(), on_step)
+
+
+def check(config: Config, show: Callable[[str], None]) -> None:
+    """Take each run as far as its labels, with the errors and notes that it would give. `show` describes the data."""
+    runs = _runs_of(config)
+    check_optimizer_keys(runs)
+    cache = Cache()
+    for each in runs:
+        _, job = job_of(each, cache, None, show)
+        _ = job.targets
+
+
+def _runs_of(config: Config) -> list[Config]:
+    return [each for _, each in grid(config)] if config.sweep else [config]
 
 
 def _run(config: Config, folder: Folder | None, cache: Cache, on_step: OnStep, doubts: Sequence[Any] = ()) -> Run:

@@ -189,3 +189,26 @@ def test_check_gives_the_notes_on_labels_that_training_would(cli, tmp_path):
     save(tmp_path, "a.txt", "Ida B-PER\nran O\n\nUgo B-per\nran O\n")
     status, _, notes = cli("check", "a.txt")
     assert status == 0 and "differ only in case" in notes
+
+
+@pytest.mark.parametrize(
+    ("keys", "problem"),
+    [
+        (["train.patience=2", "sweep={folds: 2}"], None),
+        (["data.encoding=utf-16", "sweep={data.encoding: [utf-8, latin-1]}"], None),
+        (["train.patience=2"], "needs a dev set"),
+        (["train.epochs=3"], "train.epochs"),
+        (["sweep={train.l3: [1, 2]}"], "unknown key"),
+        (["sweep={folds: 500}"], "too few"),
+        ([f"sweep={{data.train: [{TRAIN}, missing.txt]}}"], "missing.txt"),
+    ],
+)
+def test_check_judges_each_run_of_a_sweep(cli, keys, problem):
+    status, out, error = cli("check", TRAIN, *keys)
+    assert (status == 2 and problem in error) if problem else (status == 0 and "56 sequences" in out)
+
+
+def test_folds_that_an_earlier_model_has_seen_are_refused_with_advice_that_suits_folds(cli):
+    assert cli("train", TRAIN, "report=false", "--out", "base")[0] == 0
+    status, _, error = cli("check", TRAIN, "train.init=base", "sweep={folds: 2}")
+    assert status == 2 and "or without train.init" in error
