@@ -13,10 +13,19 @@ from jcrf.tagger import _crfsuite
 def load(path: str | os.PathLike[str]) -> Model:
     """From our file or CRFsuite's. A run's folder stands for the model in it."""
     path = Path(path) / "model.jcrf" if Path(path).is_dir() else Path(path)
-    return checked(_crfsuite.load(path) if _crfsuite.recognises(path) else from_file(path), str(path))
+    return _checked(_crfsuite.load(path) if _crfsuite.recognises(path) else from_file(path), str(path))
 
 
-def checked(model: Model, source: str) -> Model:
+def unpickled(model: Model) -> Model:
+    """A pickle may be opened before its kind is registered, and is then taken as it is."""
+    try:
+        kind_of(model)
+    except InputError:
+        return model
+    return _checked(model, "the pickled tagger")
+
+
+def _checked(model: Model, source: str) -> Model:
     """A stored model, unless its kind could not read its parameters."""
     try:
         kind = kind_of(model)

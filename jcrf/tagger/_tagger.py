@@ -104,7 +104,7 @@ class Tagger:
 
     def __setstate__(self, state: Any) -> None:
         model = from_file(state) if isinstance(state, bytes) else state["_model"]
-        self.__dict__["model"] = _loading.checked(model, "the pickled tagger")
+        self.__dict__["model"] = _loading.unpickled(model)
 
     def __repr__(self) -> str:
         return f"<Tagger: {self.model.kind}, {len(self.labels)} labels, {len(self.vocabulary):,} attributes>"

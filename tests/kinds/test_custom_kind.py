@@ -94,6 +94,7 @@ def test_a_kind_needs_no_training_and_no_chain(tmp_path):
     _kind.registered.clear()
     with pytest.raises(InputError, match=r"model.jcrf: the kind 'commonest' is unknown; install"):
         Tagger.load(tmp_path)
+    assert pickle.loads(pickle.dumps(tagger)).labels == tagger.labels  # its kind may yet be registered
 
 
 @pytest.mark.parametrize(
