@@ -76,10 +76,13 @@ def check_unseen(earlier: Model, config: Config, sets: Sets) -> None:
     for name, corpus in sets.held_out.items():
         hashes = np.setdiff1d(sequence_hashes(corpus), train)
         if any(sketch.overlaps(hashes) for sketch in earlier.trained_on):
-            advice = f"give data.{name} a file that the model has not seen, or train both models with the same "
-            advice += "data.split and seed"
             if name == "dev" and config.data.split.folds:
                 advice = "cross-validate on data that the model has not seen, or without train.init"
+            else:
+                advice = (
+                    f"give data.{name} a file that the model has not seen, or train both models with the same "
+                    "data.split and seed"
+                )
             raise InputError(
                 f"train.init: {config.train.init} has seen the held-out {name} part of {corpus.source} in training, so "
                 f"its score would be too high; {advice}"

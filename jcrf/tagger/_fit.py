@@ -18,9 +18,7 @@ from jcrf.training._internal import Watchers
 
 def job_for(kind: Kind, config: Config, sets: Sets, cache: Cache, watch: Callable[[], Watchers] = Watchers) -> Job:
     """The job of training this kind, after all that can be refused without its features."""
-    problem = _sets.overlaps_in(kind, config, sets.train)
-    if problem:
-        raise InputError(problem)
+    _sets.check_overlaps(kind, config, sets.train)
     _sets.check_question_marks(config.data, sets.train)
     config = _with_defaults(kind, config, sets)
     if config.train.patience and "dev" not in sets.held_out:

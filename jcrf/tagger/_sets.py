@@ -77,15 +77,14 @@ def settled_kind(config: Config, train: Corpus) -> tuple[Kind, Config]:
         raise InputError(message) from None
 
 
-def overlaps_in(kind: Kind, config: Config, train: Corpus) -> str | None:
-    """Why the kind cannot learn these spans, if it cannot."""
+def check_overlaps(kind: Kind, config: Config, train: Corpus) -> None:
+    """Refuse spans that the kind cannot learn."""
     overlap = None if kind.nests else _first_overlap(train, config)
-    if overlap is None:
-        return None
-    return (
-        f"{overlap}, and the kind {config.model.kind} gives a token one label. To learn all the spans, set "
-        f"model.kind={FOR_OVERLAPS}. {_OUTERMOST}"
-    )
+    if overlap is not None:
+        raise InputError(
+            f"{overlap}, and the kind {config.model.kind} gives a token one label. To learn all the spans, set "
+            f"model.kind={FOR_OVERLAPS}. {_OUTERMOST}"
+        )
 
 
 def _first_overlap(train: Corpus, config: Config) -> str | None:

@@ -248,8 +248,9 @@ def _check_no_copy(sheet: Sheet, roles: Roles, layout: Layout) -> None:
     others = columns[1:] if roles.inputs or len(columns) == 1 else columns
     labels = sheet.strings(roles.labels[0])[:_CELLS_STUDIED]
     stated = dict(layout.roles)
-    for name in others:
-        if name not in stated and _gives_away(sheet.strings(name)[:_CELLS_STUDIED], labels):
+    unstated = [name for name in others if name not in stated]
+    for name in unstated:
+        if _gives_away(sheet.strings(name)[:_CELLS_STUDIED], labels):
             as_input = role_setting(name, "input") if sheet.has_header else setting("columns", roles.in_order(sheet))
             readings = {
                 "to leave it out": _without(sheet, roles, name),
@@ -261,15 +262,16 @@ def _check_no_copy(sheet: Sheet, roles: Roles, layout: Layout) -> None:
             problem = f"{sheet.where(0)}: {_title(sheet, name)} would be an input, but it gives the label away"
             raise refusal(problem, readings)
     if sheet.has_header:
-        _check_not_one_hot(sheet, [name for name in others if name not in stated], labels)
+        _check_not_one_hot(sheet, unstated, labels)
 
 
 def _check_not_one_hot(sheet: Sheet, inputs: Sequence[str], labels: Sequence[str]) -> None:
     """Columns of two values, each of which follows from the label, may together be a copy of it."""
+    num_labels = len(set(labels))
     flags = {}
     for name in inputs:
         cells = sheet.strings(name)[:_CELLS_STUDIED]
-        if len(set(cells)) == 2 and len(set(zip(cells, labels, strict=True))) == len(set(labels)):
+        if len(set(cells)) == 2 and len(set(zip(cells, labels, strict=True))) == num_labels:
             flags[name] = cells
     if _gives_away([repr(row) for row in zip(*flags.values(), strict=True)], labels):
         readings = {
